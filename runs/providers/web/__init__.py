@@ -1,0 +1,23 @@
+"""Reads the title and text of a web page, a PDF or a text file."""
+
+from collections.abc import Sequence
+
+from runs.providers.web.deadline import Deadline
+from runs.providers.web.errors import Down, Gone, NotAllowed
+
+__all__ = ["Down", "Gone", "NotAllowed", "fetch"]
+
+
+def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[str, str]:
+    """Return the url as given, its title and its text, or raise Gone, Down or NotAllowed.
+
+    Each hop gets one request, so retrying is the caller's decision. `allow` lists the hosts,
+    addresses and networks that may be fetched although they are not public.
+    """
+    # Every command imports this package; only one that fetches should pay for urllib3.
+    from runs.providers.web.documents import read_document
+    from runs.providers.web.download import download
+
+    deadline = Deadline(seconds)
+    title, text = read_document(download(url, allow, deadline), deadline)
+    return {"url": url, "title": title, "text": text}
