@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from copy import deepcopy
 
 from lxml import etree, html
 
@@ -26,17 +27,22 @@ _INLINE = {
 
 def read_html(markup: str) -> tuple[str, str]:
     # The text is decoded already, so any character set that it declares is overruled.
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    # Without huge_tree, everything after 256 unclosed tags is dropped in silence.
+    parser = html.HTMLParser(
+        encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True
+    )
     page = etree.fromstring(markup.encode(), parser)
     if page is None:
         return "", ""
     title = page.xpath("normalize-space(//title[not(ancestor::svg)])")
     title = title or page.xpath("normalize-space(//h1)")
     is_large = page.xpath("count(//*)") > _MANY_ELEMENTS
-    plain = _visible_text(page)
+    plain = _visible_text(page if is_large else deepcopy(page))
     if is_large or len(plain) < _SHORT_TEXT:
         return title, plain
-    main = trafilatura.extract(markup, include_comments=False, fast=True) or ""
+    # Around inline code trafilatura keeps the source's line breaks, which splits sentences.
+    etree.strip_tags(page, "code", "kbd", "samp", "tt", "var")
+    main = trafilatura.extract(page, include_comments=False, fast=True) or ""
     return title, main if len(main) >= _SHORT_TEXT else plain
 
 

@@ -43,6 +43,17 @@ def test_an_article_is_read_without_its_surroundings():
     assert read(page.encode()) == ("Steps & crashes", "\n".join(paragraphs))
 
 
+def test_inline_code_does_not_split_a_sentence():
+    paragraph = "<p>To wait for row {0}, use\n  <code>LOCK</code>\n  before reading it.</p>"
+    body = "".join(map(paragraph.format, range(8)))
+    _, text = read(f"<div class='content'><div>{body}</div></div>".encode())
+    assert text.splitlines()[0] == "To wait for row 0, use LOCK before reading it."
+
+
+def test_text_after_many_unclosed_tags_is_kept():
+    assert read(b"<div>" * 300 + b"The end.")[1] == "The end."
+
+
 def test_a_short_page_is_read_plainly():
     page = b"<nav>Home</nav><h1>Hours</h1><p>Open <b>all</b>\nday.<script>x()</script></p>Closed."
     assert read(page) == ("Hours", "Hours\nOpen all day.\nClosed.")
