@@ -1,0 +1,40 @@
+"""Spells a spreadsheet cell as the text that was typed into it."""
+
+import re
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+# How a workbook writes control characters, and an underscore that would look like one.
+ESCAPE = re.compile(r"_x(000[9AD]|005F)_", re.IGNORECASE)
+# Formats such as 00000 and 000-00-0000 put back the zeros that Excel took off a code.
+ZERO_PADDED = re.compile(r"[+(]?0[-0 ()]*0")
+
+
+def cell_text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return ESCAPE.sub(lambda match: chr(int(match[1], 16)), value) if "_x" in value else value
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, int | float):
+        return _number_text(value, cell.number_format or "")
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value if "h" in cell.number_format.lower() else value.date())
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        sign = "-" if value < timedelta() else ""
+        return f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value)
+
+
+def _number_text(number: float, number_format: str) -> str:
+    # Excel keeps 15 digits; any beyond them are noise from binary arithmetic.
+    text = str(number) if isinstance(number, int) else format(Decimal(f"{number:.15g}"), "f")
+    pattern = number_format.replace("\\", "").replace('"', "")
+    if text.isdigit() and ZERO_PADDED.fullmatch(pattern) and len(text) <= pattern.count("0"):
+        digits = iter(text.zfill(pattern.count("0")))
+        return "".join(next(digits) if mark == "0" else mark for mark in pattern)
+    return text

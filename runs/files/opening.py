@@ -1,0 +1,93 @@
+"""Picks a reader by a file's content, and puts the file's name on whatever goes wrong."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from . import limits
+from .delimited import read_delimited
+from .json_lines import is_json_lines, read_json_lines
+from .records import BadRecord, Records, Refusal, UnreadableFile
+from .source import first_bytes, open_bytes
+from .text import first_lines, read_lines, without_code_fence
+from .workbook import open_workbook
+
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+EXPORT_AGAIN = "Export the records as CSV, xlsx or JSON Lines"
+OTHER_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": (
+        "it is an old .xls workbook, or one with a password",
+        "Save it as xlsx or CSV, without a password",
+    ),
+    rb"%PDF-": ("it is a PDF", EXPORT_AGAIN),
+    rb"\{\\rtf": ("it is a rich text document", EXPORT_AGAIN),
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|table)\b": ("it is HTML or XML", EXPORT_AGAIN),
+    rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[ \0]+(00|\0)": (
+        "it is an archive other than gzip",
+        "Unpack it first",
+    ),
+}
+
+
+@contextmanager
+def open_records(path: Path, name: str | None = None) -> Iterator[Records]:
+    """Both opening and iterating can raise UnreadableFile, which calls the file `name`."""
+    name = name or path.name or str(path)
+    with ExitStack() as stack:
+        # The caller's block stays outside this one, so its errors are never blamed on the file.
+        with _naming(name):
+            source = stack.enter_context(open_bytes(path))
+            records = stack.enter_context(_reader(source))
+        yield Records(records.columns, _within_limit(records, name))
+
+
+def _reader(source: BinaryIO) -> AbstractContextManager[Records]:
+    head = first_bytes(source, 512)
+    if head.startswith(ZIP_SIGNATURES):
+        return open_workbook(source)
+    for signature, (cause, fix) in OTHER_FORMATS.items():
+        if re.match(signature, head):
+            raise Refusal(cause, fix)
+    return _open_text(source)
+
+
+@contextmanager
+def _open_text(source: BinaryIO) -> Iterator[Records]:
+    with closing(read_lines(source)) as text:
+        lines = without_code_fence(text)
+        sample = first_lines(lines)
+        if is_json_lines(sample):
+            yield read_json_lines(chain(sample, lines))
+        else:
+            yield read_delimited(sample, lines)
+
+
+def _within_limit(records: Records, name: str) -> Iterator[dict[str, Any] | BadRecord]:
+    with _naming(name):
+        remaining = iter(records)
+        yield from islice(remaining, limits.RECORDS)
+        if next(remaining, None) is not None:
+            raise Refusal(f"it has more than {limits.RECORDS:,} records", limits.SPLIT_THE_FILE)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise _unreadable(name, str(refusal)) from refusal.__cause__
+    except UnicodeError as error:
+        # The whole file decoded when it was opened.
+        reason = "it changed while it was being read. Try again once it is complete."
+        raise _unreadable(name, reason) from error
+    except OSError as error:
+        reason = f"{error.strerror or error}. Check the path and the disk, then try again."
+        raise _unreadable(name, reason) from error
+
+
+def _unreadable(name: str, reason: str) -> UnreadableFile:
+    message = f"Cannot read {name}: {reason}"
+    return UnreadableFile("".join(mark if mark.isprintable() else " " for mark in message))

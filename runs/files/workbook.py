@@ -1,0 +1,117 @@
+"""Reads the one sheet of an xlsx workbook that holds records."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import Any, BinaryIO
+
+from . import limits
+from .cells import cell_text
+from .records import Records, Refusal
+from .table import read_table
+
+SHEET_SAMPLE_ROWS = 30
+FORMULA_SAMPLE_BYTES = 1024**2
+# A formula whose result is the empty string is marked t="str", and is not matched.
+UNCALCULATED_FORMULA = re.compile(
+    rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+)
+
+
+@contextmanager
+def open_workbook(source: BinaryIO) -> Iterator[Records]:
+    # Imported late: it is slow to load, and most files are not workbooks.
+    import openpyxl
+
+    with _refusing_damage():
+        _check_archive(source)
+        workbook = openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)
+    with closing(workbook):
+        sheet = _choose_sheet(workbook)
+        _check_formulas(sheet)
+        yield read_table(_rows(sheet), is_sheet=True)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (Refusal, MemoryError):
+        raise
+    except Exception as error:  # openpyxl has no error class of its own for a damaged file
+        raise Refusal(
+            "it is a damaged or incomplete workbook", "Save it again as xlsx or CSV"
+        ) from error
+
+
+def _check_archive(source: BinaryIO) -> None:
+    """The listed sizes can be trusted, because zipfile unpacks no more than they say."""
+    with zipfile.ZipFile(source) as archive:
+        sizes = {part.filename: part.file_size for part in archive.infolist()}
+    if not any(re.fullmatch(r"xl/workbook\d*\.xml", name) for name in sizes):
+        raise Refusal(
+            "it is a zip archive or a document, not an xlsx workbook",
+            "Unzip it, or save it as xlsx or CSV",
+        )
+    limits.check_size(sum(sizes.values()))
+    held = (
+        size
+        for name, size in sizes.items()
+        if name.endswith(".xml") and not name.startswith(("xl/worksheets/", "xl/pivotCache/"))
+    )
+    if sum(held) > limits.WORKBOOK_TEXT_BYTES:
+        raise Refusal(
+            f"it is a workbook with over {limits.WORKBOOK_TEXT_BYTES / 1024**2:g} MB of text",
+            "Save it as CSV",
+        )
+
+
+def _choose_sheet(workbook: Any) -> Any:
+    """Hidden sheets, empty sheets and, beside a table, sheets of notes are passed over."""
+    filled, tables = [], []
+    for sheet in workbook.worksheets:
+        if sheet.sheet_state == "visible":
+            rows = [cells for _, cells in islice(_rows(sheet), SHEET_SAMPLE_ROWS)]
+            if rows:
+                filled.append(sheet)
+            if len(rows) == SHEET_SAMPLE_ROWS or any(sum(map(bool, row)) > 1 for row in rows):
+                tables.append(sheet)
+    candidates = tables or filled
+    if not candidates:
+        raise Refusal("it is empty", "Give a workbook with a header row and records")
+    if len(candidates) > 1:
+        titles = ", ".join(f'"{sheet.title}"' for sheet in candidates[:5])
+        raise Refusal(
+            f"{len(candidates)} of its sheets hold data ({titles})",
+            "Hide the others, or save the right one as a file of its own",
+        )
+    return candidates[0]
+
+
+def _check_formulas(sheet: Any) -> None:
+    """A program may write formulas without results, which openpyxl would give as blank cells."""
+    with _refusing_damage(), sheet._get_source() as xml:
+        formula = UNCALCULATED_FORMULA.search(xml.read(FORMULA_SAMPLE_BYTES))
+    if formula:
+        raise Refusal(
+            f"the formula in cell {formula[1].decode()} has never been calculated",
+            "Open it in a spreadsheet program and save it again",
+        )
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    # Some programs record the wrong size for a sheet, and openpyxl would stop reading there.
+    sheet.reset_dimensions()
+    empty_rows = 0
+    with _refusing_damage():
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            cells = [cell_text(cell) for cell in row]
+            text = "".join(cells)
+            if len(text) > limits.RECORD_CHARACTERS:
+                raise limits.record_too_long(f"row {number:,}")
+            if text.strip():
+                yield number, cells
+            elif (empty_rows := empty_rows + 1) > limits.EMPTY_ROWS:
+                raise limits.too_many_empty_rows()
