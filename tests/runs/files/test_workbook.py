@@ -1,0 +1,102 @@
+import gzip
+import io
+import zipfile
+from datetime import date, datetime
+
+import openpyxl
+import pytest
+
+from runs.files import limits
+
+from .reading import CUSTOMERS, HEADER, ROWS, read, read_with_columns, refusal
+
+TABLE = [HEADER, *ROWS]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book):
+    content = io.BytesIO()
+    book.save(content)
+    return content.getvalue()
+
+
+def rewritten(content, old, new):
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(old, new))
+    assert new in copy.getvalue()
+    return copy.getvalue()
+
+
+def test_titles_margins_and_notes_are_passed_over():
+    rows = [["Customers"], [], *([None, *row] for row in TABLE)]
+    content = saved(workbook(notes=[["Ask Ada first"]], customers=rows))
+    assert read_with_columns(content) == (CUSTOMERS, HEADER)
+    assert read(gzip.compress(content)) == CUSTOMERS
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (4155550100, "General", "4155550100"),
+        (1e20, "General", "100000000000000000000"),
+        (0.1 + 0.7, "General", "0.8"),
+        (501, "00000", "00501"),
+        (12345678, "000\\-00\\-0000", "012-34-5678"),
+        ("007", "@", "007"),
+        ("one_x000D_\ntwo", "@", "one\r\ntwo"),
+        (True, "General", "TRUE"),
+        (date(2024, 3, 1), "dd/mm/yyyy", "2024-03-01"),
+        (datetime.fromisoformat("2024-03-01T09:30"), "d/m/yy h:mm", "2024-03-01 09:30:00"),
+        (1.5, "[h]:mm:ss", "36:00:00"),
+    ],
+)
+def test_cells_are_text(value, number_format, text):
+    book = workbook(data=[["value"], [value]])
+    book["data"]["A2"].number_format = number_format
+    assert read(saved(book)) == [{"value": text}]
+
+
+def test_a_column_without_a_heading_is_kept():
+    content = saved(workbook(data=[["name", "city"], ["Ada", "London", "call back"]]))
+    assert read(content) == [{"name": "Ada", "city": "London", "column 3": "call back"}]
+
+
+def test_two_tables_are_refused_unless_one_is_hidden():
+    book = workbook(march=TABLE[:2], april=TABLE)
+    assert '2 of its sheets hold data ("march", "april")' in refusal(saved(book))
+    book["march"].sheet_state = "hidden"
+    assert read(saved(book)) == CUSTOMERS
+
+
+def test_a_wrongly_recorded_size_loses_no_rows():
+    assert read(rewritten(saved(workbook(data=TABLE)), b"A1:D4", b"A1:B2")) == CUSTOMERS
+
+
+def test_a_formula_without_a_result_is_not_read_as_blank():
+    content = saved(workbook(data=[["item", "total"], ["nut", "=1+1"]]))
+    assert "the formula in cell B2 has never been calculated" in refusal(content)
+
+
+def test_empty_and_damaged_workbooks():
+    content = saved(workbook(data=TABLE))
+    assert "it is empty" in refusal(saved(workbook()))
+    assert "damaged or incomplete workbook" in refusal(content[:-100])
+    assert "damaged or incomplete workbook" in refusal(rewritten(content, b"</row>", b"</wor>"))
+
+
+def test_size_is_judged_unpacked(monkeypatch):
+    content = saved(workbook(data=TABLE))
+    monkeypatch.setattr(limits, "WORKBOOK_TEXT_BYTES", 100)
+    assert "MB of text. Save it as CSV" in refusal(content)
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", len(content))
+    assert "GB unpacked" in refusal(content)
