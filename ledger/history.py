@@ -1,0 +1,32 @@
+"""An entry's whole history, as one list in order of time."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ledger.models import Entry, State
+
+_ANSWERS = {
+    State.CONFIRMED: "Confirmed",
+    State.REFUSED: "Refused",
+    State.UNSENT: "Did not reach the provider",
+    State.UNKNOWN: "No clear answer",
+}
+
+
+@dataclass(frozen=True)
+class Moment:
+    at: datetime
+    what: str
+    detail: str
+    by: str
+
+
+def history(entry: Entry) -> list[Moment]:
+    moments = []
+    for send in entry.sends.order_by("pk"):
+        moments.append(Moment(send.started_at, "Sent", f"under the key {send.key}", send.sender))
+        if send.ended_at:
+            moments.append(Moment(send.ended_at, _ANSWERS[send.outcome], send.detail, ""))
+    for found in entry.findings.order_by("pk"):
+        moments.append(Moment(found.at, found.get_kind_display(), found.detail, found.by))
+    return sorted(moments, key=lambda moment: moment.at)

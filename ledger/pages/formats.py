@@ -1,0 +1,60 @@
+"""Template filters, available on every page."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+
+from ledger import values
+from ledger.money import shown_amount
+
+register = template.Library()
+register.filter("amount", shown_amount)
+
+_UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= size * (1 if size < 3600 else 2):
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0) * 1000:.0f} ms"
+
+
+@register.filter
+def exact(moment: datetime) -> str:
+    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    """Relative, with the exact time and its zone at hand."""
+    if moment is None:
+        return ""
+    ago = (timezone.now() - moment).total_seconds()
+    words = (
+        "just now"
+        if abs(ago) < 1
+        else f"{duration(ago)} ago"
+        if ago > 0
+        else f"in {duration(-ago)}"
+    )
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact(moment), words
+    )
+
+
+@register.filter
+def number(count: int) -> str:
+    return f"{count:,}"
+
+
+@register.filter
+def pretty(value: Any, limit: int = 4000) -> str:
+    text = values.storable(value) if isinstance(value, str) else values.as_json(value, indent=2)
+    return (
+        text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
+    )

@@ -1,0 +1,28 @@
+"""Pages by key rather than by offset, so the last page costs what the first does."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest
+
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[Any]
+    is_first: bool
+    next_after: Any
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any], *, newest_first: bool = True) -> Page:
+    after = request.GET.get("after")
+    try:
+        rest = rows.filter(**{"pk__lt" if newest_first else "pk__gt": after}) if after else rows
+    except (ValidationError, ValueError):
+        raise Http404 from None
+    found = list(rest.order_by("-pk" if newest_first else "pk")[: PAGE_SIZE + 1])
+    more = len(found) > PAGE_SIZE
+    return Page(found[:PAGE_SIZE], not after, found[PAGE_SIZE - 1].pk if more else None)

@@ -1,0 +1,20 @@
+"""Sending and settling: an effect happens once, or a person is asked. See docs/exactly-once.md."""
+
+from ledger.protocol.answers import sender_died, sender_lost
+from ledger.protocol.effect import Effect
+from ledger.protocol.outcomes import Blocked, Declined, Outcome, Sender, Unfinished, Wait
+from ledger.protocol.settling import being_sent, inquire
+
+__all__ = [
+    "Blocked",
+    "Declined",
+    "Effect",
+    "Outcome",
+    "Sender",
+    "Unfinished",
+    "Wait",
+    "being_sent",
+    "inquire",
+    "sender_died",
+    "sender_lost",
+]

@@ -1,0 +1,59 @@
+"""Calls an action's own code, and reads whatever comes back as one of the ledger's states."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection
+from django.utils import timezone
+
+from ledger.actions import Action, Call, NotSent, Refused
+from ledger.models import Entry, Finding, State
+from ledger.redaction import describe
+from ledger.values import storable
+
+
+@dataclass(frozen=True)
+class Answer:
+    kind: str
+    detail: str = ""  # the confirmation ID, or the reason
+    error: BaseException | None = None
+
+
+def prepare(action: Action, entry: Entry) -> Call:
+    return Call(entry.key, entry.subject, entry.request, timezone.now() + action.timeout)
+
+
+def send(action: Action, call: Call) -> Answer:
+    if timezone.now() >= call.deadline:
+        return Answer(State.UNSENT, "its worker stalled until the call's deadline had passed")
+    try:
+        return Answer(State.CONFIRMED, _confirmation_id(action.send(call, **call.request)))
+    except Refused as error:
+        return Answer(State.REFUSED, describe(error), error)
+    except NotSent as error:
+        return Answer(State.UNSENT, describe(error), error)
+    except (Exception, SystemExit) as error:
+        return Answer(State.UNKNOWN, describe(error), error)
+
+
+def look_up(action: Action, entry: Entry) -> Answer:
+    assert action.find
+    assert not connection.in_atomic_block
+    call = prepare(action, entry)
+    try:
+        found = action.find(call, **call.request)
+        if found is None:
+            return Answer(Finding.Kind.NOT_FOUND)
+        return Answer(Finding.Kind.FOUND, _confirmation_id(found))
+    except Refused as error:
+        return Answer(Finding.Kind.DECLINED, describe(error), error)
+    except (Exception, SystemExit) as error:
+        return Answer(Finding.Kind.FAILED, describe(error), error)
+
+
+def _confirmation_id(returned: Any) -> str:
+    if type(returned) is int:
+        return str(returned)
+    if not isinstance(returned, str) or not returned.strip():
+        raise ValueError(f"it returned {type(returned).__name__}, not a confirmation ID")
+    return storable(returned)[:500]

@@ -1,0 +1,195 @@
+"""One try at bringing an entry to `confirmed`: read it, then send, settle, or say why not."""
+
+import time
+from dataclasses import dataclass
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+from ledger import clock, values
+from ledger.actions import Action
+from ledger.models import DID_NOT_HAPPEN, Entry, Installation, Send, State
+from ledger.protocol import answers, calls, settling
+from ledger.protocol.outcomes import (
+    GRACE,
+    SOON,
+    Blocked,
+    Declined,
+    Outcome,
+    Sender,
+    Unfinished,
+    Wait,
+)
+
+ASK_THE_PROVIDER = "An admin must ask the provider, then record whether it happened."
+
+
+@dataclass
+class Effect:
+    action: Action
+    subject: str
+    request_json: str
+    sender: Sender
+    # The generation whose refusal a person has seen, and answered with Resume.
+    refusal_seen: int | None = None
+    # Set when the last try was cut short: settle what can be, but fail with this rather than send.
+    cut_short: Unfinished | None = None
+    entry: Entry | None = None
+
+    def perform(self) -> Outcome | None:
+        """None means confirmed. `entry` is left as it was last read."""
+        while True:
+            self.entry = Entry.objects.filter(action=self.action.name, subject=self.subject).first()
+            if self.entry and self.entry.state == State.CONFIRMED and self._asks_the_same():
+                return None
+            # No outcome means that the entry has changed, by our hand or another's: read it again.
+            if outcome := self._advance(self.entry):
+                return outcome
+
+    def _asks_the_same(self) -> bool:
+        return self.entry is not None and values.same(self.entry.request_json, self.request_json)
+
+    def _advance(self, entry: Entry | None) -> Outcome | None:
+        if entry is None:
+            return self._send(None, in_doubt=False)
+        if settling.being_sent(entry, clock.now()):
+            return Wait(f"another run is sending the {entry}", SOON)
+        if entry.state in (State.REVERSING, State.REVERSED):
+            return Blocked(
+                f"The {entry} is {entry.get_state_display().lower()}. "
+                "Cancel this run, or have an admin record that it should be done again."
+            )
+        if entry.contradicted and entry.state != State.CONFIRMED:
+            return Blocked(
+                f"The provider confirmed a {entry} that the ledger doesn't account for. "
+                "An admin must review the entry."
+            )
+        if entry.state in DID_NOT_HAPPEN:
+            unseen = entry.state == State.REFUSED and entry.generation != self.refusal_seen
+            if unseen and self._asks_the_same():
+                return Declined(f"The {entry} was refused: {entry.detail}")
+            return self._send(entry, in_doubt=False)
+        if not self._asks_the_same():
+            Entry.objects.filter(pk=entry.pk).update(proposed_json=self.request_json)
+            return Blocked(
+                f"The {entry} was already sent with a different request. "
+                "Cancel this run, or have an admin accept the new request or do it again."
+            )
+        if entry.provider != self.action.provider:
+            return Blocked(
+                f"The {entry} may have happened, through {entry.provider}, "
+                f"which {self.action.provider} knows nothing of. {ASK_THE_PROVIDER}"
+            )
+        return self._settle(entry)
+
+    def _settle(self, entry: Entry) -> Outcome | None:
+        inquiry = settling.inquire(self.action, entry, self.sender.name, self.sender.calling)
+        if inquiry.entry_changed:
+            return None
+        if settling.still_deduped(self.action, entry, clock.now()):
+            return self._send(entry, in_doubt=True)
+        return inquiry.not_yet or _cannot_settle(entry)
+
+    def _send(self, seen: Entry | None, *, in_doubt: bool) -> Outcome | None:
+        if self.cut_short:
+            return self.cut_short
+        with transaction.atomic():
+            self.sender.lock()
+            entry = self._make_pending(seen, in_doubt=in_doubt)
+            if entry is None:
+                return None
+            self.sender.intend(entry)
+            send = entry.sends.create(
+                key=entry.key,
+                sender=self.sender.name,
+                process=self.sender.process,
+                version=entry.version,
+                started_at=entry.changed_at,
+                deadline=entry.changed_at + self.action.timeout + GRACE,
+            )
+            call = calls.prepare(self.action, entry)
+        # The intent is durable. From here a crash leaves doubt, never a forgotten effect.
+        with self.sender.calling(self.action.timeout + GRACE):
+            answer = calls.send(self.action, call)
+        self.entry = entry = self._record_surely(send, answer, in_doubt=in_doubt)
+        if entry.state == State.UNSENT:
+            return Unfinished(f"the {entry} was not sent: {answer.detail}", answer.error)
+        if entry.state != State.UNKNOWN:
+            return None
+        if answer.kind == State.REFUSED:
+            return Blocked(
+                f"The {entry} may have happened: its first answer was lost, and a second try was "
+                f"refused ({answer.detail}). {ASK_THE_PROVIDER}"
+            )
+        if not (self.action.find or self.action.dedupes_for):
+            return _cannot_settle(entry)
+        return Unfinished(f"the {entry} may have happened: {answer.detail}", answer.error)
+
+    def _make_pending(self, seen: Entry | None, *, in_doubt: bool) -> Entry | None:
+        """The pending entry, or None if what was seen no longer justifies a send."""
+        action, now = self.action, clock.now()
+        entry = answers.locked(seen.pk) if seen else None
+        if entry is None:
+            entry, created = Entry.objects.get_or_create(
+                action=action.name,
+                subject=self.subject,
+                defaults={"state": State.UNSENT, "created_at": now, "changed_at": now},
+            )
+            if not created:
+                return None
+            entry.key = Installation.key_for(action.name, self.subject, entry.generation)
+        elif seen is None or entry.version != seen.version:
+            return None
+        elif in_doubt:
+            if not settling.still_deduped(action, entry, now):
+                return None
+        elif (
+            entry.state == State.REFUSED
+            or not self._asks_the_same()
+            or (entry.key_expires_at and not settling.still_deduped(action, entry, now))
+        ):
+            entry.use_new_key()
+        if entry.key_first_sent_at is None:
+            entry.key_first_sent_at = now
+            entry.key_expires_at = now + action.dedupes_for if action.dedupes_for else None
+            entry.request_json = self.request_json
+        entry.provider, entry.proposed_json = action.provider, ""
+        entry.deadline = now + action.timeout + GRACE
+        answers.change(entry, State.PENDING, now)
+        return entry
+
+    def _record_surely(self, send: Send, answer: calls.Answer, *, in_doubt: bool) -> Entry:
+        """An answer exists only in this process, so it waits out a database restart."""
+        for pause in (0, 0.5, 1, 2, 4, 8):
+            try:
+                return self._record(send, answer, in_doubt=in_doubt)
+            except (InterfaceError, OperationalError):
+                connection.close()
+                time.sleep(pause)
+        return self._record(send, answer, in_doubt=in_doubt)
+
+    @transaction.atomic
+    def _record(self, send: Send, answer: calls.Answer, *, in_doubt: bool) -> Entry:
+        may_write = self.sender.lock()
+        entry, now = answers.locked(send.entry_id), clock.now()
+        self.entry = entry
+        if answer.kind == State.CONFIRMED:
+            answers.confirm(entry, send.key, answer.detail, self.sender.name, now)
+            if may_write and entry.state == State.CONFIRMED and self._asks_the_same():
+                self.sender.confirmed(entry)
+        elif entry.version == send.version:
+            # Doubt outlives a refusal: a no to this send says nothing of the one before.
+            state = State.UNKNOWN if in_doubt else answer.kind
+            if state == State.UNSENT and entry.key_first_sent_at == send.started_at:
+                entry.key_first_sent_at = entry.key_expires_at = None  # the provider never saw it
+            answers.change(entry, state, now, answer.detail)
+        Send.objects.filter(pk=send.pk).update(
+            ended_at=now, outcome=answer.kind, detail=answer.detail
+        )
+        return entry
+
+
+def _cannot_settle(entry: Entry) -> Blocked:
+    return Blocked(
+        f"The {entry} may have happened ({entry.detail or 'no answer came'}), "
+        f"and sending it again could do it twice. {ASK_THE_PROVIDER}"
+    )

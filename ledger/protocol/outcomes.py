@@ -1,0 +1,58 @@
+"""What the protocol needs from whoever sends, and the ways it can end short of a confirmation."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Protocol
+
+from ledger.models import Entry
+
+# A call may overrun its own deadline by this much before its process is killed.
+GRACE = timedelta(seconds=2)
+SOON = timedelta(seconds=0.5)
+
+
+class Sender(Protocol):
+    """Every transaction locks the sender first and the entry second, so none can deadlock."""
+
+    name: str
+    process: str
+
+    def lock(self) -> bool:
+        """Holds the right to write until the transaction ends. False if it has been lost."""
+
+    def intend(self, entry: Entry) -> None:
+        """Runs in the transaction that makes `entry` pending. Raising calls the send off."""
+
+    def confirmed(self, entry: Entry) -> None:
+        """Runs in the transaction that records a confirmation, if `lock` was true."""
+
+    def calling(self, limit: timedelta) -> AbstractContextManager[None]:
+        """Surrounds a call to the provider, which must not outlast `limit`."""
+
+
+@dataclass
+class Outcome:
+    reason: str
+
+
+@dataclass
+class Wait(Outcome):
+    """Nothing failed, and time will tell."""
+
+    delay: timedelta
+
+
+@dataclass
+class Unfinished(Outcome):
+    """This try failed, and another is safe."""
+
+    error: BaseException | None = None
+
+
+class Declined(Outcome):
+    """The provider refused. Only a person's Resume sends it again."""
+
+
+class Blocked(Outcome):
+    """Going on would be a guess. The reason names the way out."""

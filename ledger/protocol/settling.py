@@ -1,0 +1,85 @@
+"""Deciding, without a guess, whether an effect in doubt happened."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Max
+
+from ledger import clock
+from ledger.actions import Action
+from ledger.models import UNSETTLED, Entry, Finding, State
+from ledger.protocol import answers, calls
+from ledger.protocol.calls import Answer
+from ledger.protocol.outcomes import GRACE, Unfinished, Wait
+
+Calling = Callable[[timedelta], AbstractContextManager[None]]
+
+
+def being_sent(entry: Entry, now: datetime) -> bool:
+    return entry.state == State.PENDING and entry.deadline is not None and now < entry.deadline
+
+
+def still_deduped(action: Action, entry: Entry, now: datetime) -> bool:
+    """Whether a send that starts now arrives while the provider remembers the key."""
+    if not (action.dedupes_for and entry.key_first_sent_at and entry.key_expires_at):
+        return False
+    # The promise made at the first send binds, unless today's is shorter.
+    expires = min(entry.key_expires_at, entry.key_first_sent_at + action.dedupes_for)
+    return now + action.timeout < expires
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    answer: Answer | None = None
+    entry_changed: bool = False
+    # Set when asking again later may settle it.
+    not_yet: Wait | Unfinished | None = None
+
+
+def inquire(action: Action, entry: Entry, by: str, calling: Calling) -> Inquiry:
+    """Asks the provider's lookup, if there is one, and records what that proves. Never sends."""
+    if not action.find:
+        return Inquiry()
+    # Read before the lookup begins: only a "not found" heard after that moment counts.
+    counts_from, asked_at = _absence_counts_from(action, entry), clock.now()
+    with calling(action.timeout + GRACE):
+        answer = calls.look_up(action, entry)
+    absence_counts = counts_from is not None and counts_from <= asked_at
+    if _record(entry, answer, by, absence_counts=absence_counts).version != entry.version:
+        return Inquiry(answer, entry_changed=True)
+    if answer.kind == Finding.Kind.FAILED:
+        reason = f"the {entry} may have happened, and its lookup failed: {answer.detail}"
+        return Inquiry(answer, not_yet=Unfinished(reason, answer.error))
+    if entry.state in UNSETTLED and action.settles_after is not None:
+        reason = f"the provider may yet show the {entry}"
+        if counts_from:
+            return Inquiry(answer, not_yet=Wait(reason, counts_from - clock.now()))
+        if entry.sends.filter(key=entry.key, deadline__gt=asked_at - GRACE).exists():
+            return Inquiry(answer, not_yet=Wait(reason, GRACE))  # its sender may yet report
+    return Inquiry(answer)
+
+
+def _absence_counts_from(action: Action, entry: Entry) -> datetime | None:
+    """When a lookup's "not found" starts to prove something. None while a sender may be alive."""
+    sends = entry.sends.filter(key=entry.key)
+    if action.settles_after is None or sends.filter(ended_at=None).exists():
+        return None
+    last: datetime | None = sends.aggregate(last=Max("ended_at"))["last"]
+    return (last or entry.changed_at) + action.settles_after
+
+
+@transaction.atomic
+def _record(asked: Entry, answer: Answer, by: str, *, absence_counts: bool) -> Entry:
+    entry, now = answers.locked(asked.pk), clock.now()
+    undecided = entry.version == asked.version and entry.state in UNSETTLED
+    if answer.kind == Finding.Kind.FOUND:
+        answers.confirm(entry, asked.key, answer.detail, by, now)
+    elif undecided and answer.kind == Finding.Kind.DECLINED:
+        answers.change(entry, State.REFUSED, now, answer.detail)
+    elif undecided and answer.kind == Finding.Kind.NOT_FOUND and absence_counts:
+        answers.change(entry, State.UNSENT, now, "the provider has no record of it")
+    entry.findings.create(key=asked.key, kind=answer.kind, detail=answer.detail, by=by, at=now)
+    return entry

@@ -1,0 +1,71 @@
+"""Takes secrets out of text before it is stored, shown or logged."""
+
+import logging
+import os
+import re
+import traceback
+from urllib.parse import unquote
+
+from django.conf import settings
+
+from ledger.values import storable
+
+MASK = "[redacted]"
+_SECRET_WORD = r"(?:password|passwd|secret|token|credentials?|api[_-]?key|access[_-]?key|signature)"
+_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORD}|_key)$", re.I)
+_URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
+# Group 1 is kept. Repeats are bounded, so the time is linear in the text.
+_PATTERNS = [
+    re.compile(r"(://)[^/\s]{1,500}(?=@)"),
+    re.compile(r"([?&][\w.\[\]%-]{1,60}=)[^&\s'\")]+"),
+    re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"),
+    re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I),
+    re.compile(rf"({_SECRET_WORD}(?:=|: (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
+    re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"),
+]
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_known_secrets(), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    for pattern in _PATTERNS:
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def safe_text(text: str, limit: int = 2000) -> str:
+    """Redacted, storable on both databases, and cut in the middle if it is long."""
+    text = storable(redact(text))
+    return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one clause for a person. Its type is named where the message needs it."""
+    try:
+        message = str(error).strip()
+    except Exception:
+        message = ""
+    if not message or isinstance(error, LookupError | TypeError | AttributeError | SystemExit):
+        message = f"{type(error).__name__}: {message}".removesuffix(": ")
+    return safe_text(message)
+
+
+def trace(error: BaseException) -> str:
+    return safe_text("".join(traceback.format_exception(error)), 20_000)
+
+
+class RedactingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+def _known_secrets() -> set[str]:
+    found = {settings.SECRET_KEY}
+    found.update(provider["token"] for provider in settings.CHECKPOINTS_PROVIDERS.values())
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.search(name):
+            found.add(value)
+        elif match := _URL_PASSWORD.search(value):
+            found.update([match[1], unquote(match[1])])
+    # A short one would mask ordinary words; the patterns still find it in a URL or a header.
+    return {secret for secret in found if len(secret) >= 8}
