@@ -1,0 +1,117 @@
+"""The registry of agents."""
+
+import difflib
+import importlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from ledger.redaction import describe
+from ledger.values import check_name, storable
+from runs.engine.errors import InvalidInput
+from runs.engine.inputs import Parameters
+from runs.models.run import ERRAND_PREFIX
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+BUILT_IN = [
+    "runs.engine.errands",
+    "runs.agents.enrichment",
+    "runs.agents.fulfillment",
+    "runs.agents.research",
+]
+
+
+@dataclass
+class Agent:
+    name: str
+    function: Callable[..., Any]
+    retries: int
+    queue: str
+    title: str | None
+    steps: int | Callable[..., int] | None
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.name, self.function)
+
+    def title_for(self, key: str, arguments: dict[str, Any]) -> str:
+        title = self.title.format(**arguments) if self.title else f"{self.name} {key}"
+        title = storable(" ".join(title.split())) or self.name
+        return title if len(title) <= 200 else title[:199] + "…"
+
+    def steps_for(self, arguments: dict[str, Any]) -> int | None:
+        return self.steps(**arguments) if callable(self.steps) else self.steps
+
+
+_registered: dict[str, Agent] = {}
+
+
+def agent(
+    name: str,
+    *,
+    retries: int = 3,
+    queue: str = "default",
+    title: str | None = None,
+    steps: int | Callable[..., int] | None = None,
+) -> Callable[[F], F]:
+    """Registers `function(run, **input)`. `title` and `steps` only shape how its runs are shown."""
+    check_name("An agent's name", name, 100)
+    check_name("A queue's name", queue, 50)
+    check_retries(retries)
+
+    def register(function: F) -> F:
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise TypeError(
+                f"The agent {name!r} must be a plain function, not async or a generator"
+            )
+        if name in _registered and _origin(_registered[name].function) != _origin(function):
+            origins = f"{_origin(_registered[name].function)} and {_origin(function)}"
+            raise ValueError(f"Two agents are named {name!r}: {origins}")
+        _registered[name] = Agent(name, function, retries, queue, title, steps)
+        return function
+
+    return register
+
+
+def check_retries(retries: int) -> int:
+    if type(retries) is not int or retries < 0:
+        raise ValueError(f"retries must be a whole number, 0 or more, not {retries!r}")
+    return retries
+
+
+def all_agents() -> dict[str, Agent]:
+    for module in [*BUILT_IN, *settings.CHECKPOINTS_AGENTS]:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise ImproperlyConfigured(
+                f"Can't import {module} (CHECKPOINTS_AGENTS): {describe(error)}"
+            ) from error
+    return _registered
+
+
+def all_queues() -> list[str]:
+    """Reads every agent's parameters too: a mistake shows at start-up, and workers fork warm."""
+    return sorted({each.queue for each in all_agents().values() if each.parameters})
+
+
+def find_agent(name: str, *, errands_too: bool = False) -> Agent:
+    found = all_agents().get(name)
+    if found and (errands_too or not name.startswith(ERRAND_PREFIX)):
+        return found
+    agents = [each for each in _registered if not each.startswith(ERRAND_PREFIX)]
+    close = difflib.get_close_matches(str(name), agents, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "Name your own module in CHECKPOINTS_AGENTS."
+    raise InvalidInput(
+        f"There is no agent named {name!r}; there are {', '.join(sorted(agents))}. {hint}"
+    )
+
+
+def _origin(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{function.__qualname__}"

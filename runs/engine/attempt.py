@@ -1,0 +1,174 @@
+"""One worker's turn at a run: what it has replayed, what it may write, and when it must stop."""
+
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from ledger.redaction import describe, trace
+from ledger.values import check_name
+from runs.engine import sql
+from runs.engine.errors import EngineFailed, Fatal, LeaseLost, Stop
+from runs.engine.watch import Watch
+from runs.models import State, Step
+
+LONGEST_RETRY_SECONDS = 300
+
+
+class Attempt:
+    def __init__(self, claim: sql.Claim, watch: Watch) -> None:
+        self.claim = claim
+        self.watch = watch
+        self.saved = sql.saved_steps(claim) if claim.attempt > 1 else {}
+        self.replayed: set[str] = set()
+        self.stop: Stop | None = None
+        self.pause_requested = False
+        self.progressed = False
+        self._inside: str | None = None
+        self._thread = threading.get_ident()
+        self._began = time.monotonic()
+
+    @contextmanager
+    def turn(self, name: str, kind: str, retries: int, seconds: float) -> Iterator["Turn"]:
+        """Surrounds every `run.*` call. A stop sticks, so catching it gains an agent nothing."""
+        if self.stop:
+            raise self.stop
+        try:
+            self._check(name, kind)
+            self.replayed.add(name)
+            self._inside = name
+            self.watch.enter_engine()
+            try:
+                saved = self.saved.pop(name, None) or sql.SavedStep(
+                    kind, "", 0, 0, None, None, None
+                )
+                yield Turn(self, name, saved, retries, seconds)
+            finally:
+                self._inside = None
+                self.watch.enter_agent()
+        except Stop as stop:
+            self.stop = self.stop or stop
+            raise self.stop from None
+        except Exception as error:
+            # Steps catch their own errors, so this one is ours, and the agent must not see it.
+            self.stop = self.stop or EngineFailed(error)
+            raise self.stop from None
+
+    def _check(self, name: str, kind: str) -> None:
+        try:
+            check_name("A step's name", name, 500)
+        except ValueError as error:
+            raise Stop(State.FAILED, f"{error}.") from None
+        if self._inside:
+            problem = f"was called inside the step {self._inside!r}. Steps can't be nested"
+        elif threading.get_ident() != self._thread:
+            problem = "was called from another thread. Call run.* from the agent's own"
+        elif connection.in_atomic_block:
+            problem = "was called inside a transaction, where its checkpoint would not be durable"
+        elif name in self.replayed:
+            problem = "is used twice in this run. Give each step a name of its own"
+        elif name in self.saved and self.saved[name].kind != kind:
+            problem = f"was saved by run.{self.saved[name].kind}, not run.{kind}. Rename it"
+        else:
+            return
+        raise Stop(State.FAILED, f"The step {name!r} {problem}.")
+
+    def yield_if_asked(self) -> None:
+        """Called before new work, so a run always stops at a checkpoint."""
+        slice_over = time.monotonic() - self._began > settings.CHECKPOINTS_SLICE_SECONDS
+        if (
+            self.pause_requested
+            or self.watch.stopping()
+            or (slice_over and self.progressed and self.watch.others_are_waiting())
+        ):
+            raise Stop(State.QUEUED)
+
+    def hold_fence(self) -> None:
+        """Call it first in a transaction, and nothing else in it can outlive the lease."""
+        if sql.lock(self.claim) is None:
+            raise LeaseLost
+
+
+@dataclass
+class Turn:
+    """One `run.*` call."""
+
+    attempt: Attempt
+    name: str
+    saved: sql.SavedStep
+    retries: int
+    seconds: float
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def done(self) -> bool:
+        return self.saved.state == Step.State.DONE
+
+    def overdue(self) -> TimeoutError | None:
+        """The error of the last try, if the supervisor had to end it."""
+        if self.saved.state != Step.State.OVERDUE:
+            return None
+        return TimeoutError(f"it took longer than its limit of {self.seconds:g} s")
+
+    @contextmanager
+    def authors_code(self, limit: timedelta | None = None) -> Iterator[None]:
+        seconds = limit.total_seconds() if limit else self.seconds
+        self.attempt.watch.enter_step(self.name, self.saved.kind, seconds)
+        try:
+            yield
+        finally:
+            self.attempt.watch.enter_engine()
+
+    def checkpoint(self, value_json: str, *, done: bool = True, **more: Any) -> sql.Written:
+        written = sql.checkpoint(
+            self.attempt.claim,
+            name=self.name,
+            kind=self.saved.kind,
+            value_json=value_json,
+            took=time.monotonic() - self.began,
+            done=done,
+            newly_done=done and not (self.saved.saved and self.saved.kind == Step.Kind.EFFECT),
+            **more,
+        )
+
+        def remember() -> None:
+            state = Step.State.DONE if done else Step.State.STARTED
+            self.saved = self.saved._replace(
+                state=state, saved=written.number, tries_spent=0, value_json=value_json
+            )
+            self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
+
+        transaction.on_commit(remember)
+        return written
+
+    def raise_if_stopped(self) -> None:
+        """A nested `run.*` call stops the run, even if the step swallowed the error."""
+        if self.attempt.stop:
+            raise self.attempt.stop
+
+    def may_retry(self, error: BaseException | None) -> bool:
+        return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
+
+    def failure(self, error: BaseException | None, reason: str = "", **step_changes: Any) -> Stop:
+        """Spends a try. The wait for the next one holds no worker."""
+        stop = self.stop(
+            State.WAITING if self.may_retry(error) else State.FAILED,
+            describe(error) if error and not reason else reason,
+            tries_spent=self.saved.tries_spent + 1,
+            **step_changes,
+        )
+        stop.traceback = trace(error) if error and error.__traceback__ else ""
+        wait = settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(self.saved.tries_spent, 30)
+        stop.delay = timedelta(seconds=min(wait, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1))
+        return stop
+
+    def stop(self, state: str, reason: str, **step_changes: Any) -> Stop:
+        changes = {"kind": self.saved.kind, "state": str(state), "error": reason, **step_changes}
+        return Stop(state, reason, step_name=self.name, step_changes=changes)

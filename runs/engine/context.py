@@ -1,0 +1,113 @@
+"""The `run` that an agent receives."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from django.conf import settings
+
+from ledger import values
+from ledger.actions import Action
+from ledger.clock import Duration, span
+from ledger.redaction import describe
+from runs.engine.agents import check_retries
+from runs.engine.attempt import Attempt, Turn
+from runs.engine.effects import Receipt, run_effect
+from runs.engine.errors import Fatal
+from runs.engine.shards import Batch, Totals
+from runs.engine.sources import Source, pager
+from runs.models import Step
+
+T = TypeVar("T")
+
+
+class RunContext:
+    def __init__(self, attempt: Attempt, retries: int) -> None:
+        self.id = attempt.claim.run_id
+        self.key = attempt.claim.key or None
+        self._attempt = attempt
+        self._retries = retries
+
+    def step(
+        self,
+        name: str,
+        fn: Callable[..., T],
+        /,
+        *args: Any,
+        retries: int | None = None,
+        timeout: Duration | None = None,
+        fallback: Callable[[BaseException], T] | None = None,
+    ) -> T:
+        """The value saved under `name`; if there is none, calls `fn(*args)` and saves that."""
+        limits = self._limits(retries, timeout)
+        with self._attempt.turn(name, Step.Kind.STEP, *limits) as turn:
+            saved = turn.saved.value_json or _first_time(turn, lambda: fn(*args), fallback)
+            # Decoded even the first time, so that a replay can't see anything different.
+            value: T = values.decode(saved)
+            return value
+
+    def effect(self, action: Action, subject: str, /, **request: Any) -> Receipt:
+        """Makes a change to the outside world once, through the ledger."""
+        if not isinstance(action, Action):
+            raise TypeError(f"run.effect takes a function declared with @action, not {action!r}")
+        subject = values.check_name("An effect's subject", subject, 200)
+        limits = self._limits(action.retries, action.timeout)
+        with self._attempt.turn(f"{action.name}:{subject}", Step.Kind.EFFECT, *limits) as turn:
+            return run_effect(turn, action, subject, request)
+
+    def shards(
+        self,
+        name: str,
+        source: Source,
+        work: Callable[[Any], dict[str, Any]],
+        /,
+        *,
+        size: int = 500,
+        concurrency: int = 1,
+        retries: int | None = None,
+        timeout: Duration | None = None,
+    ) -> Totals:
+        """Calls `work` on each record, with a checkpoint per shard. `timeout` is per record."""
+        for option, number in (("size", size), ("concurrency", concurrency)):
+            if type(number) is not int or number < 1:
+                raise ValueError(f"{option} must be a whole number, 1 or more, not {number!r}")
+        pages = pager(source)
+        with self._attempt.turn(name, Step.Kind.SHARDS, *self._limits(retries, timeout)) as turn:
+            return Batch(turn, pages, work, size, concurrency).run()
+
+    def _limits(self, retries: int | None, timeout: Duration | None) -> tuple[int, float]:
+        limit = timedelta() if timeout is None else span("timeout", timeout)
+        return (
+            self._retries if retries is None else check_retries(retries),
+            limit.total_seconds() or settings.CHECKPOINTS_STEP_SECONDS,
+        )
+
+
+def _first_time(
+    turn: Turn, call: Callable[[], Any], fallback: Callable[[BaseException], Any] | None
+) -> str:
+    turn.attempt.yield_if_asked()
+    overdue = turn.overdue()
+    outcome = overdue or _try(turn, call)
+    error = ""
+    if isinstance(outcome, BaseException) and fallback and not turn.may_retry(outcome):
+        cause, error = outcome, describe(outcome)
+        outcome = _try(turn, lambda: fallback(cause))
+    if isinstance(outcome, BaseException):
+        raise turn.failure(outcome)
+    turn.raise_if_stopped()
+    turn.checkpoint(outcome, error=error)
+    return outcome
+
+
+def _try(turn: Turn, call: Callable[[], Any]) -> str | BaseException:
+    try:
+        with turn.authors_code():
+            value = call()
+    except (Exception, SystemExit) as error:
+        return error
+    try:
+        return values.encode(value)
+    except values.Unstorable as error:
+        # A mistake in the agent, which neither a retry nor a fallback should hide.
+        raise turn.failure(Fatal(f"its {error}")) from None

@@ -1,0 +1,93 @@
+"""What people do to runs. The pages and the commands both come through here."""
+
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import clock
+from ledger.models import UNSETTLED, Entry
+from ledger.values import storable
+from runs.engine import errands
+from runs.models import Event, Run, State
+from runs.models.states import STOPPED
+
+
+class NotPossible(Exception):
+    """The run is in no state for that. The message says why."""
+
+
+class AlreadyDone(NotPossible):
+    """Someone got there first, so there is nothing to do."""
+
+
+@transaction.atomic
+def resume(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
+    """Pass the `attempt` that the person saw, so a second press can't answer a later failure."""
+    run = _locked(run_id)
+    if run.pause_requested:
+        run.pause_requested = False
+        run.save(update_fields=["pause_requested"])
+    elif run.state in STOPPED and attempt in (None, run.attempt):
+        run.steps.filter(tries_spent__gt=0).update(tries_spent=0)
+        run.move(State.QUEUED, clock.now(), crashes=0, error="", traceback="", record=None)
+    else:
+        raise _not_resumed(run)
+    _note(run, Event.Kind.RESUMED, by)
+    return run
+
+
+@transaction.atomic
+def pause(run_id: UUID, by: str) -> Run:
+    """A running run pauses at its next checkpoint, so the step in hand is not wasted."""
+    run = _locked(run_id)
+    if run.state == State.PAUSED or run.pause_requested:
+        raise AlreadyDone(f"{run} was already paused{_who(run, Event.Kind.PAUSED)}.")
+    if not run.is_moving:
+        raise NotPossible(f"{run} can't be paused: its state is {run.state}.")
+    if run.state == State.RUNNING:
+        run.pause_requested = True
+        run.save(update_fields=["pause_requested"])
+    else:
+        run.move(State.PAUSED, clock.now())
+    _note(run, Event.Kind.PAUSED, by)
+    return run
+
+
+@transaction.atomic
+def cancel(run_id: UUID, by: str) -> Run:
+    """Takes effect at once. A call already in flight is still recorded in the ledger."""
+    run = _locked(run_id)
+    if run.state == State.CANCELLED:
+        raise AlreadyDone(f"{run} was already cancelled{_who(run, Event.Kind.CANCELLED)}.")
+    if run.is_final:
+        raise NotPossible(f"{run} can't be cancelled: it has succeeded.")
+    run.move(State.CANCELLED, clock.now())
+    _note(run, Event.Kind.CANCELLED, by)
+    for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
+        errands.start_check(entry, by)
+    return run
+
+
+def _not_resumed(run: Run) -> NotPossible:
+    who = _who(run, Event.Kind.RESUMED)
+    if run.state == State.CANCELLED:
+        return NotPossible(f"{run} was cancelled{_who(run, Event.Kind.CANCELLED)}, which is final.")
+    if run.state in STOPPED:
+        return NotPossible(f"{run} was already resumed{who}, and has stopped again since.")
+    now = "has succeeded" if run.is_final else f"is {run.state}"
+    if who:
+        return AlreadyDone(f"{run} was already resumed{who}, and {now}.")
+    return (NotPossible if run.is_final else AlreadyDone)(f"{run} {now}, and needs no resume.")
+
+
+def _locked(run_id: UUID) -> Run:
+    return Run.objects.select_for_update(no_key=True).get(pk=run_id)
+
+
+def _note(run: Run, kind: str, by: str) -> None:
+    run.events.create(kind=kind, attempt=run.attempt, by=storable(by)[:200], at=clock.now())
+
+
+def _who(run: Run, kind: str) -> str:
+    event = run.events.filter(kind=kind).order_by("pk").last()
+    return f" by {event.by}" if event else ""

@@ -1,0 +1,46 @@
+"""The exceptions that authors raise or catch, and the one that they must not."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+
+class Fatal(Exception):
+    """Raise in a step when trying again can't help."""
+
+
+class Reject(Exception):
+    """Raise in a batch's `work` to set that record aside, with the reason."""
+
+
+class InvalidInput(ValueError):
+    """A run could not be started as asked, and nothing was created."""
+
+
+@dataclass(eq=False)
+class Stop(BaseException):
+    """Unwinds an attempt. Not an `Exception`, so no `except Exception` sees a payment in doubt."""
+
+    state: str
+    error: str = ""
+    traceback: str = ""
+    delay: timedelta = timedelta()
+    step_name: str = ""
+    record: int | None = None
+    # Written to the step, in the transaction that stops the run.
+    step_changes: dict[str, Any] = field(default_factory=dict)
+
+
+class LeaseLost(Stop):
+    """The run is someone else's now, or cancelled. This attempt writes nothing more."""
+
+    def __init__(self) -> None:
+        super().__init__(state="")
+
+
+class EngineFailed(Stop):
+    """A checkpoint could not be read or written. That is treated as a crash, not as a try."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(state="")
+        self.cause = cause

@@ -1,0 +1,105 @@
+"""Runs a claimed attempt to its end, and writes down how it ended."""
+
+import logging
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection, transaction
+from django.db.models import F
+from django.db.models.functions import Now
+
+from ledger import clock, values
+from ledger.redaction import describe, trace
+from runs.engine import sql
+from runs.engine.agents import find_agent
+from runs.engine.attempt import Attempt
+from runs.engine.context import RunContext
+from runs.engine.effects import check_all_replayed
+from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
+from runs.engine.uploads import Upload
+from runs.engine.watch import Watch
+from runs.models import Run, Snapshot, State, Step
+from runs.models.states import DUE
+
+log = logging.getLogger(__name__)
+
+
+def execute(claim: sql.Claim, watch: Watch) -> None:
+    """If this raises, the attempt could not write its ending, and its process must not go on."""
+    try:
+        result_json = _call_agent(Attempt(claim, watch))
+    except LeaseLost:
+        log.info(
+            "Run %s was taken from attempt %s, which wrote nothing.", claim.run_id, claim.attempt
+        )
+    except EngineFailed as failed:
+        raise failed.cause from None
+    except Stop as stop:
+        _record_stop(claim, stop)
+    else:
+        sql.fenced_run(claim).update(
+            state=State.SUCCEEDED,
+            result_json=result_json,
+            changed_at=Now(),
+            worker="",
+            lease_until=None,
+            pause_requested=False,
+            step_name="",
+        )
+
+
+def _call_agent(attempt: Attempt) -> str:
+    claim = attempt.claim
+    upload = Upload(Snapshot.objects.get(pk=claim.snapshot_id)) if claim.snapshot_id else None
+    attempt.watch.enter_agent()
+    try:
+        agent = find_agent(claim.agent, errands_too=True)
+        arguments = agent.parameters.arguments(values.decode(claim.input_json))
+        if upload is not None and agent.parameters.file:
+            arguments[agent.parameters.file] = upload
+        result = agent.function(RunContext(attempt, agent.retries), **arguments)
+    except (Exception, SystemExit) as error:
+        expected = isinstance(error, InvalidInput | ImproperlyConfigured)
+        failure = Stop(State.FAILED, describe(error), "" if expected else trace(error))
+        raise attempt.stop or failure from None
+    finally:
+        attempt.watch.enter_engine()
+    if attempt.stop:
+        raise attempt.stop
+    check_all_replayed(attempt)
+    try:
+        return values.encode(result)
+    except values.Unstorable as error:
+        raise Stop(State.FAILED, f"The result's {error}.") from None
+
+
+def _record_stop(claim: sql.Claim, stop: Stop) -> None:
+    if not connection.is_usable():  # often the very reason that the step failed
+        connection.close()
+    with transaction.atomic():
+        if sql.lock(claim) is None:
+            return
+        run, now = Run.objects.get(pk=claim.run_id), clock.now()
+        if stop.step_changes:
+            write_step(run, stop.step_name, stop.step_changes)
+        state = State.PAUSED if run.pause_requested and stop.state in DUE else stop.state
+        run.move(
+            state,
+            now,
+            now + stop.delay,
+            error=stop.error,
+            traceback=stop.traceback,
+            step_name=stop.step_name,
+            record=stop.record,
+        )
+        if state in (State.FAILED, State.BLOCKED):
+            run.events.create(kind=state, attempt=run.attempt, detail=stop.error, at=now)
+    if stop.error:
+        log.info("Run %s is %s (attempt %s): %s", run.pk, state, run.attempt, stop.error)
+
+
+def write_step(run: Run, name: str, changes: dict[str, Any]) -> None:
+    """For a step that ends a try with no checkpoint. The caller has locked the run."""
+    failed = int("tries_spent" in changes)
+    if not run.steps.filter(name=name).update(failures=F("failures") + failed, **changes):
+        Step.objects.create(run=run, name=name, failures=failed, started_at=clock.now(), **changes)

@@ -1,0 +1,103 @@
+"""Keeping a live worker's run its own, and freeing a dead one's."""
+
+import logging
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+
+from ledger import clock, protocol
+from runs.engine.executing import write_step
+from runs.engine.watch import Phase
+from runs.models import Event, Run, State, Step
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 5
+
+
+@dataclass(frozen=True)
+class Death:
+    """A worker process that its supervisor saw end, and what it was doing."""
+
+    worker: str
+    cause: str
+    # Killed at its deadline, or by a shutdown that could wait no longer. Neither is a crash.
+    overdue: bool = False
+    shut_down: bool = False
+    phase: int = Phase.ENGINE
+    step_name: str = ""
+    step_kind: str = ""
+    record: int | None = None
+
+
+def renew(working: dict[str, tuple[UUID, str]]) -> None:
+    """Extends the lease of each worker's run, and notes the step that it is on."""
+    with transaction.atomic():
+        until = clock.now() + timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
+        for run_id, worker in _running().filter(worker__in=working).values_list("pk", "worker"):
+            shown_run, step_name = working[worker]
+            shown = {"step_name": step_name} if shown_run == run_id else {}
+            Run.objects.filter(pk=run_id).update(lease_until=until, **shown)
+
+
+def bury(death: Death) -> None:
+    with transaction.atomic():
+        run = _running(skip_locked=False).filter(worker=death.worker).first()
+        protocol.sender_died(death.worker)
+        if run is None:
+            return
+        if death.shut_down:
+            _requeue(run)
+        elif death.overdue and death.phase == Phase.STEP:
+            write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
+            _requeue(run, record=death.record)
+        elif death.overdue and death.phase == Phase.AGENT:
+            limit = settings.CHECKPOINTS_STEP_SECONDS
+            _fail(run, f"The agent's code between steps took longer than its limit of {limit:g} s.")
+        else:
+            run.step_name = death.step_name
+            _crashed(run, death.cause)
+
+
+def reap_expired() -> None:
+    """Frees the runs whose host has gone quiet. Their workers may be alive, but are fenced."""
+    expired = Run.objects.filter(state=State.RUNNING, lease_until__lt=clock.now())
+    for run_id in list(expired.values_list("pk", flat=True)):
+        with transaction.atomic():
+            if run := _running().filter(pk=run_id, lease_until__lt=clock.now()).first():
+                protocol.sender_lost(run.worker)
+                _crashed(run, "stopped answering")
+
+
+def _running(*, skip_locked: bool = True) -> QuerySet[Run]:
+    """By default skips a locked row: one frozen worker must not hold up the care of the rest."""
+    runs = Run.objects.filter(state=State.RUNNING)
+    return runs.select_for_update(skip_locked=skip_locked, no_key=True)
+
+
+def _crashed(run: Run, cause: str) -> None:
+    crashes = run.crashes + 1
+    detail = f"Its worker {cause}."
+    run.events.create(kind=Event.Kind.CRASHED, attempt=run.attempt, detail=detail, at=clock.now())
+    log.warning("Run %s, attempt %s: %s", run.pk, run.attempt, detail)
+    if crashes < MAX_CRASHES:
+        _requeue(run, crashes=crashes)
+    else:
+        reason = f"it lost its worker {crashes} times with no progress; the last one {cause}"
+        _fail(run, reason, run.step_name)
+
+
+def _requeue(run: Run, **also: object) -> None:
+    state = State.PAUSED if run.pause_requested else State.QUEUED
+    # Due since its start, so it goes ahead of the runs that came after it.
+    run.move(state, clock.now(), run.created_at, **also)
+
+
+def _fail(run: Run, error: str, step_name: str = "") -> None:
+    now = clock.now()
+    run.move(State.FAILED, now, error=error, step_name=step_name)
+    run.events.create(kind=Event.Kind.FAILED, attempt=run.attempt, detail=error, at=now)

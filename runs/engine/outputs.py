@@ -1,0 +1,72 @@
+"""A batch's outputs and rejects, read a shard at a time and written out as text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import QuerySet
+
+from ledger import values
+from ledger.spreadsheets import csv_lines
+from runs.models import Rejection, Run, ShardOutput, Step
+
+Row = dict[str, Any]
+
+
+class Export:
+    """What a run's batches had committed when this was made, in source order."""
+
+    def __init__(self, run: Run, *, rejected: bool = False) -> None:
+        self.steps = list(run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk"))
+        self.rejected = rejected
+
+    def rows(self) -> Iterator[Row]:
+        for step in self.steps:
+            if self.rejected:
+                seen = step.checkpoints.filter(number=step.saved).first()
+                limit = seen.value["done"] + seen.value["rejected"] if seen else 0
+                rejections = Rejection.objects.filter(step=step, number__lte=limit)
+                yield from map(_rejection_row, _paged(rejections, 500))
+            else:
+                for output in _paged(self._outputs(step), 4):
+                    yield from map(values.decode, filter(None, output.rows_json.split("\n")))
+
+    def columns(self) -> list[str]:
+        if self.rejected:
+            found = {"record_number": None, "reason": None}
+            for row in self.rows():
+                found.update(dict.fromkeys(row))
+            return list(found)
+        stored = (self._outputs(step).values_list("columns_json", flat=True) for step in self.steps)
+        names = (name for shards in stored for shard in shards for name in values.decode(shard))
+        return list(dict.fromkeys(names))
+
+    def as_jsonl(self) -> Iterator[str]:
+        for row in self.rows():
+            yield values.as_json(row) + "\n"
+
+    def as_csv(self) -> Iterator[str]:
+        columns = self.columns()
+        if columns:
+            yield from csv_lines([columns])
+            yield from csv_lines([row.get(name) for name in columns] for row in self.rows())
+
+    def _outputs(self, step: Step) -> QuerySet[ShardOutput]:
+        return ShardOutput.objects.filter(step=step, number__lte=step.saved).order_by("number")
+
+
+def _paged(rows: QuerySet[Any], size: int) -> Iterator[Any]:
+    """By number, with no cursor left open while a slow reader takes its time."""
+    last = 0
+    while page := list(rows.filter(number__gt=last).order_by("number")[:size]):
+        yield from page
+        last = page[-1].number
+
+
+def _rejection_row(rejection: Rejection) -> Row:
+    record = values.decode(rejection.record_json)
+    row = {"record_number": rejection.number, "reason": rejection.reason}
+    for name, value in (record if isinstance(record, dict) else {"record": record}).items():
+        while name in row:
+            name += "_"
+        row[name] = value
+    return row

@@ -1,0 +1,205 @@
+"""The few hot statements, in SQL because the ORM costs four times as much here.
+
+Every write names the attempt that makes it, and so does nothing once that attempt is over.
+"""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import QuerySet
+
+from runs.engine.errors import LeaseLost
+from runs.models import Run
+
+FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
+
+_CLAIM = """
+UPDATE runs_run
+SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
+    lease_until = {soon}, changed_at = {now}, error = '', traceback = ''
+WHERE id = (
+    SELECT id FROM runs_run WHERE queue = %(queue)s AND due_at <= {now}
+    ORDER BY due_at LIMIT 1 {skip_locked}
+)
+RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes
+"""
+_SAVED_STEPS = """
+SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.entry_id, s.refusal_seen, c.value_json
+FROM runs_step s LEFT JOIN runs_checkpoint c ON c.step_id = s.id AND c.number = s.saved
+WHERE s.run_id = %(run)s
+"""
+_ADVANCE_RUN = f"""
+UPDATE runs_run
+SET steps_done = steps_done + %(newly_done)s, crashes = 0, record = NULL, checkpointed_at = {{now}}
+WHERE {FENCE} RETURNING pause_requested
+"""
+_SAVE_STEP = """
+INSERT INTO runs_step (
+    run_id, name, kind, state, saved, failures, tries_spent, error, entry_id,
+    started_at, finished_at
+)
+SELECT %(run)s, %(name)s, %(kind)s, %(state)s, 1, %(failed)s, 0, %(error)s, %(entry)s,
+    {earlier}, {now} {source}
+ON CONFLICT (run_id, name) DO UPDATE
+SET state = excluded.state, saved = runs_step.saved + 1, tries_spent = 0, error = excluded.error,
+    failures = runs_step.failures + excluded.failures, entry_id = excluded.entry_id,
+    finished_at = excluded.finished_at
+RETURNING id, saved
+"""
+_SAVE_VALUE = """
+INSERT INTO runs_checkpoint (step_id, number, value_json, created_at)
+SELECT {step}, %(value)s, {now} {source}
+"""
+
+_POSTGRES = {
+    "now": "statement_timestamp()",
+    "soon": "statement_timestamp() + %(span)s",
+    "earlier": "statement_timestamp() - %(span)s",
+    "skip_locked": "FOR UPDATE SKIP LOCKED",
+}
+_SQLITE = {"now": "%(now)s", "soon": "%(soon)s", "earlier": "%(earlier)s", "skip_locked": ""}
+
+# One statement is one round trip and one commit.
+_POSTGRES_CHECKPOINT = f"""
+WITH fenced AS ({_ADVANCE_RUN.format(**_POSTGRES)}),
+step AS ({_SAVE_STEP.format(**_POSTGRES, source="FROM fenced")}),
+saved AS ({_SAVE_VALUE.format(**_POSTGRES, step="id, saved", source="FROM step")})
+SELECT step.id, step.saved, fenced.pause_requested FROM fenced, step
+"""
+_SQLITE_CHECKPOINT = (
+    _ADVANCE_RUN.format(**_SQLITE),
+    _SAVE_STEP.format(**_SQLITE, source="WHERE true"),
+    _SAVE_VALUE.format(**_SQLITE, step="%(step)s, %(number)s", source=""),
+)
+# A host that vanishes inside a transaction must not keep the run's row locked for long.
+_POSTGRES_LOCK = f"""
+SELECT pause_requested, set_config('idle_in_transaction_session_timeout', %(patience)s, true)
+FROM runs_run WHERE {FENCE} FOR NO KEY UPDATE
+"""
+
+
+@dataclass(frozen=True)
+class Claim:
+    run_id: UUID
+    attempt: int
+    worker: str
+    agent: str
+    key: str
+    input_json: str
+    snapshot_id: int | None
+    crashes: int
+
+
+class SavedStep(NamedTuple):
+    kind: str
+    state: str
+    saved: int
+    tries_spent: int
+    entry_id: int | None
+    refusal_seen: int | None
+    value_json: str | None
+
+
+class Written(NamedTuple):
+    step_id: int
+    number: int
+    pause_requested: bool
+
+
+def claim(queue: str, worker: str) -> Claim | None:
+    """Takes the run that has been due longest."""
+    lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
+    statement = _CLAIM.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
+    # SQLite's clock is read with the write lock held, or a long wait would eat the lease.
+    with transaction.atomic() if _on_sqlite() else nullcontext():
+        rows = _execute(statement, {"queue": queue, "worker": worker, **_times(lease)})
+    if not rows:
+        return None
+    run_id, attempt, *rest = rows[0]
+    return Claim(UUID(str(run_id)), attempt, worker, *rest)
+
+
+def saved_steps(claim: Claim) -> dict[str, SavedStep]:
+    """Every step with its last checkpoint, in one query. Values are decoded only when used."""
+    return {row[0]: SavedStep._make(row[1:]) for row in _execute(_SAVED_STEPS, _fence(claim))}
+
+
+def lock(claim: Claim) -> bool | None:
+    """Holds the fence for this transaction. Whether a pause is asked for; None if it is lost."""
+    if _on_sqlite():  # the transaction already holds the one write lock
+        rows = _execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
+    else:
+        patience = f"{max(settings.CHECKPOINTS_LEASE_SECONDS, 5):.0f}s"
+        rows = _execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
+    return bool(rows[0][0]) if rows else None
+
+
+def checkpoint(
+    claim: Claim,
+    *,
+    name: str,
+    kind: str,
+    value_json: str,
+    took: float,
+    done: bool,
+    newly_done: bool,
+    error: str = "",
+    entry_id: int | None = None,
+) -> Written:
+    """Advances the run, the step and its checkpoint together, or not at all."""
+    parameters = {
+        **_fence(claim),
+        **_times(timedelta(seconds=took)),
+        "name": name,
+        "kind": str(kind),
+        "state": "done" if done else "started",
+        "newly_done": int(newly_done),
+        "failed": int(bool(error)),
+        "error": error,
+        "entry": entry_id,
+        "value": value_json,
+    }
+    if not _on_sqlite():
+        if rows := _execute(_POSTGRES_CHECKPOINT, parameters):
+            return Written(*rows[0])
+        raise LeaseLost
+    advance_run, save_step, save_value = _SQLITE_CHECKPOINT
+    with transaction.atomic(savepoint=False):
+        if not (fenced := _execute(advance_run, parameters)):
+            raise LeaseLost
+        ((step_id, number),) = _execute(save_step, parameters)
+        _execute(save_value, {**parameters, "step": step_id, "number": number})
+    return Written(step_id, number, bool(fenced[0][0]))
+
+
+def fenced_run(claim: Claim) -> QuerySet[Run]:
+    """The run, as a queryset that is empty once the attempt is over."""
+    return Run.objects.filter(pk=claim.run_id, attempt=claim.attempt, state="running")
+
+
+def _on_sqlite() -> bool:
+    return connection.vendor == "sqlite"
+
+
+def _fence(claim: Claim) -> dict[str, Any]:
+    return {"run": claim.run_id.hex if _on_sqlite() else claim.run_id, "attempt": claim.attempt}
+
+
+def _times(span: timedelta) -> dict[str, Any]:
+    if not _on_sqlite():
+        return {"span": span}
+    now = datetime.now(UTC).replace(tzinfo=None)
+    return {"now": str(now), "soon": str(now + span), "earlier": str(now - span)}
+
+
+def _execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        rows: Sequence[Any] = cursor.fetchall()
+    return rows

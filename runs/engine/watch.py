@@ -1,0 +1,28 @@
+"""What an attempt tells whoever supervises it, and what it is told."""
+
+from enum import IntEnum
+
+
+class Phase(IntEnum):
+    ENGINE = 0  # our own code, which may hold a database lock
+    AGENT = 1  # the author's code between steps
+    STEP = 2  # the author's code in a step
+
+
+class Watch:
+    """This one watches nothing: it is for running an attempt in a process with no supervisor."""
+
+    def enter_engine(self) -> None: ...
+
+    def enter_agent(self) -> None: ...
+
+    def enter_step(self, name: str, kind: str, seconds: float) -> None: ...
+
+    def at_record(self, number: int) -> None:
+        """A batch has moved on to this record, which gets the step's time limit anew."""
+
+    def stopping(self) -> bool:
+        return False
+
+    def others_are_waiting(self) -> bool:
+        return False

@@ -1,0 +1,43 @@
+"""What a batch reads and what it writes, kept in the database where every host can reach it."""
+
+from django.db import models
+
+
+class Snapshot(models.Model):
+    """A file's records as they were when the run started."""
+
+    name = models.TextField()
+    digest = models.CharField(max_length=64, blank=True)
+    columns_json = models.TextField(default="[]")
+    count = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField()
+
+
+class SnapshotChunk(models.Model):
+    """The records up to, but not including, position `end`, as compressed JSON."""
+
+    pk = models.CompositePrimaryKey("snapshot", "end")
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="chunks", db_index=False)
+    end = models.BigIntegerField()
+    data = models.BinaryField()
+
+
+class ShardOutput(models.Model):
+    """One shard's outputs, in source order. Committed with the checkpoint of the same number."""
+
+    pk = models.CompositePrimaryKey("step", "number")
+    step = models.ForeignKey("runs.Step", models.CASCADE, related_name="outputs", db_index=False)
+    number = models.PositiveIntegerField()
+    columns_json = models.TextField()
+    # One output a line.
+    rows_json = models.TextField()
+
+
+class Rejection(models.Model):
+    """A record that a batch set aside. `number` counts from 1 in source order."""
+
+    pk = models.CompositePrimaryKey("step", "number")
+    step = models.ForeignKey("runs.Step", models.CASCADE, related_name="rejections", db_index=False)
+    number = models.BigIntegerField()
+    reason = models.TextField()
+    record_json = models.TextField()

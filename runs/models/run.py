@@ -1,0 +1,159 @@
+import os
+import time
+import uuid
+from datetime import datetime
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from ledger import values
+from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, State
+
+# Runs of these agents are the ledger's own errands. They are listed only when they need a person.
+ERRAND_PREFIX = "ledger."
+
+
+def new_id() -> uuid.UUID:
+    """A version 7 UUID: ordered by time for the indexes, and never reused after a restore."""
+    raw = bytearray((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
+    raw[6] = raw[6] & 0x0F | 0x70
+    raw[8] = raw[8] & 0x3F | 0x80
+    return uuid.UUID(bytes=bytes(raw))
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def listed(self) -> "RunQuerySet":
+        """The newest first, and without their bulky columns."""
+        shown = ~Q(agent__startswith=ERRAND_PREFIX) | Q(state__in=STOPPED)
+        return self.filter(shown).defer("input_json", "result_json", "traceback").order_by("-pk")
+
+
+class Run(models.Model):
+    """One agent applied to one input. It keeps its ID through every resume."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    agent = models.CharField(max_length=100)
+    key = models.CharField(max_length=200, blank=True)
+    title = models.CharField(max_length=200)
+    queue = models.CharField(max_length=50)
+    input_json = models.TextField()
+    snapshot = models.ForeignKey("runs.Snapshot", models.PROTECT, null=True, related_name="runs")
+
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    due_at = models.DateTimeField(null=True)
+    # The fence: a write counts only if it names the attempt that is running now.
+    attempt = models.PositiveIntegerField(default=0)
+    worker = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True)
+    pause_requested = models.BooleanField(default=False)
+    # Workers lost since the run last made progress.
+    crashes = models.PositiveSmallIntegerField(default=0)
+
+    # The step in hand, or the one that it stopped at; in a batch, the record too.
+    step_name = models.TextField(blank=True)
+    record = models.BigIntegerField(null=True)
+    steps_done = models.PositiveIntegerField(default=0)
+    steps_total = models.PositiveIntegerField(null=True)
+    records_done = models.BigIntegerField(default=0)
+    records_total = models.BigIntegerField(null=True)
+
+    result_json = models.TextField(default="null")
+    error = models.TextField(blank=True)
+    traceback = models.TextField(blank=True)
+
+    created_at = models.DateTimeField()
+    changed_at = models.DateTimeField()
+    checkpointed_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["key", "agent"],
+                condition=~Q(key="") & ~Q(state="cancelled"),
+                name="run_once_per_key",
+            ),
+            models.CheckConstraint(
+                condition=Q(state="running", lease_until__isnull=False)
+                | ~Q(state="running") & Q(lease_until=None),
+                name="run_leased_while_running",
+            ),
+            models.CheckConstraint(
+                condition=Q(state__in=["queued", "waiting"], due_at__isnull=False)
+                | ~Q(state__in=["queued", "waiting"]) & Q(due_at=None),
+                name="run_due_while_queued",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["queue", "due_at"], condition=Q(due_at__isnull=False), name="run_due"
+            ),
+            models.Index(fields=["state", "id"], name="run_by_state"),
+            models.Index(fields=["agent", "id"], name="run_by_agent"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.pk])
+
+    @property
+    def input(self) -> dict[str, Any]:
+        given: dict[str, Any] = values.decode(self.input_json)
+        return given
+
+    @property
+    def result(self) -> Any:
+        return values.decode(self.result_json)
+
+    @property
+    def is_moving(self) -> bool:
+        return self.state in MOVING
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in FINAL
+
+    def is_stalled(self, now: datetime) -> bool:
+        """Derived, not stored, so that it shows even when every worker is dead."""
+        return self.lease_until is not None and self.lease_until < now
+
+    def move(self, state: str, now: datetime, due_at: datetime | None = None, **also: Any) -> None:
+        """Changes the state of a run that the caller has locked."""
+        if (self.state, state) not in ALLOWED:
+            raise ValueError(f"A run can't go from {self.state} to {state}.")
+        changes = {
+            "state": state,
+            "changed_at": now,
+            "due_at": (due_at or now) if state in DUE else None,
+            "worker": "",
+            "lease_until": None,
+            "pause_requested": False,
+            **also,
+        }
+        for name, value in changes.items():
+            setattr(self, name, value)
+        self.save(update_fields=list(changes))
+
+
+class Event(models.Model):
+    """Something that happened to a run, other than steady progress."""
+
+    class Kind(models.TextChoices):
+        CRASHED = "crashed"
+        FAILED = "failed"
+        BLOCKED = "blocked"
+        RESUMED = "resumed"
+        PAUSED = "paused"
+        CANCELLED = "cancelled"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events")
+    kind = models.CharField(max_length=20, choices=Kind)
+    attempt = models.PositiveIntegerField()
+    by = models.CharField(max_length=200, blank=True)
+    detail = models.TextField(blank=True)
+    at = models.DateTimeField()

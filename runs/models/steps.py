@@ -1,0 +1,66 @@
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from ledger import values
+
+
+class Step(models.Model):
+    """A named piece of a run. A plain step gets its row with its first checkpoint or failure."""
+
+    class Kind(models.TextChoices):
+        STEP = "step"
+        EFFECT = "effect"
+        SHARDS = "shards"
+
+    class State(models.TextChoices):
+        STARTED = "started"
+        # Its worker was killed at the deadline. The next attempt counts that as a failed try.
+        OVERDUE = "overdue", "Timed out"
+        WAITING = "waiting"
+        FAILED = "failed"
+        BLOCKED = "blocked"
+        DONE = "done"
+
+    run = models.ForeignKey("runs.Run", models.CASCADE, related_name="steps", db_index=False)
+    name = models.CharField(max_length=500)
+    kind = models.CharField(max_length=6, choices=Kind)
+    state = models.CharField(max_length=8, choices=State)
+    # The number of its last checkpoint.
+    saved = models.PositiveIntegerField(default=0)
+    # Failed tries: in all, and since its last checkpoint or the last Resume.
+    failures = models.PositiveIntegerField(default=0)
+    tries_spent = models.PositiveIntegerField(default=0)
+    error = models.TextField(blank=True)
+    entry = models.ForeignKey(
+        "ledger.Entry", models.PROTECT, null=True, related_name="steps", db_index=False
+    )
+    # Written only as the run fails, so that a person's Resume always lies between it and a resend.
+    refusal_seen = models.PositiveIntegerField(null=True)
+    started_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "name"], name="step_once_per_run")]
+        indexes = [
+            models.Index(fields=["run", "id"], name="step_in_order"),
+            models.Index(fields=["entry"], condition=Q(entry__isnull=False), name="step_by_entry"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Checkpoint(models.Model):
+    """What a step durably saved. Append-only: one per step, or one per shard of a batch."""
+
+    pk = models.CompositePrimaryKey("step", "number")
+    step = models.ForeignKey(Step, models.CASCADE, related_name="checkpoints", db_index=False)
+    number = models.PositiveIntegerField()
+    value_json = models.TextField()
+    created_at = models.DateTimeField()
+
+    @property
+    def value(self) -> Any:
+        return values.decode(self.value_json)

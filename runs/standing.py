@@ -1,0 +1,130 @@
+"""Where a run stands, in the words that the pages and the commands both use."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from ledger import clock
+from ledger.models import UNSETTLED, Entry
+from ledger.money import shown_amount
+from runs.models import Run, State, Step, Worker
+from runs.models.states import DUE, STOPPED
+
+
+@dataclass
+class Standing:
+    run: Run
+    now: datetime
+    served: bool  # some worker is taking runs from its queue
+    step: Step | None  # the one that it is on, or stopped at
+
+    @property
+    def state(self) -> str:
+        return "stalled" if self.run.is_stalled(self.now) else self.run.state
+
+    @property
+    def unattended(self) -> bool:
+        return not self.served and (self.run.state in DUE or self.state == "stalled")
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.step.entry if self.step else None
+
+    @property
+    def can_resume(self) -> bool:
+        return self.run.state in STOPPED
+
+    @property
+    def needs_review(self) -> bool:
+        """Blocked, and nothing has changed in the ledger since."""
+        blocked = self.run.state == State.BLOCKED
+        return blocked and self.entry is not None and self.entry.changed_at <= self.run.changed_at
+
+    @property
+    def done(self) -> int:
+        return self.run.steps_done if self.run.records_total is None else self.run.records_done
+
+    @property
+    def total(self) -> int | None:
+        run = self.run
+        if run.records_total is not None:
+            return run.records_total
+        if run.state == State.SUCCEEDED:
+            return run.steps_done
+        return max(run.steps_total, run.steps_done) if run.steps_total else None
+
+    @property
+    def unit(self) -> str:
+        return "step" if self.run.records_total is None else "record"
+
+    @property
+    def progress(self) -> str:
+        count = self.done if self.total is None else self.total
+        amount = f"{self.done:,}" if self.total is None else f"{self.done:,} of {self.total:,}"
+        return f"{amount} {self.unit}{'' if count == 1 else 's'}"
+
+    @property
+    def sentence(self) -> str:
+        run = self.run
+        if self.state == "stalled":
+            then = "a worker is running" if self.unattended else "another picks it up"
+            return f"Its worker has stopped answering. It goes on by itself once {then}."
+        match run.state:
+            case State.QUEUED | State.WAITING if self.unattended:
+                return f"No worker is running for the {run.queue} queue, so it can't go on."
+            case State.QUEUED:
+                return "Waiting for a free worker."
+            case State.RUNNING if run.pause_requested:
+                return "Pausing at its next checkpoint."
+            case State.RUNNING:
+                on = _step_label(run.step_name, self.step) if self.unit == "step" else ""
+                return f"Working on {on}." if on else "Working."
+            case State.WAITING:
+                return f"Will try again: {_full_stop(run.error)}"
+            case State.PAUSED:
+                return f"Paused after {self.progress}."
+            case State.CANCELLED:
+                return f"Cancelled after {self.progress}."
+            case State.SUCCEEDED:
+                return "Finished."
+            case State.BLOCKED if self.entry and not self.needs_review:
+                return f"The ledger's {self.entry} has changed since this was blocked. Resume it."
+        return self._what_stopped_it()
+
+    def _what_stopped_it(self) -> str:
+        run, entry = self.run, self.entry
+        error = _full_stop(run.error)
+        if run.record:
+            of = f" of {run.records_total:,}" if run.records_total else ""
+            return f"Stopped at record {run.record:,}{of}: {error}"
+        if run.step_name and not entry and run.state == State.FAILED:
+            return f"Stopped at {run.step_name}: {error}"
+        amount = shown_amount(entry.request) if entry and entry.state in UNSETTLED else ""
+        warning = f"The customer may have been charged {amount}. " if amount else ""
+        return warning + error[:1].upper() + error[1:]
+
+
+def standings(runs: Iterable[Run]) -> list[Standing]:
+    """In a fixed number of queries, however many runs there are."""
+    runs, now = list(runs), clock.now()
+    served = Worker.served_queues(now)
+    at_a_step = [run for run in runs if run.step_name]
+    steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
+    found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
+    return [
+        Standing(run, now, run.queue in served, found.get((run.pk, run.step_name))) for run in runs
+    ]
+
+
+def standing(run: Run) -> Standing:
+    return standings([run])[0]
+
+
+def _step_label(name: str, step: Step | None) -> str:
+    return f"the {step.entry.action}" if step and step.entry else name
+
+
+def _full_stop(text: str) -> str:
+    line = " ".join(text.split())
+    line = line if len(line) <= 400 else line[:399] + "…"
+    return line if line.endswith((".", "!", "?", "…")) else line + "."
