@@ -1,0 +1,1 @@
+"""The processes that execute runs, and all that touches django-q2. See docs/architecture.md."""

@@ -1,0 +1,119 @@
+"""Memory shared by a supervisor, its keeper and its workers.
+
+It has no locks, since a lock outlives a holder that is killed. Each field has one writer.
+"""
+
+import ctypes
+import mmap
+import os
+import select
+import time
+import uuid
+from contextlib import suppress
+
+from django.conf import settings
+
+from runs.engine.watch import Phase, Watch
+
+# Longer than any wait for the database, so only a process that is truly stuck overruns it.
+ENGINE_SECONDS = 90
+
+
+class Slot(ctypes.Structure):
+    """What one child process is doing."""
+
+    _fields_ = [
+        # Written by the supervisor.
+        ("identity", ctypes.c_char * 33),
+        ("pid", ctypes.c_int),
+        ("frozen", ctypes.c_bool),
+        ("draining", ctypes.c_bool),
+        # Written by the keeper.
+        ("crowded", ctypes.c_bool),
+        # Written by the process itself.
+        ("busy", ctypes.c_bool),
+        ("run", ctypes.c_char * 33),
+        ("phase", ctypes.c_int),
+        ("deadline", ctypes.c_double),  # by time.monotonic(), which the processes of a host share
+        ("record", ctypes.c_int64),
+        ("step_kind", ctypes.c_char * 8),
+        ("step_name", ctypes.c_char * 2001),
+    ]
+
+    @classmethod
+    def shared(cls) -> "Slot":
+        return cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
+
+    @property
+    def worker(self) -> str:
+        return str(self.identity.decode())
+
+    @property
+    def step(self) -> str:
+        return str(self.step_name.decode(errors="ignore"))  # it may be read as it is written
+
+    def hand_over(self) -> None:
+        """Readies the slot for a new process, under an identity that no other has had."""
+        self.pid, self.frozen, self.busy = 0, False, False
+        self.identity, self.run, self.step_name = uuid.uuid4().hex.encode(), b"", b""
+        self.enter(Phase.ENGINE, ENGINE_SECONDS)
+
+    def enter(self, phase: Phase, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+        self.phase = phase
+
+
+class SlotWatch(Watch):
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
+        self.asked_to_stop = False
+        self._seconds = 0.0
+
+    def enter_engine(self) -> None:
+        self.slot.enter(Phase.ENGINE, ENGINE_SECONDS)
+
+    def enter_agent(self) -> None:
+        self.slot.enter(Phase.AGENT, settings.CHECKPOINTS_STEP_SECONDS)
+        self.slot.step_name = b""
+
+    def enter_step(self, name: str, kind: str, seconds: float) -> None:
+        self._seconds = seconds
+        self.slot.step_name, self.slot.step_kind, self.slot.record = name.encode(), kind.encode(), 0
+        self.slot.enter(Phase.STEP, seconds)
+
+    def at_record(self, number: int) -> None:
+        self.slot.deadline = time.monotonic() + self._seconds
+        self.slot.record = number
+
+    def stopping(self) -> bool:
+        return bool(self.asked_to_stop or self.slot.draining)
+
+    def others_are_waiting(self) -> bool:
+        return bool(self.slot.crowded)
+
+
+class Bell:
+    """Cuts short an idle worker's wait. A ring that is lost or doubled costs only a moment."""
+
+    def __init__(self) -> None:
+        self._hear, self._ring = os.pipe()
+        os.set_blocking(self._hear, False)
+        os.set_blocking(self._ring, False)
+
+    def ring(self, times: int = 1) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._ring, b"." * times)
+
+    def wait(self, seconds: float) -> None:
+        select.select([self._hear], [], [], seconds)
+        with suppress(BlockingIOError):
+            os.read(self._hear, 1)
+
+
+class Crew:
+    """The workers of one queue on this host."""
+
+    def __init__(self, queue: str, size: int) -> None:
+        self.queue = queue
+        self.slots = [Slot.shared() for _ in range(size)]
+        self.bell = Bell()

@@ -1,0 +1,53 @@
+"""Starting child processes that don't outlive their parent, and saying how one ended."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from runs.workers.tasks import EXIT_COULD_NOT_WRITE
+
+log = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def fork(life: Callable[[], None], on_orphaned: Callable[[], None]) -> int:
+    parent = os.getpid()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        # Ctrl-C and systemd signal the whole group. The order of stopping is the parent's to set.
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        threading.Thread(target=_follow, args=(parent, on_orphaned), daemon=True).start()
+        life()
+        sys.stdout.flush()
+        status = 0
+    except BaseException:
+        log.exception("Process %s failed.", os.getpid())
+    finally:
+        os._exit(status)
+
+
+def cause_of_death(status: int) -> str:
+    code = os.waitstatus_to_exitcode(status)
+    if code == EXIT_COULD_NOT_WRITE:
+        return "could not write to the database"
+    if code >= 0:
+        return f"exited with status {code}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-code, f'signal {-code}')}"
+
+
+def _follow(parent: int, on_orphaned: Callable[[], None]) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    on_orphaned()
+    os._exit(1)

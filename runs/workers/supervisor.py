@@ -1,0 +1,181 @@
+"""Keeps the workers alive, and kills any that overruns its deadline. It never uses the database."""
+
+import json
+import logging
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from django.conf import settings
+from django.db import connections
+
+from runs.engine.leases import Death
+from runs.engine.watch import Phase
+from runs.workers import children, tasks
+from runs.workers.board import Crew, Slot
+from runs.workers.keeper import Keeper
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.02
+# An orphaned worker gets this long to reach a checkpoint and hand its run back.
+ORPHAN_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Service:
+    """Something else to keep running, such as the web server. Its socket is already listening."""
+
+    name: str
+    serve: Callable[[socket.socket], None]
+    listener: socket.socket
+
+
+@dataclass(eq=False)
+class Child:
+    life: Callable[[], None]
+    slot: Slot = field(default_factory=Slot.shared)
+    crew: Crew | None = None
+    service: Service | None = None
+    started_at: float = -float("inf")
+    thaw_by: float = 0
+    killed_for: str = ""
+
+
+class Supervisor:
+    def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
+        crews = [Crew(queue, workers) for queue in queues]
+        heard, self.obituaries = socket.socketpair(type=socket.SOCK_DGRAM)
+        self.obituaries.setblocking(False)
+        self.unannounced: list[Death] = []
+        keeper_slot = Slot.shared()
+        self.keeper = Child(lambda: Keeper(keeper_slot, crews, heard).keep(), keeper_slot)
+        self.workers = [
+            Child(partial(tasks.work, crew.queue, slot, crew.bell), slot, crew=crew)
+            for crew in crews
+            for slot in crew.slots
+        ]
+        self.services = [Child(partial(s.serve, s.listener), service=s) for s in services]
+        self.children = [*self.services, *self.workers, self.keeper]
+        self.stop_by: float | None = None
+
+    def run(self) -> None:
+        """Returns after SIGTERM or Ctrl-C, once every run has been handed back."""
+        connections.close_all()  # a connection must not cross a fork
+        for number in children.STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
+                signal.signal(number, self._ask_to_stop)
+        try:
+            while self.stop_by is None:
+                self._tick(keep=self.children)
+            self._drain()
+        finally:
+            for child in self.children:
+                if child.slot.pid:
+                    os.kill(child.slot.pid, signal.SIGKILL)
+                    os.waitpid(child.slot.pid, 0)
+
+    def _ask_to_stop(self, number: int, frame: object) -> None:
+        if self.stop_by is None:
+            self.stop_by = time.monotonic() + settings.CHECKPOINTS_DRAIN_SECONDS
+        elif number == signal.SIGINT:  # a second Ctrl-C
+            self.stop_by = 0
+
+    def _drain(self) -> None:
+        log.info("Stopping: each run goes on to its next checkpoint.")
+        for worker in self.workers:
+            assert worker.crew
+            worker.slot.draining = True
+            worker.crew.bell.ring(len(worker.crew.slots))
+        while alive := [worker for worker in self.workers if worker.slot.pid]:
+            if time.monotonic() > (self.stop_by or 0):
+                for worker in alive:
+                    self._kill(worker, "shutdown")
+            self._tick(keep=[*self.services, self.keeper])
+        give_up = time.monotonic() + 5
+        while self.keeper.slot.pid and time.monotonic() < give_up:
+            self.keeper.slot.draining = not self.unannounced
+            self._tick(keep=[])
+
+    def _tick(self, keep: list[Child]) -> None:
+        for child in self.children:
+            if child.slot.pid:
+                self._check(child)
+            # A child that dies at birth is started again a few times a second, not in a spin.
+            if not child.slot.pid and child in keep and time.monotonic() - child.started_at > 0.2:
+                self._start(child)
+        self._announce()
+        time.sleep(TICK_SECONDS)
+
+    def _check(self, child: Child) -> None:
+        slot, now = child.slot, time.monotonic()
+        changed, status = os.waitpid(slot.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+        if changed and (os.WIFSTOPPED(status) or os.WIFCONTINUED(status)):
+            slot.frozen = os.WIFSTOPPED(status)
+            child.thaw_by = now + settings.CHECKPOINTS_LEASE_SECONDS
+        elif changed:
+            self._ended(child, status)
+        elif child.service:
+            return
+        elif now > slot.deadline:
+            self._kill(child, "deadline")
+        elif slot.frozen and slot.phase == Phase.ENGINE and now > child.thaw_by:
+            self._kill(child, "frozen")  # in our own code, it may hold a lock that others need
+
+    def _start(self, child: Child) -> None:
+        def life() -> None:
+            for other in self.services:
+                if other.service and other is not child:
+                    other.service.listener.close()
+            child.life()
+
+        def orphaned() -> None:
+            if child.crew:
+                child.slot.draining = True
+                time.sleep(ORPHAN_SECONDS)
+
+        child.slot.hand_over()
+        child.started_at, child.killed_for = time.monotonic(), ""
+        try:
+            child.slot.pid = children.fork(life, orphaned)
+        except OSError as error:
+            log.error("Can't start a process: %s", error.strerror)
+
+    def _kill(self, child: Child, reason: str) -> None:
+        child.killed_for = child.killed_for or reason
+        os.kill(child.slot.pid, signal.SIGKILL)
+
+    def _ended(self, child: Child, status: int) -> None:
+        slot, cause = child.slot, children.cause_of_death(status)
+        slot.pid = 0
+        if not child.crew:
+            if status:
+                name = child.service.name if child.service else "keeper"
+                log.warning("The %s %s.", name, cause)
+            return
+        self.unannounced.append(
+            Death(
+                slot.worker,
+                "was stuck, and was killed" if child.killed_for else cause,
+                # Checked again, since it may have moved on in the instant before the kill.
+                overdue=child.killed_for == "deadline" and time.monotonic() > slot.deadline,
+                shut_down=child.killed_for == "shutdown",
+                phase=slot.phase,
+                step_name=slot.step,
+                step_kind=slot.step_kind.decode(),
+                record=slot.record or None,
+            )
+        )
+
+    def _announce(self) -> None:
+        while self.unannounced:
+            obituary = json.dumps(asdict(self.unannounced[0]), ensure_ascii=False).encode()
+            try:
+                self.obituaries.send(obituary)
+            except OSError:  # full: the keeper is behind
+                return
+            del self.unannounced[0]
