@@ -1,0 +1,27 @@
+"""Takes payment, reserves the stock and tells the customer: once each, and in that order."""
+
+from runs.agents.orders import Amount, Currency, Email, Items, OrderId
+from runs.engine import RunContext, agent
+from runs.providers.configured import configured_action
+
+
+@agent("fulfillment", title="Order {order_id}", steps=3)
+def fulfillment(
+    run: RunContext,
+    order_id: OrderId,
+    amount: Amount,
+    currency: Currency,
+    email: Email,
+    items: Items,
+) -> dict[str, str]:
+    # All three first: nobody is charged for an order that has no way to be finished.
+    pay, reserve, notify = map(configured_action, ("payment", "reservation", "notification"))
+
+    paid = run.effect(pay, order_id, amount=amount, currency=currency)
+    reserved = run.effect(reserve, order_id, items=items)
+    notified = run.effect(notify, order_id, email=email, items=items)
+    return {
+        "payment": paid.confirmation_id,
+        "reservation": reserved.confirmation_id,
+        "notification": notified.confirmation_id,
+    }

@@ -1,0 +1,108 @@
+"""Any HTTP service that keeps the contract in docs/providers.md."""
+
+import http.client
+import json
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from django.utils import timezone
+
+from ledger import values
+from ledger.actions import Action, Call, NotSent, Refused, action
+
+MAX_ANSWER_BYTES = 1_000_000
+NOT_SENT = {401, 403, 404, 429}
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: dict[str, Any]
+
+    def text(self, name: str) -> str:
+        found = self.body.get(name)
+        return str(found).strip() if type(found) in (str, int) else ""
+
+    def __str__(self) -> str:
+        said = self.text("refused") or self.text("error")
+        return f"the provider answered {self.status}" + (f": {said[:300]}" if said else "")
+
+
+@dataclass(frozen=True)
+class HttpProvider:
+    action: str
+    url: str
+    token: str = field(repr=False)
+
+    def send(self, call: Call, /, **request: Any) -> str:
+        body = {"action": self.action, "subject": call.subject, "request": request}
+        return _confirmation(self._ask("POST", "", call, body))
+
+    def find(self, call: Call, /, **request: Any) -> str | None:
+        reply = self._ask("GET", f"/{quote(call.key)}", call)
+        return None if reply.status == 404 else _confirmation(reply)
+
+    def _ask(self, method: str, suffix: str, call: Call, body: Any = None) -> Reply:
+        """One request on a connection of its own: no redirect, and no retry that we can't see."""
+        headers = {"Content-Type": "application/json", "User-Agent": "Checkpoints"}
+        if body is not None:
+            headers["Idempotency-Key"] = call.key
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        url = urlsplit(self.url)
+        path = (url.path.rstrip("/") + suffix if suffix else url.path) or "/"
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        connection = kind(url.hostname or "", url.port, timeout=_seconds_left(call))
+        try:
+            try:
+                connection.connect()
+            except OSError as error:
+                why = error.strerror or error
+                raise NotSent(f"no connection to {url.hostname}: {why}") from error
+            payload = None if body is None else values.as_json(body).encode()
+            connection.sock.settimeout(_seconds_left(call))
+            connection.request(method, f"{path}?{url.query}".rstrip("?"), payload, headers)
+            response = connection.getresponse()
+            return Reply(response.status, _json_object(response.read(MAX_ANSWER_BYTES)))
+        except TimeoutError as error:
+            raise TimeoutError("the provider did not answer in time") from error
+        except (ConnectionError, http.client.HTTPException) as error:
+            raise ConnectionError("the connection dropped before the answer came") from error
+        finally:
+            connection.close()
+
+
+def http_action(name: str, config: dict[str, Any]) -> Action:
+    provider = HttpProvider(name, config["url"], config["token"])
+    declared = action(
+        name,
+        dedupes_for=config["dedupes_for"] or None,
+        settles_after=config["settles_after"] or None,
+        timeout=config["timeout"],
+    )(provider.send)
+    if config["lookup"]:
+        declared.lookup(provider.find)
+    return declared
+
+
+def _confirmation(reply: Reply) -> str:
+    if reply.status in (200, 201) and reply.text("id"):
+        return reply.text("id")
+    if reply.status == 402 or (400 <= reply.status < 500 and reply.text("refused")):
+        raise Refused(reply.text("refused") or "the provider declined it")
+    if reply.status in NOT_SENT:
+        raise NotSent(str(reply))
+    raise RuntimeError(f"{reply}, with no confirmation ID")
+
+
+def _seconds_left(call: Call) -> float:
+    return max((call.deadline - timezone.now()).total_seconds(), 0.001)
+
+
+def _json_object(content: bytes) -> dict[str, Any]:
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return body if isinstance(body, dict) else {}
