@@ -1,0 +1,85 @@
+"""The `checkpoints` program. A refusal is a plain line on standard error, never a traceback."""
+
+import os
+import sys
+from importlib.metadata import version
+
+import django
+from django.conf import settings
+from django.core import management
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError
+from django.db import DatabaseError, InterfaceError
+
+OURS = ["serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"]
+
+
+def main() -> None:
+    try:
+        _run(sys.argv[1:])
+        sys.stdout.flush()
+    except (CommandError, ImproperlyConfigured) as error:
+        _refuse(str(error).removeprefix("Error: "), getattr(error, "returncode", 1))
+    except (DatabaseError, InterfaceError) as error:
+        _refuse(f"Can't use the database ({_database()}): {str(error).splitlines()[0]}")
+    except BrokenPipeError:  # as in `checkpoints export ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        _refuse(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(arguments: list[str]) -> None:
+    # `python manage.py` finds modules in the current folder, and so must the installed command.
+    sys.path.append(os.getcwd())
+    if "--demo" in arguments:
+        from checkpoints_site.sandbox.isolation import enter_demo
+
+        enter_demo()
+        arguments = [argument for argument in arguments if argument != "--demo"]
+    module = os.environ.setdefault("DJANGO_SETTINGS_MODULE", "checkpoints_site.settings")
+    if arguments == ["--version"]:
+        print(version("checkpoints"))
+        return
+    try:
+        django.setup()
+    except (ImportError, ValueError) as error:
+        raise CommandError(f"Can't load the settings in {module}: {error}") from None
+    name, *rest = arguments or ["--help"]
+    if name in ("--help", "-h"):
+        print(_overview())
+    elif name in OURS:
+        command = management.load_command_class(management.get_commands()[name], name)
+        options = command.create_parser("checkpoints", name).parse_args(rest)
+        command.execute(**vars(options))
+    else:
+        management.execute_from_command_line(["checkpoints", *arguments])
+
+
+def _overview() -> str:
+    apps = management.get_commands()
+    lines = [f"  {name:<10}{management.load_command_class(apps[name], name).help}" for name in OURS]
+    return "\n".join(
+        [
+            "usage: checkpoints COMMAND [--demo] [--help]\n",
+            *lines,
+            "\nDjango's own commands work too, such as migrate and createsuperuser: see `help`.",
+        ]
+    )
+
+
+def _database() -> str:
+    config = settings.DATABASES["default"]
+    return f"{config['NAME']} on {config['HOST']}" if config.get("HOST") else str(config["NAME"])
+
+
+def _refuse(message: str, status: int = 1) -> None:
+    if settings.configured:
+        from ledger.redaction import redact
+
+        message = redact(message)
+    line = "".join(c if c.isprintable() else " " for c in message)
+    print(" ".join(line.split()), file=sys.stderr)
+    sys.exit(status)

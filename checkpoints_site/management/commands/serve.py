@@ -1,0 +1,73 @@
+import errno
+import socket
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.core.management.base import CommandError
+
+from runs.engine.agents import all_queues
+from runs.management import base, schema
+from runs.management.commands.work import add_workers_option
+from runs.workers.supervisor import Service, Supervisor
+
+EVERY_INTERFACE = ("0.0.0.0", "::")
+
+
+class Command(base.Command):
+    help = "Migrates the database, then runs the web server and the workers."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--demo", action="store_true", help="stand-in providers, sample runs")
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=base.number_between(0, 65535), default=8000)
+        add_workers_option(parser, least=0)
+
+    def prepare(self) -> None:
+        """Nothing is migrated until the port is known to be free."""
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["demo"] and not settings.CHECKPOINTS_SANDBOX:
+            raise CommandError("Start the demo with `checkpoints serve --demo`.")
+        host = options["host"]
+        listener = _listen(host, options["port"])
+        services = [Service("web server", _serve_pages, listener)]
+        queues = all_queues()
+        schema.migrate()
+        shown = "127.0.0.1" if host in EVERY_INTERFACE else f"[{host}]" if ":" in host else host
+        settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, shown]
+        lines = [f"Checkpoints is at http://{shown}:{listener.getsockname()[1]}/"]
+        if settings.CHECKPOINTS_SANDBOX:
+            from checkpoints_site.sandbox import demo
+
+            services.append(demo.sandbox_service())
+            lines += [
+                f"Sign in as {demo.USERNAME} with the password {demo.set_up()}",
+                f"This is the demo: its providers are stand-ins, and its data is kept apart in "
+                f"{settings.CHECKPOINTS_HOME}",
+            ]
+        elif not get_user_model().objects.exists():
+            lines.append("Nobody can sign in yet. Run `checkpoints createsuperuser`.")
+        self.say("\n".join(lines))
+        Supervisor(queues, options["workers"], services).run()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise CommandError(
+                f"Port {port} on {host} is already in use. Choose another with --port."
+            ) from None
+        raise CommandError(f"Can't listen on {host}, port {port}: {error}") from None
+
+
+def _serve_pages(listener: socket.socket) -> None:
+    import waitress
+
+    from checkpoints_site.wsgi import application
+
+    waitress.serve(application, sockets=[listener], threads=6, ident="Checkpoints")

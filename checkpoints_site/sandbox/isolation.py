@@ -1,0 +1,40 @@
+"""Points this process at the demo's own data and providers. Runs before the settings are read."""
+
+import os
+import socket
+from pathlib import Path
+
+from checkpoints_site import environment
+
+OUR_SETTINGS = "checkpoints_site.settings"
+
+
+def enter_demo() -> None:
+    """Whatever the environment says, the demo reaches no real database and no real provider."""
+    home = environment.private_folder(environment.home() / "demo")
+    agents = ["checkpoints_site.sandbox.night"]
+    if os.environ.get("DJANGO_SETTINGS_MODULE", OUR_SETTINGS) == OUR_SETTINGS:
+        agents += environment.names("CHECKPOINTS_AGENTS")
+    address = f"127.0.0.1:{_port(home / 'sandbox-port')}"
+    allowed = [address, *environment.names("CHECKPOINTS_FETCH_ALLOW")]
+    os.environ.pop("DATABASE_URL", None)
+    for action in ("payment", "reservation", "notification"):
+        prefix = f"CHECKPOINTS_{action.upper()}_"
+        for name in [name for name in os.environ if name.startswith(prefix)]:
+            del os.environ[name]
+        os.environ.update({f"{prefix}URL": f"http://{address}/{action}", f"{prefix}LOOKUP": "1"})
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE=OUR_SETTINGS,
+        CHECKPOINTS_HOME=str(home),
+        CHECKPOINTS_AGENTS=",".join(agents),
+        CHECKPOINTS_FETCH_ALLOW=",".join(allowed),
+        _CHECKPOINTS_SANDBOX=f"http://{address}",
+    )
+
+
+def _port(kept: Path) -> int:
+    """The same one every time, since unfinished runs hold the sandbox's address."""
+    if not kept.exists():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            kept.write_text(str(probe.getsockname()[1]))
+    return int(kept.read_text())

@@ -1,0 +1,29 @@
+"""The demo's night: `enrichment`, plus a call to an outside service that gives it a way to fail."""
+
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from checkpoints_site.sandbox.client import ask
+from runs.engine import RunContext, Upload, agent
+from runs.providers.contacts import enricher
+
+
+@agent("demo-night", queue="batch", retries=2, title="Night of {date}")
+def night(run: RunContext, date: str, file: Upload) -> dict[str, int]:
+    enrich = enricher(file.columns)
+
+    def work(customer: dict[str, Any]) -> dict[str, Any]:
+        row = enrich(customer)
+        return {**row, "reachable": row["email_valid"] and accepts_mail(row["email_domain"])}
+
+    totals = run.shards("customers", file, work, size=500)
+    return {"done": totals.done, "rejected": totals.rejected}
+
+
+@cache
+def accepts_mail(domain: str) -> bool:
+    try:
+        return bool(ask(f"domains/{quote(domain)}")["accepts_mail"])
+    except OSError as error:
+        raise ConnectionError("the address service is not answering") from error

@@ -1,0 +1,62 @@
+"""What the demo adds to the dashboard."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from checkpoints_site.sandbox.client import ask
+from ledger.models import Entry, State
+from runs.models import Run, Worker
+
+
+class Demo:
+    def __init__(self, request: HttpRequest) -> None:
+        self.run_id = request.resolver_match and request.resolver_match.kwargs.get("run_id")
+
+    def charges(self) -> dict[str, object] | None:
+        """The sandbox's count beside the ledger's: for this page's order, or for them all."""
+        payments = Entry.objects.filter(action="payment")
+        if self.run_id and not (payments := payments.filter(steps__run=self.run_id)):
+            return None
+        in_ledger = payments.filter(state=State.CONFIRMED).count()
+        try:
+            counts: dict[str, int] = ask("charges")
+        except OSError:
+            return {"ledger": in_ledger, "sandbox": "not answering"}
+        subjects = [entry.subject for entry in payments] if self.run_id else list(counts)
+        return {"ledger": in_ledger, "sandbox": sum(counts.get(each, 0) for each in subjects)}
+
+
+def demo_context(request: HttpRequest) -> dict[str, Demo]:
+    return {"demo": Demo(request)} if settings.CHECKPOINTS_SANDBOX else {}
+
+
+@require_POST
+def kill_worker(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    worker = Worker.objects.filter(pk=run.worker, host=socket.gethostname()).first()
+    with suppress(ProcessLookupError):
+        # Only a process of this very demo, in case the row is old and its ID has been reused.
+        if worker and os.getpgid(worker.pid) == os.getpgid(0):
+            os.kill(worker.pid, signal.SIGKILL)
+            messages.success(request, f"Sent SIGKILL to its worker, process {worker.pid}.")
+            return redirect(run)
+    messages.warning(request, "No worker of this demo is running it just now.")
+    return redirect(run)
+
+
+@require_POST
+def more_runs(request: HttpRequest) -> HttpResponse:
+    from checkpoints_site.sandbox.demo import start_round
+
+    start_round()
+    messages.success(request, "Started a night, a research run and more orders.")
+    return redirect("home")

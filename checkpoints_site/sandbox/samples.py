@@ -1,0 +1,65 @@
+"""The demo's data, and the faults that the sandbox stages in it."""
+
+import csv
+import html
+import random
+from pathlib import Path
+from typing import Any
+
+CUSTOMERS = 50_000
+FIRST_ORDER = 1040
+REFUSED_ORDER = "1042"  # its first reservation is refused
+UNANSWERED_ORDER = "1044"  # it is charged, and the answer is dropped
+OUTAGE_RECORD = 31_240
+OUTAGE_DOMAIN = "harbour.example.net"
+OUTAGE_CALLS = 3  # just long enough to spend the night's tries
+
+QUESTION = "When does the finally clause of a try statement run?"
+# Of the Python language reference, which the standard library carries.
+TOPICS = (
+    *("exceptions", "try", "raise", "with", "context-managers", "return"),
+    *("break", "continue", "for", "while", "yield", "assert"),
+)
+
+# Ranges set aside for fiction.
+_PHONES = [
+    ("US", "(202) 555-01{:02}"),
+    ("United States", "415-555-01{:02}"),
+    ("Canada", "+1 613 555 01{:02}"),
+    ("UK", "020 7946 00{:02}"),
+    ("Australia", "(02) 5550 00{:02}"),
+    ("FR", "01 99 00 00 {:02}"),
+    ("Germany", "030 23125 0{:02}"),
+]
+_DOMAINS = ["example.com", "example.org", "mail.example.net", "closed.example.com"]
+
+
+def page(topic: str) -> str:
+    from pydoc_data.topics import topics
+
+    title, _underline, text = topics[topic].split("\n", 2)
+    paragraphs = "".join(f"<p>{html.escape(part)}</p>" for part in text.split("\n\n"))
+    return f"<!doctype html><title>{html.escape(title)}</title><main>{paragraphs}</main>"
+
+
+def order(number: int) -> dict[str, Any]:
+    quantity = number % 3 + 1
+    return {
+        "order_id": str(number),
+        "amount": 4210 * quantity,
+        "currency": "eur" if number % 4 == 1 else "usd",
+        "email": f"customer{number}@example.com",
+        "items": [{"sku": f"LAMP-{number % 7}", "quantity": quantity}],
+    }
+
+
+def write_customers(path: Path) -> None:
+    chance = random.Random(0)
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["id", "email", "phone", "country"])
+        for number in range(1, CUSTOMERS + 1):
+            country, phone = chance.choice(_PHONES)
+            domain = OUTAGE_DOMAIN if number == OUTAGE_RECORD else chance.choice(_DOMAINS)
+            email = f"customer{number}{'.' if number % 97 == 0 else '@'}{domain}"
+            writer.writerow([f"{number:06}", email, phone.format(chance.randrange(100)), country])

@@ -1,0 +1,123 @@
+"""Django settings. To extend them, write `from checkpoints_site.settings import *` in your own."""
+
+from pathlib import Path
+
+from checkpoints_site import environment as env
+
+CHECKPOINTS_HOME = env.home()
+CHECKPOINTS_AGENTS = env.names("CHECKPOINTS_AGENTS")
+CHECKPOINTS_LEASE_SECONDS = env.seconds("CHECKPOINTS_LEASE_SECONDS", 10, least=0.5)
+CHECKPOINTS_STEP_SECONDS = env.seconds("CHECKPOINTS_STEP_SECONDS", 300, least=0.1)
+CHECKPOINTS_RETRY_SECONDS = env.seconds("CHECKPOINTS_RETRY_SECONDS", 1)
+CHECKPOINTS_SLICE_SECONDS = env.seconds("CHECKPOINTS_SLICE_SECONDS", 5)
+CHECKPOINTS_DRAIN_SECONDS = env.seconds("CHECKPOINTS_DRAIN_SECONDS", 35)
+CHECKPOINTS_FETCH_ALLOW = env.names("CHECKPOINTS_FETCH_ALLOW")
+CHECKPOINTS_PROVIDERS = {
+    action: env.provider(action) for action in ("payment", "reservation", "notification")
+}
+# The sandbox's address. Only `--demo` sets it.
+CHECKPOINTS_SANDBOX = env.text("_CHECKPOINTS_SANDBOX")
+
+SECRET_KEY = env.text("CHECKPOINTS_SECRET_KEY") or env.kept_secret(
+    CHECKPOINTS_HOME / "secret-key", 50
+)
+DEBUG = False
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.names("CHECKPOINTS_ALLOWED_HOSTS")]
+
+DATABASES = {"default": env.database(env.text("DATABASE_URL"), CHECKPOINTS_HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "checkpoints_site",
+    "runs",
+    "ledger",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "django_q",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "checkpoints_site.signin.SignInRequired",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+ROOT_URLCONF = "checkpoints_site.urls"
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "sign-in"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+# Cookies ignore ports, so the demo's must not sign anyone out of a real site on the same host.
+SESSION_COOKIE_NAME = "checkpoints_demo" if CHECKPOINTS_SANDBOX else "checkpoints"
+
+# A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
+_package = Path(__file__).resolve().parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["ledger.pages.formats"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "checkpoints_site.sandbox.pages.demo_context",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+WHITENOISE_USE_FINDERS = True
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = env.text("CHECKPOINTS_TIME_ZONE") or "UTC"
+
+# Wake-ups are acknowledged as they are taken, so `timeout` and `retry` only satisfy django-q2's
+# own check. Deadlines are the supervisor's.
+Q_CLUSTER = {
+    "name": "checkpoints",
+    "orm": "default",
+    "poll": 0,
+    "timeout": 50,
+    "retry": 60,
+    "scheduler": False,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "redacted": {
+            "class": "ledger.redaction.RedactingFormatter",
+            "format": "%(asctime)s %(levelname)s %(message)s",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacted"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "runs": {"level": "INFO"},
+        "waitress.queue": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,13 @@
+from typing import Any
+
+from runs.engine import control
+from runs.management import base
+from runs.standing import standing
+
+
+class Command(base.RunCommand):
+    help = "Cancels a run for good. What it has already done is not undone."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        run = control.cancel(base.find_run(options["run"]).pk, base.whoever_typed())
+        self.say(f"{run}: {standing(run).sentence}")

@@ -1,0 +1,34 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from runs.engine.agents import all_queues
+from runs.management import base
+from runs.workers.supervisor import Supervisor
+
+
+def add_workers_option(parser: ArgumentParser, least: int) -> None:
+    parser.add_argument(
+        "--workers",
+        type=base.number_between(least, 256),
+        default=2,
+        metavar="N",
+        help="worker processes for each queue (default: 2)",
+    )
+
+
+class Command(base.Command):
+    help = "Runs workers. Start it on as many hosts as you like."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--queue", metavar="NAME", action="append", help="default: every queue")
+        add_workers_option(parser, least=1)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        known = all_queues()
+        queues = list(dict.fromkeys(options["queue"] or known))
+        if unknown := [queue for queue in queues if queue not in known]:
+            raise CommandError(f"No agent uses the queue {unknown[0]!r}, only {', '.join(known)}.")
+        self.say(f"Working on {', '.join(queues)}, with {options['workers']} workers each.")
+        Supervisor(queues, options["workers"]).run()

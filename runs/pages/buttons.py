@@ -1,0 +1,50 @@
+"""Resume, Pause and Cancel. Each is a POST, and safe to press twice."""
+
+from collections.abc import Callable
+from functools import partial
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from ledger.models import MAY_STAND, Entry
+from runs.engine import control
+from runs.models import Run
+
+
+@require_POST
+def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    seen = request.POST.get("attempt", "")
+    attempt = int(seen) if seen.isascii() and seen.isdigit() and len(seen) < 10 else None
+    return _press(request, run_id, partial(control.resume, attempt=attempt), "Resumed.")
+
+
+@require_POST
+def pause(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    return _press(request, run_id, control.pause, "Asked to pause.")
+
+
+@require_http_methods(["GET", "POST"])
+def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    if request.method == "POST":
+        return _press(request, run_id, control.cancel, "Cancelled.")
+    run = get_object_or_404(Run, pk=run_id)
+    if run.is_final:
+        return redirect(run)
+    left = Entry.objects.filter(steps__run=run, state__in=MAY_STAND).order_by("steps__pk")[:50]
+    return render(request, "runs/cancel.html", {"run": run, "entries": left})
+
+
+def _press(
+    request: HttpRequest, run_id: UUID, act: Callable[[UUID, str], Run], done: str
+) -> HttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    try:
+        act(run.pk, request.user.get_username())
+    except control.NotPossible as refusal:
+        messages.warning(request, str(refusal))
+    else:
+        messages.success(request, done)
+    return redirect(run)
