@@ -43,7 +43,7 @@ class Action:
     @property
     def provider(self) -> str:
         """Two modules may declare one action's name. A key means something to only one of them."""
-        return self.send.__module__
+        return getattr(self.send, "__module__", None) or ""
 
     def lookup(self, find: F) -> F:
         """Declares `find(call, **request)`: the confirmation ID if it happened, else None."""

@@ -1,0 +1,80 @@
+"""A newcomer's first minutes, against the real `serve --demo`."""
+
+import sqlite3
+from contextlib import closing
+
+from django.contrib.auth.models import User
+from playwright.sync_api import expect
+
+from tests.support.browsing import printed, signed_in
+from tests.support.inline import STAGES, finish, order
+from tests.support.processes import Processes
+from tests.support.waiting import reaches
+
+
+def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survived(
+    browser, tmp_path
+):
+    with Processes(tmp_path) as processes:
+        real = {"DATABASE_URL": f"sqlite:///{tmp_path}/real.sqlite3"}
+        demo = processes.spawn("serve", "--demo", "--port", 0, **real)
+        page = signed_in(browser, demo, "admin", printed(demo, r"password (\S+)"))
+        heading = page.get_by_role("heading", level=1)
+
+        page.get_by_role("link", name="Research:").click()
+        page.get_by_role("button", name="Kill its worker").click()
+        expect(page.get_by_text("Its worker was killed by SIGKILL.")).to_be_visible()
+
+        page.goto("/")
+        urgent = page.locator("#needs-a-person li")
+        urgent.filter(has_text="Order 1042").get_by_role("button", name="Resume").click()
+        expect(heading).to_have_text("Order 1042 Succeeded")
+        expect(page.locator("#charges")).to_contain_text("1 by the sandbox's own count, 1 in the")
+
+        page.goto("/")
+        night = urgent.filter(has_text="Stopped at record 31,240 of 50,000")
+        night.get_by_role("button", name="Resume").click()
+        page.get_by_text("Show", exact=True).click()
+        expect(heading).to_contain_text("Succeeded")
+        expect(page.get_by_text("50,000 of 50,000 records")).to_be_visible()
+        # Refreshing took neither the open section nor the focus away.
+        expect(page.locator("#input")).to_have_attribute("open", "")
+        expect(page.get_by_text("Show", exact=True)).to_be_focused()
+
+    with closing(sqlite3.connect(tmp_path / "home/demo/sandbox.sqlite3")) as record:
+        done = record.execute("SELECT action FROM effects WHERE subject = '1042' AND id NOT NULL")
+        assert [action for (action,) in done] == STAGES
+    assert not (tmp_path / "real.sqlite3").exists()
+
+
+def serve(processes, settings, *arguments):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
+    User.objects.create_superuser("admin", password="a test's password")
+    return processes.spawn("serve", "--port", 0, *arguments), "admin", "a test's password"
+
+
+def test_resume_works_on_a_phone_with_scripts_off(processes, browser, provider, settings):
+    provider.fail("reservation", (402, {"refused": "out of stock"}))
+    run = finish(order())
+    phone = {"java_script_enabled": False, "viewport": {"width": 375, "height": 667}}
+    page = signed_in(browser, *serve(processes, settings), **phone)
+
+    expect(page.get_by_role("button", name="Resume")).to_be_in_viewport()
+    page.get_by_role("button", name="Resume").click()
+    reaches(run, "succeeded")
+    page.get_by_role("link", name="Reload").click()
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Order 1042 Succeeded")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert provider.done() == STAGES
+
+
+def test_a_page_that_cannot_refresh_says_so(processes, browser, settings):
+    order()
+    server, *credentials = serve(processes, settings, "--workers", 0)
+    page = signed_in(browser, server, *credentials)
+    expect(page.get_by_text("This page can't refresh")).to_be_hidden()
+
+    processes.kill_host(server)
+
+    expect(page.get_by_text("This page can't refresh")).to_be_visible()

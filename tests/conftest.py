@@ -1,0 +1,98 @@
+import os
+
+import pytest
+from django.conf import settings as django_settings
+from django.contrib.auth.models import User
+
+from runs.engine import agents
+from runs.providers.configured import configured_action
+from tests.support.postgres import Postgres
+from tests.support.processes import Processes
+from tests.support.provider import Provider
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "database: runs on SQLite and again on PostgreSQL")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    on_postgres = os.environ.get("TEST_DATABASE") == "postgres"
+    for item in items:
+        if "database" in item.fixturenames:
+            item.add_marker("database")
+    items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"A skip is a failure here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server of this test process's own, or None when the tests run on SQLite."""
+    if os.environ.get("TEST_DATABASE") != "postgres":
+        yield None
+        return
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(postgres):
+    if postgres:
+        django_settings.DATABASES["default"]["PORT"] = postgres.port
+
+
+@pytest.fixture
+def database(transactional_db):
+    """Real commits, which other threads and processes see. A test's agents end with it."""
+    registered = dict(agents.all_agents())
+    yield
+    agents._registered.clear()
+    agents._registered.update(registered)
+
+
+@pytest.fixture
+def only_postgres(database, postgres):
+    return postgres
+
+
+@pytest.fixture
+def provider(settings):
+    """Serves all three actions, with a 24-hour key and no lookup unless a test says otherwise."""
+    with Provider() as server:
+        settings.CHECKPOINTS_FETCH_ALLOW = ["127.0.0.1"]
+        settings.CHECKPOINTS_PROVIDERS = {
+            action: {**config, "url": f"{server.url}/{action}"}
+            for action, config in settings.CHECKPOINTS_PROVIDERS.items()
+        }
+        configured_action.cache_clear()
+        yield server
+        configured_action.cache_clear()
+
+
+@pytest.fixture
+def processes(database, provider, postgres, tmp_path):
+    """Starts real `checkpoints` processes on the test's database and provider."""
+    with Processes(tmp_path) as started:
+        started.env.update(
+            CHECKPOINTS_HOME=str(django_settings.CHECKPOINTS_HOME),
+            CHECKPOINTS_AGENTS="tests.support.agents",
+            CHECKPOINTS_FETCH_ALLOW="127.0.0.1",
+            CHECKPOINTS_RETRY_SECONDS="0.02",
+            DATABASE_URL=postgres.url if postgres else "",
+        )
+        for action in django_settings.CHECKPOINTS_PROVIDERS:
+            started.env[f"CHECKPOINTS_{action.upper()}_URL"] = f"{provider.url}/{action}"
+        yield started
+
+
+@pytest.fixture
+def operator(database, client):
+    client.force_login(User.objects.create_user("operator"))
+    return client

@@ -1,0 +1,286 @@
+"""Workers, keepers, supervisors and databases that die, freeze, hang or are told to stop."""
+
+import os
+import signal
+
+import pytest
+from django.db import connection
+from django_q.models import OrmQ
+
+from ledger.models import Entry
+from runs.engine import control, start
+from runs.models import Step, Worker
+from runs.workers import tasks
+from tests.support.inline import STAGES, order
+from tests.support.processes import living, worker_pid
+from tests.support.waiting import fresh, reaches, until
+
+
+def visits(provider, *pages, **options):
+    return start("visits", input={"urls": [provider.page(page) for page in pages], **options})
+
+
+def pids(count):
+    until(lambda: Worker.objects.count() == count, f"{count} workers")
+    return set(Worker.objects.values_list("pid", flat=True))
+
+
+def test_killing_idle_workers_and_the_keeper_does_not_stop_the_work(processes, provider):
+    host = processes.work(workers=2)
+    pids(2)
+    for round_ in range(3):
+        until(lambda: len(living(host.pid)) == 4)
+        for pid in living(host.pid) - {host.pid}:
+            os.kill(pid, signal.SIGKILL)
+        reaches(visits(provider, round_), "succeeded")
+    assert provider.asked() == {"0": 1, "1": 1, "2": 1}
+
+
+def test_a_zombie_writes_nothing_and_sends_nothing_more(processes, provider):
+    charged = provider.gate("payment", after=True)
+    run = order()
+    host = processes.work(workers=2, CHECKPOINTS_LEASE_SECONDS="1")
+    charged.wait()
+    zombie = worker_pid(run)
+
+    os.kill(zombie, signal.SIGSTOP)
+    finished = reaches(run, "succeeded")
+    charged.open()
+    os.kill(zombie, signal.SIGCONT)
+
+    until(lambda: "was taken from attempt 1" in host.log.read_text())
+    assert provider.done() == STAGES
+    assert provider.asked() == {"payment": 2, "reservation": 1, "notification": 1}
+    assert (fresh(run).changed_at, fresh(run).steps_done) == (finished.changed_at, 3)
+
+
+def test_a_busy_worker_keeps_its_run_past_many_leases(processes, provider):
+    run = start("busy", input={"url": provider.page("a"), "seconds": 3})
+    processes.work(workers=2, CHECKPOINTS_LEASE_SECONDS="1")
+
+    until(lambda: fresh(run).step_name == "hold", "the step in hand to be shown")
+
+    assert reaches(run, "succeeded").attempt == 1
+    assert provider.asked() == {"a": 1}
+
+
+def test_a_hung_step_is_ended_at_its_deadline_and_counts_as_a_try(processes, provider):
+    provider.gate("a"), provider.gate("a")
+    run = visits(provider, "a", timeout=0.5)
+    processes.work()
+
+    assert reaches(run, "failed").error == "it took longer than its limit of 0.5 s"
+    assert provider.asked() == {"a": 2}
+    control.resume(run.pk, "operator")
+    reaches(run, "succeeded")
+
+
+def test_a_hung_step_falls_back_once_its_tries_are_spent(processes, provider):
+    provider.gate("a"), provider.gate("a")
+    run = visits(provider, "a", timeout=0.5, fallback=True)
+    processes.work()
+
+    assert reaches(run, "succeeded").result == ["it took longer than its limit of 0.5 s"]
+
+
+def test_code_between_steps_has_a_deadline_too(processes):
+    run = start("hangs-between-steps")
+    processes.work(CHECKPOINTS_STEP_SECONDS="1")
+
+    assert "between steps took longer than its limit of 1 s" in reaches(run, "failed").error
+
+
+def test_cancel_completes_while_a_step_hangs(processes, provider):
+    hung = provider.gate("a")
+    run = visits(provider, "a", "b", timeout=1)
+    processes.work()
+    hung.wait()
+
+    assert control.cancel(run.pk, "operator").state == "cancelled"
+
+    reaches(visits(provider, "c"), "succeeded")  # so the one worker was freed
+    assert (fresh(run).state, provider.asked()) == ("cancelled", {"a": 1, "c": 1})
+
+
+def test_a_run_that_keeps_killing_its_worker_fails_and_says_so(processes, provider):
+    run = start("kills-its-worker", input={"url": provider.page("a")})
+    processes.work()
+
+    failed = reaches(run, "failed")
+
+    assert "lost its worker 5 times" in failed.error
+    assert "SIGKILL" in failed.error
+    assert (failed.step_name, provider.asked()) == ("fatal", {"a": 5})
+
+
+@pytest.mark.parametrize("fault", [{"poison": 777, "concurrency": 4}, {"hang_at": 777}])
+def test_the_record_that_kills_or_hangs_a_shard_is_named(processes, tmp_path, fault):
+    run = start("numbers", input={"log": str(tmp_path / "seen"), "count": 1000, **fault})
+    processes.work("batch")
+
+    failed = reaches(run, "failed")
+
+    assert (failed.record, failed.records_done) == (777, 500)
+
+
+def test_sigterm_to_the_group_hands_runs_back_at_a_checkpoint(processes, provider):
+    second = provider.gate("b")
+    run = visits(provider, "a", "b", "c")
+    host = processes.work()
+    second.wait()
+
+    os.killpg(host.pid, signal.SIGTERM)
+    until(lambda: "Stopping" in host.log.read_text())
+    second.open()
+
+    assert host.wait(20) == 0
+    assert (fresh(run).state, fresh(run).steps_done) == ("queued", 2)
+    assert not living(host.pid)
+    assert not Worker.objects.exists()
+    processes.work()
+    reaches(run, "succeeded")
+    assert provider.asked() == {"a": 1, "b": 1, "c": 1}
+
+
+def test_a_shutdown_that_cannot_wait_is_not_held_against_the_run(processes, provider):
+    hung = provider.gate("a")
+    run = visits(provider, "a")
+    host = processes.work(CHECKPOINTS_DRAIN_SECONDS="0.2")
+    hung.wait()
+
+    host.terminate()
+
+    assert host.wait(20) == 0
+    assert (fresh(run).state, fresh(run).crashes) == ("queued", 0)
+
+
+def test_nothing_outlives_a_killed_supervisor(processes, provider):
+    hung = provider.gate("a")
+    visits(provider, "a")
+    host = processes.work(workers=2)
+    hung.wait()
+
+    host.kill()
+
+    until(lambda: not living(host.pid), "the orphans to exit")
+
+
+def test_a_long_run_gives_way_to_one_that_waits(processes, provider):
+    pages = list(map(str, range(3000)))
+    long = visits(provider, *pages)
+    processes.work(CHECKPOINTS_SLICE_SECONDS="0")
+    until(lambda: fresh(long).steps_done)
+
+    reaches(visits(provider, "short"), "succeeded")
+
+    control.cancel(long.pk, "operator")
+    asked = [name for name, _ in provider.requests if name != "short"]
+    assert asked == pages[: len(asked)] != pages
+
+
+def test_a_night_never_takes_an_orders_worker(processes, provider, tmp_path):
+    (tmp_path / "in.csv").write_text("country\nUK\n")
+    night, run = start("enrichment", file=tmp_path / "in.csv"), order()
+    processes.work("default")
+
+    reaches(run, "succeeded")
+
+    assert fresh(night).state == "queued"
+
+
+def test_doubled_and_unreadable_wake_ups_are_harmless(processes, provider):
+    run = order()
+    tasks.wake("default", 5)
+    processes.work(workers=3, CHECKPOINTS_SECRET_KEY="not the key that signed those")
+    reaches(run, "succeeded")
+    until(lambda: not OrmQ.objects.exists())
+
+    second = order(order_id="1043")
+    reaches(second, "succeeded")
+    assert provider.asked() == dict.fromkeys(STAGES, 2)
+
+
+def test_many_runs_for_the_same_orders_on_two_hosts_do_each_effect_once(processes, provider):
+    provider.dedupes = False
+    runs = [order(order_id=str(number // 3)) for number in range(30)]
+    processes.work(workers=2), processes.work(workers=2)
+
+    for run in runs:
+        reaches(run, "succeeded")
+
+    assert provider.asked() == dict.fromkeys(STAGES, 10)
+
+
+def test_cancel_during_the_payment_records_the_charge_and_does_no_more(
+    processes, provider, operator
+):
+    charged = provider.gate("payment", after=True)
+    run = order()
+    processes.work()
+    charged.wait()
+
+    control.cancel(run.pk, "operator")
+    charged.open()
+
+    until(lambda: Entry.objects.get().confirmation_id == provider.ids()["payment"])
+    reaches(visits(provider, "after"), "succeeded")
+    assert (fresh(run).state, provider.done()) == ("cancelled", ["payment"])
+    assert "Needs a refund: the customer was charged $84.20" in operator.get("/").text
+
+
+def test_with_every_worker_dead_the_pages_say_so(processes, provider, operator):
+    hung = provider.gate("a")
+    run = visits(provider, "a")
+    host = processes.work(CHECKPOINTS_LEASE_SECONDS="0.5")
+    hung.wait()
+    worker_pid(run)
+    assert "No workers are running" not in operator.get("/").text
+
+    processes.kill_host(host)
+
+    until(lambda: "Stalled" in operator.get(run.get_absolute_url()).text)
+    until(lambda: "No workers are running" in operator.get("/").text)
+    assert "Stalled" in operator.get("/").text
+
+
+def test_a_confirmation_waits_out_a_database_crash(only_postgres, processes, provider):
+    provider.dedupes = False
+    charged = provider.gate("payment", after=True)
+    run = order()
+    host = processes.work(CHECKPOINTS_PAYMENT_DEDUPES_SECONDS="0")
+    charged.wait()
+
+    only_postgres.crash()
+    charged.open()
+    until(lambda: "Waiting for the database" in host.log.read_text())
+    only_postgres.start()
+    connection.close()
+
+    assert reaches(run, "succeeded").result == provider.ids()
+    assert provider.asked() == dict.fromkeys(STAGES, 1)
+
+
+def test_a_database_crash_during_a_step_costs_that_step_and_no_try(
+    only_postgres, processes, provider
+):
+    second = provider.gate("b")
+    run = visits(provider, "a", "b", "c")
+    processes.work()
+    second.wait()
+
+    only_postgres.crash()
+    only_postgres.start()
+    connection.close()
+    second.open()
+
+    reaches(run, "succeeded")
+    assert provider.asked() == {"a": 1, "b": 2, "c": 1}
+    assert not Step.objects.filter(failures__gt=0).exists()
+
+
+def test_a_worker_frozen_while_it_holds_a_lock_is_killed(processes, provider, tmp_path):
+    marker = tmp_path / "frozen once"
+    run = start("freezes-in-a-commit", input={"marker": str(marker)})
+    processes.work(CHECKPOINTS_LEASE_SECONDS="1")
+
+    assert reaches(run, "succeeded").attempt == 2

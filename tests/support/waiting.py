@@ -1,0 +1,25 @@
+import time
+
+from runs.models import Run
+
+
+def until(condition, what="a condition", seconds=30):
+    """Returns the condition's first true value."""
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, (
+            f"Gave up waiting for {what() if callable(what) else what}"
+        )
+        time.sleep(0.01)
+    return value
+
+
+def fresh(run):
+    return Run.objects.get(pk=run.pk)
+
+
+def reaches(run, state, seconds=30):
+    def what():
+        return f"{run} to be {state}; it is {fresh(run).state}: {fresh(run).error}"
+
+    return until(lambda: Run.objects.filter(pk=run.pk, state=state).first(), what, seconds)
