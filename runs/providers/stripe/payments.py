@@ -1,0 +1,113 @@
+"""One key, one PaymentIntent: create it unconfirmed, save its ID, and only then confirm it.
+
+After Refused the ledger moves to a new key and so a new intent. An intent is therefore never
+reported refused until it is canceled, when no sender, however late, can have it paid.
+"""
+
+from ledger.actions import Call, InProgress, NotSent, Refused
+from runs.providers.stripe.amounts import stripe_amount
+from runs.providers.stripe.api import KEY_FIELD, Api, Object, Unreadable
+
+UNCONFIRMED = "requires_confirmation"
+# The statuses that Stripe will not leave by itself, and why each is not a payment.
+UNPAID = {
+    UNCONFIRMED: "Stripe did not confirm it",
+    "requires_payment_method": "the payment method was declined",
+    "requires_action": "the customer would have to authenticate it",
+    "requires_capture": "it was authorized but not captured",
+}
+
+
+def pay(api: Api, call: Call) -> str:
+    try:
+        intent = _retrieve(api, call.reference) if call.reference else _create(api, call)
+    except Unreadable as error:
+        raise NotSent(str(error)) from None
+    return _confirm(api, call, intent) if intent["status"] == UNCONFIRMED else _settle(api, intent)
+
+
+def find_payment(api: Api, call: Call) -> str | None:
+    if not call.reference:
+        return _search(api, call)
+    intent = _retrieve(api, call.reference)
+    return None if intent["status"] == UNCONFIRMED else _settle(api, intent)
+
+
+def _retrieve(api: Api, intent_id: str) -> Object:
+    return api.read(f"payment_intents/{intent_id}")
+
+
+def _terms(request: Object) -> Object:
+    currency = str(request.get("currency", "")).lower()
+    return {"amount": stripe_amount(request.get("amount", 0), currency), "currency": currency}
+
+
+def _create(api: Api, call: Call) -> Object:
+    """The intent that the ledger has saved for this key, as it is now. No money moves."""
+    if not call.request.get("payment_method"):
+        raise Refused("Stripe needs a payment_method, and the order has none")
+    reply = api.create(
+        "payment_intents",
+        call,
+        **_terms(call.request),
+        payment_method=call.request["payment_method"],
+        customer=call.request.get("customer"),
+        # Otherwise Stripe wants a return_url, and there is no browser here to send back.
+        automatic_payment_methods={"enabled": True, "allow_redirects": "never"},
+    )
+    if reply.key_misused:
+        raise RuntimeError(f"Stripe has another payment under this key ({reply})")
+    if not reply.ok:
+        raise Refused(reply.message) if reply.rejected else NotSent(str(reply))
+    saved = call.remember(reply.body["id"])
+    # A replay shows the intent as it was when new, though it may have been paid since.
+    return _retrieve(api, saved) if reply.replayed or saved != reply.body["id"] else reply.body
+
+
+def _confirm(api: Api, call: Call, intent: Object) -> str:
+    reply = api.post(
+        f"payment_intents/{intent['id']}/confirm",
+        f"{call.key}:confirm:{intent['id']}",
+        off_session=True if call.request.get("customer") else None,
+    )
+    if reply.ok:
+        return _settle(api, reply.body)
+    if reply.turned_away:
+        raise NotSent(str(reply))
+    failed_for_good = reply.status >= 500 and reply.should_retry is False
+    if reply.rejected or reply.replayed or failed_for_good:
+        # Asking again would change nothing. Only the intent itself says whether it was paid.
+        why = reply.message if reply.rejected else str(reply)
+        return _settle(api, _retrieve(api, intent["id"]), why)
+    raise RuntimeError(str(reply))
+
+
+def _settle(api: Api, intent: Object, why: str = "") -> str:
+    """Its ID if it is paid. One that is stuck unpaid is canceled, and only then Refused."""
+    why = why or (intent.get("last_payment_error") or {}).get("message", "")
+    if intent["status"] in UNPAID:
+        why = why or UNPAID[intent["status"]]
+        # No key of ours: canceling twice is harmless, and a saved 500 would stop it for a day.
+        reply = api.post(f"payment_intents/{intent['id']}/cancel")
+        intent = reply.body if reply.ok else _retrieve(api, intent["id"])
+        if intent["status"] in UNPAID:
+            raise RuntimeError(f"{intent['id']} is unpaid ({why}) but not yet canceled: {reply}")
+    if intent["status"] == "succeeded":
+        return str(intent["id"])
+    if intent["status"] == "canceled":
+        raise Refused(f"{why or 'it was canceled at Stripe'} ({intent['id']})")
+    if intent["status"] == "processing":
+        raise InProgress(f"{intent['id']} is processing")
+    raise RuntimeError(f"{intent['id']} has the unfamiliar status {intent['status']}")
+
+
+def _search(api: Api, call: Call) -> str | None:
+    """For a restored database that lost the ID. Search lags, so only a payment found counts."""
+    query = f"metadata['{KEY_FIELD}']:'{call.key}'"
+    for intent in api.read("payment_intents/search", query=query, limit=100)["data"]:
+        if intent["status"] not in ("succeeded", "processing"):
+            continue
+        if any(intent[name] != value for name, value in _terms(call.request).items()):
+            raise RuntimeError(f"Stripe has {intent['id']} under this key, for another amount")
+        return _settle(api, intent)
+    return None
