@@ -11,7 +11,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
 from django.db import DatabaseError, InterfaceError
 
-OURS = ["serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"]
+OURS = [
+    *("serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"),
+    *("hold", "release", "reconcile", "adduser"),
+]
 
 
 def main() -> None:
@@ -60,7 +63,7 @@ def _run(arguments: list[str]) -> None:
 
 def _overview() -> str:
     apps = management.get_commands()
-    lines = [f"  {name:<10}{management.load_command_class(apps[name], name).help}" for name in OURS]
+    lines = [f"  {name:<11}{management.load_command_class(apps[name], name).help}" for name in OURS]
     return "\n".join(
         [
             "usage: checkpoints COMMAND [--demo] [--help]\n",

@@ -79,6 +79,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "ledger.pages.editing.hold_context",
                 "checkpoints_site.sandbox.pages.demo_context",
             ],
         },

@@ -1,14 +1,14 @@
 """Declaring an action: a kind of change to the outside world, and what its provider guarantees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from ledger.clock import Duration, span
 from ledger.values import check_name
 
-__all__ = ["NotSent", "Refused", "action"]
+__all__ = ["InProgress", "NotSent", "Refused", "action"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,17 +21,32 @@ class NotSent(Exception):
     """The request surely never reached the provider."""
 
 
+class InProgress(Exception):
+    """From a lookup: the provider has it, and has not decided yet."""
+
+
 @dataclass(frozen=True)
 class Call:
     key: str
     subject: str
     request: dict[str, Any]
     deadline: datetime  # by this host's clock
+    # For a provider that prepares first and commits second. `remember(id)` durably saves the
+    # prepared object's ID under this key, and returns the first that any sender saved. Later calls
+    # get it as `reference`.
+    reference: str | None = None
+    remember: Callable[[str], str] = field(default=str, repr=False)
+
+    def seconds_left(self) -> float:
+        """For a socket's timeout, so never zero."""
+        return max((self.deadline - datetime.now(UTC)).total_seconds(), 0.001)
 
 
 @dataclass
 class Action:
     name: str
+    # The module that declared it. Two may use one name, and a key means something to only one.
+    provider: str
     send: Callable[..., str]
     dedupes_for: timedelta | None
     settles_after: timedelta | None
@@ -39,11 +54,7 @@ class Action:
     timeout: timedelta
     find: Callable[..., str | None] | None = None
     reverse: Callable[..., str] | None = None
-
-    @property
-    def provider(self) -> str:
-        """Two modules may declare one action's name. A key means something to only one of them."""
-        return getattr(self.send, "__module__", None) or ""
+    find_reversal: Callable[..., str | None] | None = None
 
     def lookup(self, find: F) -> F:
         """Declares `find(call, **request)`: the confirmation ID if it happened, else None."""
@@ -54,6 +65,29 @@ class Action:
         """Declares `reverse(call, confirmation_id)`, which returns the reversal's own ID."""
         self.reverse = reverse
         return reverse
+
+    def undo_lookup(self, find: F) -> F:
+        """Declares `find(call, confirmation_id)`: the reversal's ID if it happened, else None."""
+        self.find_reversal = find
+        return find
+
+    def reversal(self, name: str) -> "Action | None":
+        """The undo, as an action of its own with the same guarantees."""
+        reverse, find = self.reverse, self.find_reversal
+        if reverse is None:
+            return None
+        return replace(
+            self,
+            name=name,
+            send=lambda call, **asked: reverse(*_undoing(call)),
+            find=(lambda call, **asked: find(*_undoing(call))) if find else None,
+            reverse=None,
+        )
+
+
+def _undoing(call: Call) -> tuple[Call, str]:
+    """An undo sees the request that it reverses, under its own key."""
+    return replace(call, request=call.request["request"]), call.request["confirmation_id"]
 
 
 _declared: dict[tuple[str, str], Action] = {}
@@ -75,6 +109,7 @@ def action(
     def declare(send: Callable[..., str]) -> Action:
         declared = Action(
             name,
+            getattr(send, "__module__", None) or "unknown",
             send,
             dedupes_for=None if dedupes_for is None else span("dedupes_for", dedupes_for),
             settles_after=None if settles_after is None else span("settles_after", settles_after),
@@ -88,4 +123,11 @@ def action(
 
 
 def declared_action(provider: str, name: str) -> Action | None:
-    return _declared.get((provider, name))
+    """With no provider, as for an effect done outside, the name must be unambiguous."""
+    named = [each for each in _declared.values() if each.name == name]
+    found = [each for each in named if each.provider == provider] if provider else named
+    return found[0] if len(found) == 1 else None
+
+
+def declared_names() -> set[str]:
+    return {name for _, name in _declared}

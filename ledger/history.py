@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ledger.models import Entry, State
+from ledger.models import Amendment, Entry, State
 
 _ANSWERS = {
     State.CONFIRMED: "Confirmed",
@@ -29,4 +29,22 @@ def history(entry: Entry) -> list[Moment]:
             moments.append(Moment(send.ended_at, _ANSWERS[send.outcome], send.detail, ""))
     for found in entry.findings.order_by("pk"):
         moments.append(Moment(found.at, found.get_kind_display(), found.detail, found.by))
+    for amendment in entry.amendments.order_by("pk"):
+        what = f"Amended: {amendment.get_kind_display().lower()}."
+        moments.append(Moment(amendment.at, what, _account(amendment), amendment.by))
     return sorted(moments, key=lambda moment: moment.at)
+
+
+def _account(amendment: Amendment) -> str:
+    before, after = (
+        f"{State(facts['state']).label.lower()} {facts['confirmation_id']}".rstrip()
+        for facts in (amendment.before, amendment.after)
+    )
+    parts = [f"“{amendment.reason}”"]
+    if before != after and amendment.kind != Amendment.Kind.ENTERED:
+        parts.append(f"From {before} to {after}.")
+    if amendment.before["key"] != amendment.after["key"]:
+        parts.append("It has a new key.")
+    if amendment.override:
+        parts.append("Its sender may still have been alive.")
+    return " ".join(parts)

@@ -6,8 +6,12 @@ from typing import Any, NoReturn
 
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from ledger import values
+from ledger.actions import Action, declared_action
+
+ANY_REQUEST = "*"
 
 
 class Installation(models.Model):
@@ -64,22 +68,32 @@ class Entry(Kept):
     request_json = models.TextField()
     # What a blocked run asked for instead.
     proposed_json = models.TextField(blank=True)
+    # Other requests that an admin has said this effect satisfies, one a line; or ANY_REQUEST.
+    accepted_json = models.TextField(blank=True)
     generation = models.PositiveIntegerField(default=1)
     key = models.CharField(max_length=36)
     key_first_sent_at = models.DateTimeField(null=True)
     key_expires_at = models.DateTimeField(null=True)
+    # The provider's own ID for what was prepared under this key.
+    reference = models.TextField(blank=True)
     # While pending: when the send in flight will have returned or been killed.
     deadline = models.DateTimeField(null=True)
     confirmation_id = models.TextField(blank=True)
     confirmed_at = models.DateTimeField(null=True)
     # The provider confirmed something that this entry doesn't account for.
     contradicted = models.BooleanField(default=False)
+    # An admin has seen that a cancelled run left this behind, and is leaving it so.
+    kept = models.BooleanField(default=False)
+    # An undo is an entry of its own, so the same protocol makes it happen once.
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos")
     detail = models.TextField(blank=True)
     created_at = models.DateTimeField()
     changed_at = models.DateTimeField()
 
     class Meta:
         verbose_name_plural = "entries"
+        default_permissions = ()
+        permissions = [("amend_entry", "Can amend and undo ledger entries")]
         constraints = [
             models.UniqueConstraint(fields=["subject", "action"], name="entry_once_per_subject"),
             models.CheckConstraint(
@@ -91,11 +105,42 @@ class Entry(Kept):
         ]
         indexes = [
             models.Index(fields=["state", "id"], name="entry_by_state"),
+            models.Index(fields=["confirmation_id"], name="entry_by_confirmation"),
             models.Index(fields=["id"], condition=Q(contradicted=True), name="entry_contradicted"),
         ]
 
     def __str__(self) -> str:
-        return f"{self.action} for {self.subject}"
+        return f"{self.noun} for {self.subject}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("entry", args=[self.pk])
+
+    @property
+    def base_action(self) -> str:
+        """An undo's action is "payment:undo", and a later one's "payment:undo:2"."""
+        return self.action.partition(":")[0]
+
+    @property
+    def noun(self) -> str:
+        if self.undoes_id:
+            return "refund" if self.base_action == "payment" else f"{self.base_action} undo"
+        return self.action
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """The request that holds the amount: for an undo, the one that it reverses."""
+        return dict(self.request["request"]) if self.undoes_id else self.request
+
+    def satisfies(self, request_json: str) -> bool:
+        accepted = filter(None, [self.request_json, *self.accepted_json.split("\n")])
+        return any(each == ANY_REQUEST or values.same(each, request_json) for each in accepted)
+
+    def declared_action(self) -> Action | None:
+        found = declared_action(self.provider, self.base_action)
+        return found.reversal(self.action) if found and self.undoes_id else found
+
+    def current_undo(self) -> "Entry | None":
+        return self.undos.order_by("pk").last() if self.state == State.REVERSING else None
 
     @property
     def request(self) -> dict[str, Any]:
@@ -110,6 +155,7 @@ class Entry(Kept):
         self.generation += 1
         self.key = Installation.key_for(self.action, self.subject, self.generation)
         self.key_first_sent_at = self.key_expires_at = None
+        self.reference = ""
 
 
 class Send(Kept):
@@ -139,6 +185,7 @@ class Finding(Kept):
         FOUND = "found", "Lookup found it"
         NOT_FOUND = "not_found", "Lookup did not find it"
         DECLINED = "declined", "Lookup found it declined"
+        IN_PROGRESS = "in_progress", "Lookup found it in progress"
         FAILED = "failed", "Lookup failed"
         CONTRADICTION = "contradiction", "A confirmation contradicts this entry"
 
@@ -146,5 +193,40 @@ class Finding(Kept):
     key = models.CharField(max_length=36)
     kind = models.CharField(max_length=15, choices=Kind)
     detail = models.TextField(blank=True)
+    by = models.CharField(max_length=200)
+    at = models.DateTimeField()
+
+
+class Amendment(Kept):
+    """An admin's word on an entry: who, why, before and after."""
+
+    class Kind(models.TextChoices):
+        HAPPENED = "happened", "It happened"
+        DID_NOT_HAPPEN = "did-not-happen", "It didn't happen"
+        REVERSED = "reversed", "It was reversed"
+        AGAIN = "again", "Do it again"
+        ACCEPT = "accept", "Accept the new request"
+        KEEP = "keep", "It has been dealt with"
+        RELEASE = "release", "Release it from a run"
+        ENTERED = "entered", "Done outside"
+        UNDO = "undo", "Undo it"
+
+    entry = models.ForeignKey(Entry, models.PROTECT, related_name="amendments")
+    kind = models.CharField(max_length=15, choices=Kind)
+    by = models.CharField(max_length=200)
+    reason = models.TextField()
+    # The admin went ahead although a sender may still have been alive.
+    override = models.BooleanField(default=False)
+    before = models.JSONField()
+    after = models.JSONField()
+    at = models.DateTimeField()
+
+
+class Hold(models.Model):
+    """Stops the sending of an action. The row with no action covers all that have no row."""
+
+    action = models.CharField(max_length=60, unique=True, blank=True)
+    # False makes one action an exception to a hold on all.
+    held = models.BooleanField(default=True)
     by = models.CharField(max_length=200)
     at = models.DateTimeField()

@@ -4,9 +4,17 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, Q
 
-from ledger.models import MAY_STAND, UNSETTLED, Entry
+from ledger import clock
+from ledger.consequences import money_in_doubt
+from ledger.models import UNSETTLED, Entry
+from ledger.models import State as EntryState
 from ledger.money import shown_amount
-from runs.models import State, Step
+from runs.engine.errands import UNDO
+from runs.models import Run, State, Step
+from runs.models.states import MOVING
+
+# A run in one of these will settle its own entries, or is itself listed as needing a person.
+ATTENDING = (*MOVING, State.FAILED, State.BLOCKED)
 
 
 @dataclass(frozen=True)
@@ -15,23 +23,38 @@ class LooseEnd:
 
     @property
     def sentence(self) -> str:
-        entry, amount = self.entry, shown_amount(self.entry.request)
+        entry, amount = self.entry, shown_amount(self.entry.terms)
         if entry.contradicted:
-            return f"The provider confirmed a {entry.action} that the ledger doesn't account for."
-        if entry.state in UNSETTLED and amount:
-            return f"Its run was cancelled, and the customer may have been charged {amount}."
+            return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
         if entry.state in UNSETTLED:
-            return f"Its run was cancelled, and the {entry.action} may have happened."
-        if amount:
+            doubt = money_in_doubt(entry) or f"The {entry.noun} may have happened."
+            return f"{doubt} No run is going to settle it."
+        if entry.state == EntryState.REVERSING:
+            return "Its undo was begun, and no run is going to finish it."
+        if amount and entry.noun == "payment":
             return f"Needs a refund: the customer was charged {amount}, and the run was cancelled."
-        return f"Its run was cancelled, but the {entry.action} stands."
+        return f"Its run was cancelled, but the {entry.noun} stands."
 
 
 def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
+    users = Step.objects.filter(entry=OuterRef("pk"))
+    undoing = Run.objects.filter(errand_for=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
     of_cancelled = Step.objects.filter(run__state=State.CANCELLED, entry__isnull=False)
-    still_wanted = Step.objects.filter(entry=OuterRef("pk")).exclude(run__state=State.CANCELLED)
-    abandoned = Q(~Exists(still_wanted), pk__in=of_cancelled.values("entry"), state__in=MAY_STAND)
+    in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
+    left_behind = Q(
+        ~Exists(users.exclude(run__state=State.CANCELLED)),
+        pk__in=of_cancelled.values("entry"),
+        state=EntryState.CONFIRMED,
+        kept=False,
+        undoes=None,
+    )
+    kinds = [
+        Q(contradicted=True),
+        in_doubt & ~Exists(users.filter(run__state__in=ATTENDING)),
+        Q(~Exists(undoing), state=EntryState.REVERSING),
+        left_behind,
+    ]
+    # A query each, on an index: joined by OR they would read the whole ledger.
     entries = Entry.objects.filter(**among).order_by("pk")
-    # Two queries, each on an index: joined by OR they would read the whole ledger.
-    found = [*entries.filter(contradicted=True)[:limit], *entries.filter(abandoned)[:limit]]
-    return [LooseEnd(entry) for entry in dict.fromkeys(found)][:limit]
+    found = dict.fromkeys(entry for kind in kinds for entry in entries.filter(kind)[:limit])
+    return [LooseEnd(entry) for entry in found][:limit]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ledger import clock
-from ledger.models import UNSETTLED, Entry
-from ledger.money import shown_amount
+from ledger.consequences import money_in_doubt
+from ledger.models import Entry
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
 
@@ -79,6 +79,8 @@ class Standing:
             case State.RUNNING:
                 on = _step_label(run.step_name, self.step) if self.unit == "step" else ""
                 return f"Working on {on}." if on else "Working."
+            case State.WAITING if run.held_for:
+                return f"Waiting for the hold on {run.held_for} to be released."
             case State.WAITING:
                 return f"Will try again: {_full_stop(run.error)}"
             case State.PAUSED:
@@ -99,9 +101,8 @@ class Standing:
             return f"Stopped at record {run.record:,}{of}: {error}"
         if run.step_name and not entry and run.state == State.FAILED:
             return f"Stopped at {run.step_name}: {error}"
-        amount = shown_amount(entry.request) if entry and entry.state in UNSETTLED else ""
-        warning = f"The customer may have been charged {amount}. " if amount else ""
-        return warning + error[:1].upper() + error[1:]
+        warning = money_in_doubt(entry) if entry else ""
+        return f"{warning} {error[:1].upper()}{error[1:]}".lstrip()
 
 
 def standings(runs: Iterable[Run]) -> list[Standing]:
@@ -121,7 +122,7 @@ def standing(run: Run) -> Standing:
 
 
 def _step_label(name: str, step: Step | None) -> str:
-    return f"the {step.entry.action}" if step and step.entry else name
+    return f"the {step.entry.noun}" if step and step.entry else name
 
 
 def _full_stop(text: str) -> str:

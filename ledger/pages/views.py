@@ -1,21 +1,81 @@
-from django.http import HttpRequest, HttpResponse
+"""Looking at the ledger."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
+from ledger import amendments
+from ledger.consequences import consequence, label
 from ledger.history import history
-from ledger.models import Entry, State
+from ledger.models import Amendment, Entry, State
+from ledger.money import major_amount
+from ledger.pages.forms import SearchForm
 from ledger.pages.paging import page_of
+from ledger.spreadsheets import csv_lines
+
+COLUMNS = [
+    *("id", "action", "subject", "state", "amount", "currency", "confirmation_id"),
+    *("key", "created_at", "confirmed_at", "detail"),
+]
 
 
 @require_safe
 def entry_list(request: HttpRequest) -> HttpResponse:
-    page = page_of(request, Entry.objects.all())
+    form = SearchForm(request.GET)
+    page = page_of(request, form.entries())
     moving = any(entry.state == State.PENDING for entry in page.rows)
-    return render(request, "ledger/list.html", {"page": page, "moving": moving})
+    return render(request, "ledger/list.html", {"form": form, "page": page, "moving": moving})
+
+
+@require_safe
+def export(request: HttpRequest) -> HttpResponseBase:
+    form = SearchForm(request.GET)
+    if not form.is_valid():
+        return entry_list(request)
+    return StreamingHttpResponse(
+        csv_lines(_rows(form.entries())),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": 'attachment; filename="ledger.csv"'},
+    )
 
 
 @require_safe
 def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
     entry = get_object_or_404(Entry, pk=entry_id)
-    context = {"entry": entry, "history": history(entry), "moving": entry.state == State.PENDING}
+    action = entry.declared_action()
+    steps = list(entry.steps.select_related("run").order_by("-pk")[:20])
+    left_behind = all(step.run.state == "cancelled" for step in steps) and bool(steps)
+    kinds = amendments.available(entry)
+    if Amendment.Kind.KEEP in kinds and not (entry.contradicted or left_behind):
+        kinds.remove(Amendment.Kind.KEEP)
+    errands = list(entry.errands.order_by("-pk")[:3])
+    runs = [step.run for step in steps]
+    context = {
+        "entry": entry,
+        "history": history(entry),
+        "runs": runs,
+        "undos": entry.undos.order_by("pk"),
+        "errand": errands[0] if errands else None,
+        "can_check": bool(entry.provider and action and action.find),
+        "choices": [(kind, label(entry, kind), consequence(entry, kind)) for kind in kinds],
+        "undo": label(entry, Amendment.Kind.UNDO) if amendments.can_undo(entry) else "",
+        "moving": any(run.is_moving for run in runs + errands) or entry.state == State.PENDING,
+    }
     return render(request, "ledger/entry.html", context)
+
+
+def _rows(entries: QuerySet[Entry]) -> Iterator[list[Any]]:
+    yield COLUMNS
+    last = 0
+    while page := list(entries.filter(pk__gt=last).order_by("pk")[:500]):
+        for entry in page:
+            money: dict[str, Any] = {"amount": major_amount(entry.terms), "currency": None}
+            if money["amount"] is not None:
+                money["amount"] *= -1 if entry.undoes_id else 1
+                money["currency"] = entry.terms["currency"].upper()
+            yield [money[name] if name in money else getattr(entry, name) for name in COLUMNS]
+        last = page[-1].pk

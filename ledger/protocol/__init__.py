@@ -2,13 +2,14 @@
 
 from ledger.protocol.answers import sender_died, sender_lost
 from ledger.protocol.effect import Effect
-from ledger.protocol.outcomes import Blocked, Declined, Outcome, Sender, Unfinished, Wait
+from ledger.protocol.outcomes import Blocked, Declined, Held, Outcome, Sender, Unfinished, Wait
 from ledger.protocol.settling import being_sent, inquire
 
 __all__ = [
     "Blocked",
     "Declined",
     "Effect",
+    "Held",
     "Outcome",
     "Sender",
     "Unfinished",

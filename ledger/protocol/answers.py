@@ -13,11 +13,21 @@ def locked(entry_id: int) -> Entry:
 
 def change(entry: Entry, state: str, now: datetime, detail: str = "") -> None:
     """Saves a locked entry. The new version voids every decision made from the old one."""
+    if state != entry.state:
+        entry.kept = False
     entry.state, entry.detail, entry.changed_at = state, detail, now
     entry.version += 1
     if state != State.PENDING:
         entry.deadline = None
     entry.save()
+    if state == State.CONFIRMED and entry.undoes_id:
+        _finish_undoing(entry, locked(entry.undoes_id), now)
+
+
+def _finish_undoing(undo: Entry, original: Entry, now: datetime) -> None:
+    standing = original.state in (State.REVERSING, State.CONFIRMED)
+    if standing and original.confirmation_id == undo.request["confirmation_id"]:
+        change(original, State.REVERSED, now, f"undone as {undo.confirmation_id}")
 
 
 def confirm(entry: Entry, key: str, confirmation_id: str, by: str, now: datetime) -> None:

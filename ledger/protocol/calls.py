@@ -1,12 +1,13 @@
 """Calls an action's own code, and reads whatever comes back as one of the ledger's states."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db import connection
 from django.utils import timezone
 
-from ledger.actions import Action, Call, NotSent, Refused
+from ledger.actions import Action, Call, InProgress, NotSent, Refused
 from ledger.models import Entry, Finding, State
 from ledger.redaction import describe
 from ledger.values import storable
@@ -20,7 +21,21 @@ class Answer:
 
 
 def prepare(action: Action, entry: Entry) -> Call:
-    return Call(entry.key, entry.subject, entry.request, timezone.now() + action.timeout)
+    deadline = timezone.now() + action.timeout
+    remember = partial(_remember, entry.pk, entry.key)
+    return Call(
+        entry.key, entry.subject, entry.request, deadline, entry.reference or None, remember
+    )
+
+
+def _remember(entry_id: int, key: str, reference: str) -> str:
+    """The first one wins, so senders that race under one key all commit the same object."""
+    current = Entry.objects.filter(pk=entry_id, key=key)
+    current.filter(reference="").update(reference=reference)
+    saved: str | None = current.values_list("reference", flat=True).first()
+    if not saved:
+        raise NotSent("its key was replaced while it was being prepared")
+    return saved
 
 
 def send(action: Action, call: Call) -> Answer:
@@ -47,6 +62,8 @@ def look_up(action: Action, entry: Entry) -> Answer:
         return Answer(Finding.Kind.FOUND, _confirmation_id(found))
     except Refused as error:
         return Answer(Finding.Kind.DECLINED, describe(error), error)
+    except InProgress as error:
+        return Answer(Finding.Kind.IN_PROGRESS, describe(error), error)
     except (Exception, SystemExit) as error:
         return Answer(Finding.Kind.FAILED, describe(error), error)
 

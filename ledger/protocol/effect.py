@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 
-from ledger import clock, values
+from ledger import clock, holds
 from ledger.actions import Action
-from ledger.models import DID_NOT_HAPPEN, Entry, Installation, Send, State
+from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
 from ledger.protocol import answers, calls, settling
 from ledger.protocol.outcomes import (
     GRACE,
     SOON,
     Blocked,
     Declined,
+    Held,
     Outcome,
     Sender,
     Unfinished,
@@ -46,11 +47,13 @@ class Effect:
                 return outcome
 
     def _asks_the_same(self) -> bool:
-        return self.entry is not None and values.same(self.entry.request_json, self.request_json)
+        return self.entry is not None and self.entry.satisfies(self.request_json)
 
     def _advance(self, entry: Entry | None) -> Outcome | None:
         if entry is None:
             return self._send(None, in_doubt=False)
+        if entry.undoes_id and entry.state in DID_NOT_HAPPEN and not _still_wanted(entry):
+            return Blocked(f"An admin has called off the {entry}. Cancel this run.")
         if settling.being_sent(entry, clock.now()):
             return Wait(f"another run is sending the {entry}", SOON)
         if entry.state in (State.REVERSING, State.REVERSED):
@@ -69,10 +72,10 @@ class Effect:
                 return Declined(f"The {entry} was refused: {entry.detail}")
             return self._send(entry, in_doubt=False)
         if not self._asks_the_same():
-            Entry.objects.filter(pk=entry.pk).update(proposed_json=self.request_json)
+            self._propose(entry)
             return Blocked(
                 f"The {entry} was already sent with a different request. "
-                "Cancel this run, or have an admin accept the new request or do it again."
+                "Cancel this run, or have an admin review the entry, which shows both."
             )
         if entry.provider != self.action.provider:
             return Blocked(
@@ -81,11 +84,26 @@ class Effect:
             )
         return self._settle(entry)
 
+    def _propose(self, entry: Entry) -> None:
+        # A new version, so that a form which showed another proposal can't accept this one.
+        version = entry.version + (entry.state == State.CONFIRMED)
+        unchanged = Entry.objects.filter(pk=entry.pk, version=entry.version)
+        unchanged.exclude(proposed_json=self.request_json).update(
+            proposed_json=self.request_json, version=version
+        )
+
+    def _held(self) -> Held | None:
+        name = self.action.name.partition(":")[0]
+        return Held(f"every {name} is on hold", name) if holds.is_held(name) else None
+
     def _settle(self, entry: Entry) -> Outcome | None:
+        if held := self._held():  # in an outage the lookup would only spend the tries
+            return held
         inquiry = settling.inquire(self.action, entry, self.sender.name, self.sender.calling)
         if inquiry.entry_changed:
             return None
-        if settling.still_deduped(self.action, entry, clock.now()):
+        in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
+        if not in_progress and settling.still_deduped(self.action, entry, clock.now()):
             return self._send(entry, in_doubt=True)
         return inquiry.not_yet or _cannot_settle(entry)
 
@@ -93,7 +111,11 @@ class Effect:
         if self.cut_short:
             return self.cut_short
         with transaction.atomic():
-            self.sender.lock()
+            may_write = self.sender.lock()
+            if held := self._held():
+                # Entered all the same, so that it can be reconciled before the hold ends.
+                self.entry = seen or (self._create() if may_write else None)
+                return held
             entry = self._make_pending(seen, in_doubt=in_doubt)
             if entry is None:
                 return None
@@ -124,27 +146,39 @@ class Effect:
             return _cannot_settle(entry)
         return Unfinished(f"the {entry} may have happened: {answer.detail}", answer.error)
 
+    def _create(self) -> Entry | None:
+        """None if another run got there first."""
+        name, now = self.action.name, clock.now()
+        entry: Entry
+        entry, created = Entry.objects.get_or_create(
+            action=name,
+            subject=self.subject,
+            defaults={
+                "state": State.UNSENT,
+                "provider": self.action.provider,
+                "request_json": self.request_json,
+                "key": Installation.key_for(name, self.subject, 1),
+                "created_at": now,
+                "changed_at": now,
+            },
+        )
+        return entry if created else None
+
     def _make_pending(self, seen: Entry | None, *, in_doubt: bool) -> Entry | None:
         """The pending entry, or None if what was seen no longer justifies a send."""
+        entry = answers.locked(seen.pk) if seen else self._create()
         action, now = self.action, clock.now()
-        entry = answers.locked(seen.pk) if seen else None
-        if entry is None:
-            entry, created = Entry.objects.get_or_create(
-                action=action.name,
-                subject=self.subject,
-                defaults={"state": State.UNSENT, "created_at": now, "changed_at": now},
-            )
-            if not created:
-                return None
-            entry.key = Installation.key_for(action.name, self.subject, entry.generation)
-        elif seen is None or entry.version != seen.version:
+        if entry is None or (seen and entry.version != seen.version):
             return None
-        elif in_doubt:
+        if entry.undoes_id and not in_doubt and not _still_wanted(entry, lock=True):
+            return None
+        if in_doubt:
             if not settling.still_deduped(action, entry, now):
                 return None
         elif (
             entry.state == State.REFUSED
-            or not self._asks_the_same()
+            or not entry.satisfies(self.request_json)
+            or entry.provider != action.provider
             or (entry.key_expires_at and not settling.still_deduped(action, entry, now))
         ):
             entry.use_new_key()
@@ -193,3 +227,9 @@ def _cannot_settle(entry: Entry) -> Blocked:
         f"The {entry} may have happened ({entry.detail or 'no answer came'}), "
         f"and sending it again could do it twice. {ASK_THE_PROVIDER}"
     )
+
+
+def _still_wanted(undo: Entry, *, lock: bool = False) -> bool:
+    assert undo.undoes_id
+    original = answers.locked(undo.undoes_id) if lock else Entry.objects.get(pk=undo.undoes_id)
+    return original.current_undo() == undo

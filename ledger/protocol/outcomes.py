@@ -44,6 +44,13 @@ class Wait(Outcome):
 
 
 @dataclass
+class Held(Outcome):
+    """A person has stopped the sending of this action for now."""
+
+    action: str
+
+
+@dataclass
 class Unfinished(Outcome):
     """This try failed, and another is safe."""
 

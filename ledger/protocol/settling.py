@@ -13,7 +13,7 @@ from ledger.actions import Action
 from ledger.models import UNSETTLED, Entry, Finding, State
 from ledger.protocol import answers, calls
 from ledger.protocol.calls import Answer
-from ledger.protocol.outcomes import GRACE, Unfinished, Wait
+from ledger.protocol.outcomes import GRACE, SOON, Unfinished, Wait
 
 Calling = Callable[[timedelta], AbstractContextManager[None]]
 
@@ -53,6 +53,11 @@ def inquire(action: Action, entry: Entry, by: str, calling: Calling) -> Inquiry:
     if answer.kind == Finding.Kind.FAILED:
         reason = f"the {entry} may have happened, and its lookup failed: {answer.detail}"
         return Inquiry(answer, not_yet=Unfinished(reason, answer.error))
+    if entry.state in UNSETTLED and answer.kind == Finding.Kind.IN_PROGRESS:
+        age = clock.now() - (entry.key_first_sent_at or entry.changed_at)
+        delay = min(max(age / 2, SOON), timedelta(hours=1))
+        reason = f"the provider is still working on the {entry}: {answer.detail}"
+        return Inquiry(answer, not_yet=Wait(reason, delay))
     if entry.state in UNSETTLED and action.settles_after is not None:
         reason = f"the provider may yet show the {entry}"
         if counts_from:

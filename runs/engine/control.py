@@ -5,10 +5,11 @@ from uuid import UUID
 from django.db import transaction
 
 from ledger import clock
-from ledger.models import UNSETTLED, Entry
+from ledger.amendments import NotAmended, amending
+from ledger.models import UNSETTLED, Amendment, Entry
 from ledger.values import storable
 from runs.engine import errands
-from runs.models import Event, Run, State
+from runs.models import Event, Run, State, Step
 from runs.models.states import STOPPED
 
 
@@ -68,6 +69,22 @@ def cancel(run_id: UUID, by: str) -> Run:
     return run
 
 
+@transaction.atomic
+def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: str) -> Run:
+    """An admin's word that this run need not account for an effect which it once asked for."""
+    run = _locked(run_id)
+    steps = run.steps.filter(entry=entry_id)
+    if run.state != State.BLOCKED or not steps.exists():
+        raise NotAmended("An entry can be released only from a blocked run that holds it.")
+    reason = reason.strip() and f"{reason.strip()} (from run {run.pk})"
+    with amending(entry_id, version, Amendment.Kind.RELEASE, by=by, reason=reason) as (entry, _):
+        steps.update(entry=None, state=Step.State.RELEASED, error="")
+    run.error = f"The {entry} was released from this run. Resume it."
+    run.save(update_fields=["error"])
+    _note(run, Event.Kind.AMENDED, by, f"The {entry} was released from this run.")
+    return run
+
+
 def _not_resumed(run: Run) -> NotPossible:
     who = _who(run, Event.Kind.RESUMED)
     if run.state == State.CANCELLED:
@@ -84,8 +101,9 @@ def _locked(run_id: UUID) -> Run:
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
-def _note(run: Run, kind: str, by: str) -> None:
-    run.events.create(kind=kind, attempt=run.attempt, by=storable(by)[:200], at=clock.now())
+def _note(run: Run, kind: str, by: str, detail: str = "") -> None:
+    by = storable(by)[:200]
+    run.events.create(kind=kind, attempt=run.attempt, by=by, detail=detail, at=clock.now())
 
 
 def _who(run: Run, kind: str) -> str:

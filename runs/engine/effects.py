@@ -66,6 +66,10 @@ def stop_for(turn: Turn, outcome: protocol.Outcome, entry: Entry | None) -> Stop
         stop = turn.stop(State.WAITING, outcome.reason, **link)
         stop.delay = outcome.delay
         return stop
+    if isinstance(outcome, protocol.Held):
+        stop = turn.stop(State.WAITING, outcome.reason, **link)
+        stop.delay, stop.held_for = timedelta(days=1), outcome.action  # or until it is released
+        return stop
     return turn.stop(State.BLOCKED, outcome.reason, **link)
 
 

@@ -2,21 +2,44 @@
 
 from typing import Any
 
-from ledger import clock, protocol, values
-from ledger.actions import declared_action
-from ledger.models import Entry
+from django.db import transaction
+
+from ledger import amendments, clock, protocol, values
+from ledger.models import Entry, Finding
 from ledger.protocol.outcomes import SOON
 from runs.engine.agents import agent
 from runs.engine.context import RunContext
 from runs.engine.effects import stop_for
-from runs.models import Run, Step
+from runs.engine.errors import Fatal
+from runs.models import Run, State, Step
 from runs.models.run import ERRAND_PREFIX
 
 CHECK = ERRAND_PREFIX + "check"
+UNDO = ERRAND_PREFIX + "undo"
 
 
 def start_check(entry: Entry, by: str) -> Run:
-    return _start(CHECK, f"Check the {entry}", {"entry_id": entry.pk, "by": by})
+    """One that is already on its way will do."""
+    coming = entry.errands.filter(agent=CHECK, state__in=[State.QUEUED, State.RUNNING]).first()
+    given = {"entry_id": entry.pk, "by": by}
+    return coming or _start(CHECK, f"Check the {entry}", entry, given)
+
+
+@transaction.atomic
+def start_undo(entry_id: int, version: int, by: str, reason: str) -> Run:
+    """`reversing` and the run that will see to it commit together."""
+    undo = amendments.begin_undo(entry_id, version, by=by, reason=reason)
+    title = str(undo)
+    return _start(UNDO, title[0].upper() + title[1:], undo.undoes, {"entry_id": undo.pk})
+
+
+@agent(UNDO)
+def undo(run: RunContext, entry_id: int) -> dict[str, str]:
+    entry = Entry.objects.get(pk=entry_id)
+    action = entry.declared_action()
+    if action is None:
+        raise Fatal(f"This worker has no undo for the {entry.base_action}. Check its settings.")
+    return {"undo": run.effect(action, entry.subject, **entry.request).confirmation_id}
 
 
 @agent(CHECK)
@@ -26,7 +49,7 @@ def check(run: RunContext, entry_id: int, by: str) -> str:
         entry = Entry.objects.get(pk=entry_id)
         if protocol.being_sent(entry, clock.now()):
             raise stop_for(turn, protocol.Wait(f"the {entry} is being sent", SOON), None)
-        action = declared_action(entry.provider, entry.action)
+        action = entry.declared_action()
         if not action or not action.find:
             return "Its provider has no lookup."
         if turn.overdue():
@@ -34,15 +57,17 @@ def check(run: RunContext, entry_id: int, by: str) -> str:
         inquiry = protocol.inquire(action, entry, values.storable(by)[:200], turn.authors_code)
         if isinstance(inquiry.not_yet, protocol.Wait) or (inquiry.not_yet and turn.may_retry(None)):
             raise stop_for(turn, inquiry.not_yet, None)
-        return "The answer is in the entry's history."
+        assert inquiry.answer
+        return f"{Finding.Kind(inquiry.answer.kind).label}. {inquiry.answer.detail}".rstrip()
 
 
-def _start(name: str, title: str, given: dict[str, Any]) -> Run:
+def _start(name: str, title: str, entry: Entry | None, given: dict[str, Any]) -> Run:
     now = clock.now()
     return Run.objects.create(
         agent=name,
         title=title[:200],
         queue="default",
+        errand_for=entry,
         input_json=values.encode(given),
         created_at=now,
         changed_at=now,

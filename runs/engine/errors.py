@@ -27,6 +27,7 @@ class Stop(BaseException):
     delay: timedelta = timedelta()
     step_name: str = ""
     record: int | None = None
+    held_for: str = ""
     # Written to the step, in the transaction that stops the run.
     step_changes: dict[str, Any] = field(default_factory=dict)
 

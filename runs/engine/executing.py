@@ -91,6 +91,7 @@ def _record_stop(claim: sql.Claim, stop: Stop) -> None:
             traceback=stop.traceback,
             step_name=stop.step_name,
             record=stop.record,
+            held_for=stop.held_for,
         )
         if state in (State.FAILED, State.BLOCKED):
             run.events.create(kind=state, attempt=run.attempt, detail=stop.error, at=now)

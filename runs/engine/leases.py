@@ -7,9 +7,9 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
-from ledger import clock, protocol
+from ledger import clock, holds, protocol
 from runs.engine.executing import write_step
 from runs.engine.watch import Phase
 from runs.models import Event, Run, State, Step
@@ -71,6 +71,14 @@ def reap_expired() -> None:
             if run := _running().filter(pk=run_id, lease_until__lt=clock.now()).first():
                 protocol.sender_lost(run.worker)
                 _crashed(run, "stopped answering")
+
+
+def wake_released() -> None:
+    """A sweep, so that a run which parks just as its hold ends is not missed."""
+    parked = Run.objects.filter(state=State.WAITING).exclude(held_for="")
+    for action in set(parked.values_list("held_for", flat=True).distinct()):
+        if not holds.is_held(action):
+            parked.filter(held_for=action).update(held_for="", due_at=F("created_at"))
 
 
 def _running(*, skip_locked: bool = True) -> QuerySet[Run]:

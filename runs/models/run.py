@@ -40,6 +40,9 @@ class Run(models.Model):
     queue = models.CharField(max_length=50)
     input_json = models.TextField()
     snapshot = models.ForeignKey("runs.Snapshot", models.PROTECT, null=True, related_name="runs")
+    errand_for = models.ForeignKey(
+        "ledger.Entry", models.PROTECT, null=True, related_name="errands", db_index=False
+    )
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
     due_at = models.DateTimeField(null=True)
@@ -47,6 +50,8 @@ class Run(models.Model):
     attempt = models.PositiveIntegerField(default=0)
     worker = models.CharField(max_length=32, blank=True)
     lease_until = models.DateTimeField(null=True)
+    # While waiting: the action whose hold it waits on.
+    held_for = models.CharField(max_length=60, blank=True)
     pause_requested = models.BooleanField(default=False)
     # Workers lost since the run last made progress.
     crashes = models.PositiveSmallIntegerField(default=0)
@@ -93,6 +98,9 @@ class Run(models.Model):
             ),
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
+            models.Index(
+                fields=["errand_for"], condition=Q(errand_for__isnull=False), name="run_by_errand"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -133,6 +141,7 @@ class Run(models.Model):
             "worker": "",
             "lease_until": None,
             "pause_requested": False,
+            "held_for": "",
             **also,
         }
         for name, value in changes.items():
@@ -150,6 +159,7 @@ class Event(models.Model):
         RESUMED = "resumed"
         PAUSED = "paused"
         CANCELLED = "cancelled"
+        AMENDED = "amended"
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events")
     kind = models.CharField(max_length=20, choices=Kind)

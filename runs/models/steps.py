@@ -21,6 +21,7 @@ class Step(models.Model):
         WAITING = "waiting"
         FAILED = "failed"
         BLOCKED = "blocked"
+        RELEASED = "released"
         DONE = "done"
 
     run = models.ForeignKey("runs.Run", models.CASCADE, related_name="steps", db_index=False)

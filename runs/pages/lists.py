@@ -1,30 +1,20 @@
 """The home page, and the list of all runs."""
 
-from dataclasses import dataclass
-
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from ledger import clock
-from ledger.models import Entry
 from ledger.pages.paging import page_of
 from ledger.values import storable
 from runs.loose_ends import loose_ends
-from runs.models import Run, State, Step, Worker
+from runs.models import Run, State, Worker
 from runs.models.states import MOVING
-from runs.standing import Standing, standings
+from runs.pages.story import ORDERS, stages_of
+from runs.standing import standings
 
-ORDERS = "fulfillment"
-STAGES = ("payment", "reservation", "notification")
 SHOWN = 12
-
-
-@dataclass(frozen=True)
-class Order:
-    standing: Standing
-    stages: list[tuple[str, Entry | None]]
 
 
 @require_safe
@@ -33,13 +23,15 @@ def home(request: HttpRequest) -> HttpResponse:
     stalled = Q(state=State.RUNNING, lease_until__lt=now)
     troubled = runs.filter(Q(state__in=[State.FAILED, State.BLOCKED]) | stalled)
     batch = Q(records_total__isnull=False)
-    ends = loose_ends(SHOWN)
+    orders = list(runs.filter(agent=ORDERS)[:SHOWN])
+    ends = loose_ends(SHOWN + 1)
     context = {
         "troubled": standings(troubled[:SHOWN]),
         "more_troubled": max(troubled.count() - SHOWN, 0),
-        "loose_ends": ends,
+        "loose_ends": ends[:SHOWN],
+        "more_loose_ends": len(ends) > SHOWN,
         "batches": standings(runs.filter(batch)[:6]),
-        "orders": _orders(standings(runs.filter(agent=ORDERS)[:SHOWN])),
+        "orders": list(zip(standings(orders), stages_of(orders), strict=True)),
         "others": standings(runs.exclude(batch).exclude(agent=ORDERS)[:6]),
         "no_workers": not Worker.served_queues(now),
         "moving": Run.objects.filter(state__in=MOVING).exists(),
@@ -60,12 +52,3 @@ def run_list(request: HttpRequest) -> HttpResponse:
         "moving": any(run.is_moving for run in page.rows),
     }
     return render(request, "runs/list.html", context)
-
-
-def _orders(orders: list[Standing]) -> list[Order]:
-    steps = Step.objects.filter(run__in=[order.run for order in orders]).select_related("entry")
-    entries = {(step.run_id, step.entry.action): step.entry for step in steps if step.entry}
-    return [
-        Order(order, [(stage, entries.get((order.run.pk, stage))) for stage in STAGES])
-        for order in orders
-    ]

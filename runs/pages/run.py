@@ -13,6 +13,7 @@ from ledger.models import Entry
 from ledger.pages.paging import PAGE_SIZE, page_of
 from runs.loose_ends import loose_ends
 from runs.models import Checkpoint, Run, State, Step
+from runs.pages.story import ORDERS, stages_of
 from runs.standing import standing
 
 PREVIEW_CHARACTERS = 1500
@@ -32,6 +33,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
         "last_checkpoint": _last_checkpoint(run),
         "entries": entries,
+        "story": stages_of([run])[0] if run.agent == ORDERS else None,
         "loose_ends": loose_ends(PAGE_SIZE, pk__in=[entry.pk for entry in entries]),
         "events": run.events.order_by("-pk")[:20],
         "result": result,

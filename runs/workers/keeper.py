@@ -73,6 +73,7 @@ class Keeper:
             # In this order, so that after an outage this host's runs stay with their workers.
             self._renew()
             leases.reap_expired()
+            leases.wake_released()
             self.renewed_at = now
         awake = {slot.worker: (crew, slot.pid) for crew in self.crews for slot in _awake(crew)}
         if awake.keys() != self.present or now - self.called_roll_at > ROLL_CALL_SECONDS:

@@ -41,14 +41,14 @@ class Command(base.Command):
         if settings.CHECKPOINTS_SANDBOX:
             from checkpoints_site.sandbox import demo
 
-            services.append(demo.sandbox_service())
+            services += demo.sandbox_services()
             lines += [
-                f"Sign in as {demo.USERNAME} with the password {demo.set_up()}",
+                f"Sign in as admin (or operator) with the password {demo.set_up()}",
                 f"This is the demo: its providers are stand-ins, and its data is kept apart in "
                 f"{settings.CHECKPOINTS_HOME}",
             ]
         elif not get_user_model().objects.exists():
-            lines.append("Nobody can sign in yet. Run `checkpoints createsuperuser`.")
+            lines.append("Nobody can sign in yet. Run `checkpoints adduser NAME --role admin`.")
         self.say("\n".join(lines))
         Supervisor(queues, options["workers"], services).run()
 

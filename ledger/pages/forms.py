@@ -1,0 +1,104 @@
+import json
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from ledger import holds, values
+from ledger.models import Entry, State
+
+
+class Form(forms.Form):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("label_suffix", "")
+        super().__init__(*args, **kwargs)
+
+
+def reason_field() -> forms.CharField:
+    return forms.CharField(
+        max_length=2000,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="What you checked, and where. It is kept for good, with your name.",
+    )
+
+
+def confirmation_field() -> forms.CharField:
+    return forms.CharField(label="Confirmation ID", max_length=500, help_text="The provider's own.")
+
+
+class AmendmentForm(Form):
+    version = forms.IntegerField(widget=forms.HiddenInput, min_value=0)
+    confirmation_id = confirmation_field()
+    reason = reason_field()
+    override = forms.BooleanField(
+        label="Its worker was never seen to end. I have made sure that it is gone.", required=False
+    )
+
+
+class OutsideEffectForm(Form):
+    action = forms.ChoiceField(choices=lambda: [(name, name) for name in holds.known_actions()])
+    subject = forms.CharField(label="Order or subject", max_length=200)
+    confirmation_id = confirmation_field()
+    request = forms.CharField(
+        label="Request (optional)",
+        required=False,
+        max_length=100_000,
+        help_text='As JSON, such as {"amount": 8420, "currency": "usd"}. A run that asks for '
+        "anything else then blocks. Left empty, it meets whatever a run asks for.",
+    )
+    reason = reason_field()
+
+    def clean_request(self) -> str:
+        if not self.cleaned_data["request"]:
+            return ""
+        try:
+            request = json.loads(self.cleaned_data["request"])
+            if not isinstance(request, dict):
+                raise ValueError("it must be an object")
+            return values.encode(request)
+        except (ValueError, RecursionError) as error:
+            raise forms.ValidationError(f"That JSON can't be used: {error}.") from None
+
+
+def _date_field(label: str) -> forms.DateField:
+    return forms.DateField(label=label, required=False, widget=forms.DateInput({"type": "date"}))
+
+
+class SearchForm(Form):
+    q = forms.CharField(label="Order or confirmation ID", required=False, max_length=500)
+    action = forms.CharField(required=False, max_length=80)
+    state = forms.ChoiceField(required=False, choices=[("", "Any"), *State.choices])
+    since = _date_field("From")
+    until = _date_field("To")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        choices = [("", "Any"), *((name, name) for name in holds.known_actions())]
+        self.fields["action"].widget = forms.Select(choices=choices)
+
+    def entries(self) -> QuerySet[Entry]:
+        entries: QuerySet[Entry] = Entry.objects.all()
+        if not self.is_valid():
+            return entries.none()
+        asked = self.cleaned_data
+        if action := asked["action"]:
+            entries = entries.filter(Q(action=action) | Q(action__startswith=f"{action}:"))
+        if asked["state"]:
+            entries = entries.filter(state=asked["state"])
+        if asked["since"]:
+            entries = entries.filter(created_at__gte=start_of(asked["since"]))
+        if asked["until"]:
+            entries = entries.filter(created_at__lt=start_of(asked["until"], days_later=1))
+        if text := asked["q"]:
+            # A whole number or ID is found by index; only a part of one needs a scan.
+            exact = Q(subject__in=[text, text.removeprefix("#")]) | Q(confirmation_id=text)
+            part = Q(subject__icontains=text) | Q(confirmation_id__icontains=text) | Q(key=text)
+            entries = entries.filter(exact if Entry.objects.filter(exact).exists() else part)
+        return entries
+
+
+def start_of(day: date, days_later: int = 0) -> datetime:
+    day = min(max(day, date(1970, 1, 1)), date(9000, 1, 1))
+    return timezone.make_aware(datetime.combine(day + timedelta(days=days_later), time()))

@@ -1,0 +1,64 @@
+"""Compares entries with what their providers' lookups say. It changes nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+
+from ledger import clock
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, State
+from ledger.protocol import being_sent, calls
+
+
+@dataclass(frozen=True)
+class Comparison:
+    entry: Entry
+    difference: str = ""
+    skipped: str = ""
+
+
+def compare_all(entries: QuerySet[Entry]) -> Iterator[Comparison]:
+    last = 0
+    while page := list(
+        entries.filter(pk__gt=last).order_by("pk").values_list("pk", flat=True)[:500]
+    ):
+        yield from (compare(Entry.objects.get(pk=entry_id)) for entry_id in page)
+        last = page[-1]
+
+
+def compare(entry: Entry) -> Comparison:
+    action = entry.declared_action()
+    if not entry.provider:
+        return Comparison(entry, skipped="done outside")
+    if action is None:
+        return Comparison(entry, f"its provider ({entry.provider}) is not set up here to be asked")
+    if not action.find:
+        return Comparison(entry, skipped="with no lookup")
+    if being_sent(entry, clock.now()):
+        return Comparison(entry, skipped="being sent")
+    answer = calls.look_up(action, entry)
+    if not Entry.objects.filter(pk=entry.pk, version=entry.version).exists():
+        return Comparison(entry, skipped="being sent")
+    return Comparison(entry, _difference(entry, answer))
+
+
+def _difference(entry: Entry, answer: calls.Answer) -> str:
+    if answer.kind == Finding.Kind.FAILED:
+        return f"its lookup failed: {answer.detail}"
+    found = answer.kind == Finding.Kind.FOUND
+    absent = answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED)
+    agrees = found and answer.detail == entry.confirmation_id
+    if entry.state in DID_NOT_HAPPEN:
+        agrees = absent
+    elif entry.state == State.REVERSED:  # a provider may stop listing what it has undone
+        agrees = agrees or absent
+    if agrees and entry.state not in UNSETTLED:
+        return ""
+    ours = f"{entry.get_state_display().lower()} {entry.confirmation_id}".rstrip()
+    theirs: dict[str, str] = {
+        Finding.Kind.FOUND: f"has it as {answer.detail}",
+        Finding.Kind.NOT_FOUND: "has no record of it",
+        Finding.Kind.DECLINED: f"declined it: {answer.detail}",
+        Finding.Kind.IN_PROGRESS: "is still working on it",
+    }
+    return f"the ledger says {ours}, and the provider {theirs[answer.kind]}"

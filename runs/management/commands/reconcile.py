@@ -1,0 +1,47 @@
+from argparse import ArgumentParser
+from collections import Counter
+from datetime import date
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from ledger import holds
+from ledger.pages.forms import SearchForm
+from ledger.reconciling import compare_all
+from runs.engine.agents import all_agents
+from runs.management import base
+
+
+class Command(base.Command):
+    help = "Checks entries against their providers' lookups, and lists each difference."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--action", default="")
+        parser.add_argument("--since", metavar="YYYY-MM-DD", type=iso_date, help="by creation")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        all_agents()  # which declare the actions
+        try:
+            holds.check_action(options["action"])
+        except holds.UnknownAction as error:
+            raise CommandError(str(error)) from None
+        checked, differences, skipped = 0, 0, Counter[str]()
+        for compared in compare_all(SearchForm(options).entries()):
+            if compared.skipped:
+                skipped[compared.skipped] += 1
+                continue
+            checked += 1
+            if compared.difference:
+                differences += 1
+                entry = compared.entry
+                self.say(f"{entry} ({entry.get_absolute_url()}): {compared.difference}")
+        left_out = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
+        summary = f"Entries checked: {checked:,}. Differences: {differences:,}."
+        summary += f" Not checked: {left_out}." if left_out else ""
+        if differences:
+            raise CommandError(summary)
+        self.say(summary)
+
+
+def iso_date(text: str) -> date:
+    return date.fromisoformat(text)

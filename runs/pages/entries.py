@@ -1,0 +1,38 @@
+"""The buttons on a ledger entry that start or change a run."""
+
+from functools import partial
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from ledger.amendments import Kind
+from ledger.models import Entry
+from ledger.pages.editing import admins_only, amendment_page, form_page
+from runs.engine import control, errands
+from runs.models import Run
+
+
+@require_POST
+def check(request: HttpRequest, entry_id: int) -> HttpResponse:
+    entry = get_object_or_404(Entry, pk=entry_id)
+    errands.start_check(entry, request.user.get_username())
+    return redirect(entry)
+
+
+@admins_only
+@form_page
+def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
+    def save(version: int, by: str, reason: str) -> Entry | None:
+        return errands.start_undo(entry_id, version, by, reason).errand_for
+
+    return amendment_page(request, entry_id, Kind.UNDO, save)
+
+
+@admins_only
+@form_page
+def release(request: HttpRequest, entry_id: int, run_id: UUID) -> HttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    save = partial(control.release_entry, run.pk, entry_id)
+    return amendment_page(request, entry_id, Kind.RELEASE, save)
