@@ -115,6 +115,8 @@ def provider(action: str) -> dict[str, Any]:
         "url": text(f"{prefix}_URL"),
         "token": text(f"{prefix}_TOKEN"),
         "lookup": flag(f"{prefix}_LOOKUP"),
+        "undo": flag(f"{prefix}_UNDO"),
+        "from": text(f"{prefix}_FROM"),
         "timeout": seconds(f"{prefix}_TIMEOUT_SECONDS", 30, least=0.1),
         "dedupes_for": seconds(f"{prefix}_DEDUPES_SECONDS", 24 * 3600),
         "settles_after": seconds(f"{prefix}_SETTLES_SECONDS", 0),

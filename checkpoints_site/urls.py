@@ -15,4 +15,5 @@ if settings.CHECKPOINTS_SANDBOX:
     urlpatterns += [
         path("demo/kill/<uuid:run_id>/", demo.kill_worker, name="demo-kill"),
         path("demo/more/", demo.more_runs, name="demo-more"),
+        path("demo/mailbox/", demo.mailbox, name="demo-mailbox"),
     ]

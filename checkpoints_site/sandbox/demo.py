@@ -1,4 +1,4 @@
-"""Sets the demo up: its sandbox, its one user and its sample runs."""
+"""Sets the demo up: its sandbox, its users and its sample runs."""
 
 import socket
 import tempfile
@@ -13,36 +13,46 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from checkpoints_site.environment import kept_secret
-from checkpoints_site.sandbox import samples, server
+from checkpoints_site.roles import ROLES, give_role
+from checkpoints_site.sandbox import mail, samples, server
+from checkpoints_site.sandbox.record import Record
 from runs.engine import start
 from runs.models import Run
 from runs.workers.supervisor import Service
 
-USERNAME = "admin"
 ORDERS_A_ROUND = 6
 
 
-def sandbox_service() -> Service:
-    home, port = settings.CHECKPOINTS_HOME, urlsplit(settings.CHECKPOINTS_SANDBOX).port
+def sandbox_services() -> list[Service]:
+    path = settings.CHECKPOINTS_HOME / "sandbox.sqlite3"
+    Record(path)  # its tables are made before two processes could race to
+    mail_url = settings.CHECKPOINTS_PROVIDERS["notification"]["url"]
+    return [
+        Service("sandbox", partial(server.serve, path), _listen(settings.CHECKPOINTS_SANDBOX)),
+        Service("sandbox's mail server", partial(mail.serve, path), _listen(mail_url)),
+    ]
+
+
+def _listen(url: str) -> socket.socket:
+    port = urlsplit(url).port
     try:
-        listener = socket.create_server(("127.0.0.1", port))
+        return socket.create_server(("127.0.0.1", port))
     except OSError:
         raise CommandError(
             f"The sandbox's port {port} is in use, so the demo is probably running already. "
-            f"If it isn't, delete {home / 'sandbox-port'}."
+            f"If it isn't, delete the -port files in {settings.CHECKPOINTS_HOME}."
         ) from None
-    return Service("sandbox", partial(server.serve, home / "sandbox.sqlite3"), listener)
 
 
 def set_up() -> str:
     """Returns the password. A second start carries on with the runs of the first."""
     password = kept_secret(settings.CHECKPOINTS_HOME / "password", 9)
-    user, _ = User.objects.get_or_create(
-        username=USERNAME, defaults={"is_staff": True, "is_superuser": True}
-    )
-    if not user.check_password(password):
-        user.set_password(password)
-        user.save()
+    for role in ROLES:
+        user, _ = User.objects.get_or_create(username=role)
+        give_role(user, role)
+        if not user.check_password(password):
+            user.set_password(password)
+            user.save()
     if not Run.objects.filter(agent="demo-night").exists():
         start_round()
     return password

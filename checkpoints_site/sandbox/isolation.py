@@ -22,8 +22,16 @@ def enter_demo() -> None:
         prefix = f"CHECKPOINTS_{action.upper()}_"
         for name in [name for name in os.environ if name.startswith(prefix)]:
             del os.environ[name]
-        os.environ.update({f"{prefix}URL": f"http://{address}/{action}", f"{prefix}LOOKUP": "1"})
+        os.environ.update(
+            {
+                f"{prefix}URL": f"http://{address}/{action}",
+                f"{prefix}LOOKUP": "1",
+                f"{prefix}UNDO": "1",
+            }
+        )
     os.environ.update(
+        CHECKPOINTS_NOTIFICATION_URL=f"smtp://127.0.0.1:{_port(home / 'mail-port')}",
+        CHECKPOINTS_NOTIFICATION_FROM="Demo shop <shop@example.com>",
         DJANGO_SETTINGS_MODULE=OUR_SETTINGS,
         CHECKPOINTS_HOME=str(home),
         CHECKPOINTS_AGENTS=",".join(agents),

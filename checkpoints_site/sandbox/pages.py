@@ -9,8 +9,8 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_POST
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
 
 from checkpoints_site.sandbox.client import ask
 from ledger.models import Entry, State
@@ -26,13 +26,14 @@ class Demo:
         payments = Entry.objects.filter(action="payment")
         if self.run_id and not (payments := payments.filter(steps__run=self.run_id)):
             return None
-        in_ledger = payments.filter(state=State.CONFIRMED).count()
+        in_ledger = payments.filter(state__in=[State.CONFIRMED, State.REVERSING, State.REVERSED])
         try:
-            counts: dict[str, int] = ask("charges")
+            counts: list[dict[str, int]] = ask("charges")
         except OSError:
-            return {"ledger": in_ledger, "sandbox": "not answering"}
-        subjects = [entry.subject for entry in payments] if self.run_id else list(counts)
-        return {"ledger": in_ledger, "sandbox": sum(counts.get(each, 0) for each in subjects)}
+            return {"ledger": in_ledger.count(), "sandbox": "not answering"}
+        subjects = [entry.subject for entry in payments] if self.run_id else list(counts[0])
+        charges, refunds = (sum(each.get(subject, 0) for subject in subjects) for each in counts)
+        return {"ledger": in_ledger.count(), "sandbox": charges, "refunds": refunds}
 
 
 def demo_context(request: HttpRequest) -> dict[str, Demo]:
@@ -60,3 +61,12 @@ def more_runs(request: HttpRequest) -> HttpResponse:
     start_round()
     messages.success(request, "Started a night, a research run and more orders.")
     return redirect("home")
+
+
+@require_safe
+def mailbox(request: HttpRequest) -> HttpResponse:
+    try:
+        mail = ask("messages")
+    except OSError:
+        mail = None
+    return render(request, "mailbox.html", {"mail": mail})

@@ -11,9 +11,10 @@ PRAGMA journal_mode=WAL;
 CREATE TABLE IF NOT EXISTS effects (
     key TEXT PRIMARY KEY, action TEXT, subject TEXT, request TEXT, id TEXT, refusal TEXT
 );
+CREATE TABLE IF NOT EXISTS messages (id TEXT, recipient TEXT, subject TEXT);
 CREATE TABLE IF NOT EXISTS occasions (name TEXT PRIMARY KEY, count INTEGER);
 """
-_PREFIXES = {"payment": "ch", "reservation": "res", "notification": "msg"}
+_PREFIXES = {"payment": "ch", "reservation": "res", "payment/undo": "re", "reservation/undo": "rel"}
 
 
 class Record:
@@ -43,14 +44,25 @@ class Record:
             ).fetchone()
         return found
 
-    def charges(self) -> dict[str, int]:
-        """How many times each order was charged."""
+    def counts(self, action: str) -> dict[str, int]:
+        """How many times it was done for each order."""
         with self._transaction() as database:
             rows = database.execute(
                 "SELECT subject, count(*) FROM effects "
-                "WHERE action = 'payment' AND id IS NOT NULL GROUP BY subject"
+                "WHERE action = ? AND id IS NOT NULL GROUP BY subject",
+                (action,),
             )
             return dict(map(tuple, rows))
+
+    def keep_message(self, message_id: str, recipient: str, subject: str) -> None:
+        with self._transaction() as database:
+            database.execute(
+                "INSERT INTO messages VALUES (?, ?, ?)", (message_id, recipient, subject)
+            )
+
+    def messages(self) -> list[dict[str, str]]:
+        with self._transaction() as database:
+            return list(map(dict, database.execute("SELECT * FROM messages ORDER BY rowid DESC")))
 
     def occasion(self, name: str) -> int:
         """Counts one more of `name`, so that a staged fault ends, across restarts too."""

@@ -10,6 +10,7 @@ CUSTOMERS = 50_000
 FIRST_ORDER = 1040
 REFUSED_ORDER = "1042"  # its first reservation is refused
 UNANSWERED_ORDER = "1044"  # it is charged, and the answer is dropped
+UNANSWERED_MAIL = 1045  # its mail is taken, and the answer is dropped
 OUTAGE_RECORD = 31_240
 OUTAGE_DOMAIN = "harbour.example.net"
 OUTAGE_CALLS = 3  # just long enough to spend the night's tries

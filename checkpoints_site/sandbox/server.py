@@ -1,4 +1,4 @@
-"""Stand-ins for a payment gateway, a warehouse, a mailer, an address service and a web site."""
+"""Stand-ins for a payment gateway, a warehouse, an address service and a web site."""
 
 import json
 import socket
@@ -12,7 +12,7 @@ from typing import Any
 from checkpoints_site.sandbox import samples
 from checkpoints_site.sandbox.record import Record
 
-ACTIONS = ("payment", "reservation", "notification")
+ACTIONS = ("payment", "reservation", "payment/undo", "reservation/undo")
 # Slow enough that a person can watch a run, and kill it in the middle.
 PAGE_SECONDS = 2.5
 ANSWER_SECONDS = 0.6
@@ -38,7 +38,9 @@ class Handler(BaseHTTPRequestHandler):
         if service in ACTIONS and (effect := self.record.find(name)):
             self._answer_for(effect)
         elif service == "charges":
-            self._json(200, self.record.charges())
+            self._json(200, [self.record.counts("payment"), self.record.counts("payment/undo")])
+        elif service == "messages":
+            self._json(200, self.record.messages())
         elif service == "domains":
             self._check_domain(name)
         elif service == "pages" and name in samples.TOPICS:

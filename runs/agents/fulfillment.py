@@ -1,6 +1,6 @@
 """Takes payment, reserves the stock and tells the customer: once each, and in that order."""
 
-from runs.agents.orders import Amount, Currency, Email, Items, OrderId
+from runs.agents.orders import Amount, Currency, Email, Items, OrderId, Reference
 from runs.engine import RunContext, agent
 from runs.providers.configured import configured_action
 
@@ -13,11 +13,15 @@ def fulfillment(
     currency: Currency,
     email: Email,
     items: Items,
+    payment_method: Reference | None = None,
+    customer: Reference | None = None,
 ) -> dict[str, str]:
     # All three first: nobody is charged for an order that has no way to be finished.
     pay, reserve, notify = map(configured_action, ("payment", "reservation", "notification"))
+    payer = {"payment_method": payment_method, "customer": customer}
+    payer = {name: value for name, value in payer.items() if value}
 
-    paid = run.effect(pay, order_id, amount=amount, currency=currency)
+    paid = run.effect(pay, order_id, amount=amount, currency=currency, **payer)
     reserved = run.effect(reserve, order_id, items=items)
     notified = run.effect(notify, order_id, email=email, items=items)
     return {

@@ -29,6 +29,7 @@ def _email(address: str) -> str:
 
 
 OrderId = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_identifier)]
+Reference = Annotated[str, Field(pattern=r"^[!-~]{1,255}$")]  # an ID at the payment provider
 Amount = Annotated[int, Field(gt=0, lt=10**15)]  # in the currency's minor unit
 Currency = Annotated[str, AfterValidator(_currency)]
 Email = Annotated[str, Field(max_length=254), AfterValidator(_email)]

@@ -1,5 +1,6 @@
 """The three actions of an order, each through the provider that the settings name."""
 
+import re
 from contextlib import suppress
 from functools import cache
 from urllib.parse import urlsplit
@@ -9,6 +10,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 from ledger.actions import Action
 from runs.providers.http import http_action
+from runs.providers.smtp import smtp_action
+from runs.providers.stripe import stripe_action
 
 
 @cache
@@ -21,12 +24,19 @@ def configured_action(name: str) -> Action:
         )
     try:
         url = urlsplit(config["url"])
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        scheme = url.scheme if url.port != 0 and re.fullmatch(r"[!-~]+", config["url"]) else ""
     except ValueError:
-        usable = False
-    if not usable or not config["url"].isascii() or " " in config["url"]:
-        raise ImproperlyConfigured(f"{variable} must be an http:// or https:// address.")
-    return http_action(name, config)
+        scheme = ""
+    if not re.fullmatch(r"[ -~]*", config["token"]):
+        raise ImproperlyConfigured(f"{variable[:-3]}TOKEN may hold only printable ASCII.")
+    if scheme in ("http", "https") and url.hostname:
+        return http_action(name, config)
+    if scheme in ("stripe", "stripe+http") and name == "payment":
+        return stripe_action(name, config)
+    if scheme in ("smtp", "smtps") and name == "notification" and url.hostname:
+        return smtp_action(name, config)
+    others = {"payment": ", or stripe://", "notification": ", smtp:// or smtps://"}.get(name, "")
+    raise ImproperlyConfigured(f"{variable} must be an address in http:// or https://{others}.")
 
 
 # Declared on import, so that the ledger can look up an entry outside any order's run.

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from django.utils import timezone
-
 from ledger import values
 from ledger.actions import Action, Call, NotSent, Refused, action
 
@@ -43,6 +41,10 @@ class HttpProvider:
         reply = self._ask("GET", f"/{quote(call.key)}", call)
         return None if reply.status == 404 else _confirmation(reply)
 
+    def undo(self, call: Call, confirmation_id: str) -> str:
+        body = {"action": self.action, "subject": call.subject, "request": call.request}
+        return _confirmation(self._ask("POST", "/undo", call, {**body, "id": confirmation_id}))
+
     def _ask(self, method: str, suffix: str, call: Call, body: Any = None) -> Reply:
         """One request on a connection of its own: no redirect, and no retry that we can't see."""
         headers = {"Content-Type": "application/json", "User-Agent": "Checkpoints"}
@@ -53,7 +55,7 @@ class HttpProvider:
         url = urlsplit(self.url)
         path = (url.path.rstrip("/") + suffix if suffix else url.path) or "/"
         kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        connection = kind(url.hostname or "", url.port, timeout=_seconds_left(call))
+        connection = kind(url.hostname or "", url.port, timeout=call.seconds_left())
         try:
             try:
                 connection.connect()
@@ -61,7 +63,7 @@ class HttpProvider:
                 why = error.strerror or error
                 raise NotSent(f"no connection to {url.hostname}: {why}") from error
             payload = None if body is None else values.as_json(body).encode()
-            connection.sock.settimeout(_seconds_left(call))
+            connection.sock.settimeout(call.seconds_left())
             connection.request(method, f"{path}?{url.query}".rstrip("?"), payload, headers)
             response = connection.getresponse()
             return Reply(response.status, _json_object(response.read(MAX_ANSWER_BYTES)))
@@ -83,6 +85,9 @@ def http_action(name: str, config: dict[str, Any]) -> Action:
     )(provider.send)
     if config["lookup"]:
         declared.lookup(provider.find)
+        declared.undo_lookup(lambda call, confirmation_id: provider.find(call))
+    if config["undo"]:
+        declared.undo(provider.undo)
     return declared
 
 
@@ -94,10 +99,6 @@ def _confirmation(reply: Reply) -> str:
     if reply.status in NOT_SENT:
         raise NotSent(str(reply))
     raise RuntimeError(f"{reply}, with no confirmation ID")
-
-
-def _seconds_left(call: Call) -> float:
-    return max((call.deadline - timezone.now()).total_seconds(), 0.001)
 
 
 def _json_object(content: bytes) -> dict[str, Any]:

@@ -1,0 +1,146 @@
+"""An order's notification by email. SMTP has no key and no lookup, so what matters is the phase."""
+
+import ipaddress
+import smtplib
+import ssl
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from email.headerregistry import Address
+from email.message import EmailMessage
+from email.policy import SMTP, SMTPUTF8
+from email.utils import formatdate
+from typing import Any
+from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+from ledger.actions import Action, Call, NotSent, Refused, action
+from ledger.redaction import describe
+from ledger.values import storable
+
+
+@dataclass(frozen=True)
+class Mailer:
+    url: SplitResult = field(repr=False)
+    password: str = field(repr=False)
+    sender: Address
+
+    def send(self, call: Call, /, *, email: str, items: list[dict[str, Any]]) -> str:
+        """Returns the Message-ID, by which an admin can find it in the mail server's log."""
+        message_id = f"<{call.key}@{self.sender.domain}>"
+        try:
+            recipient = _envelope_address(email)
+            content = self._message(call.subject, recipient, items, message_id)
+        except ValueError as error:
+            raise Refused(f"the message can't be addressed: {error}") from error
+        with closing(self._connect(call)) as server:
+            try:
+                self._open_envelope(server, call, recipient)
+            except (OSError, ValueError) as error:  # smtplib's own errors are OSErrors
+                raise NotSent(f"the mail server was not ready: {_words(error)}") from error
+            try:
+                _expect(call, server, lambda: server.data(content))
+            except smtplib.SMTPDataError as error:  # it would not even begin to take the message
+                raise _rejection(error.smtp_code, error.smtp_error) from error
+            except OSError as error:
+                raise ConnectionError(
+                    "the mail server was handed the message, and gave no answer"
+                ) from error
+            with suppress(OSError):  # it is delivered, whatever becomes of the goodbye
+                server.putcmd("QUIT")
+        return message_id
+
+    def _connect(self, call: Call) -> smtplib.SMTP:
+        host, seconds = self.url.hostname or "", call.seconds_left()
+        try:
+            if self.url.scheme == "smtps":
+                context = ssl.create_default_context()
+                return smtplib.SMTP_SSL(
+                    host, self.url.port or 465, timeout=seconds, context=context
+                )
+            return smtplib.SMTP(host, self.url.port or 587, timeout=seconds)
+        except OSError as error:
+            raise NotSent(f"no connection to {host}: {_words(error)}") from error
+
+    def _open_envelope(self, server: smtplib.SMTP, call: Call, recipient: str) -> None:
+        server.ehlo_or_helo_if_needed()
+        upgradable = self.url.scheme == "smtp" and parse_qs(self.url.query).get("tls") != ["off"]
+        if upgradable and (
+            server.has_extn("starttls") or not _is_loopback(self.url.hostname or "")
+        ):
+            server.starttls(context=ssl.create_default_context())  # raises if it isn't offered
+            server.ehlo()
+        if self.url.username:
+            server.login(unquote(self.url.username), self.password)
+        options = [] if recipient.isascii() else ["SMTPUTF8"]
+        if options and not server.has_extn("smtputf8"):
+            raise Refused("the mail server can't deliver to an address that is not ASCII")
+        code, text = server.mail(self.sender.addr_spec, options)
+        if code != 250:  # about us, not about this order
+            raise smtplib.SMTPResponseException(code, text)
+        _expect(call, server, lambda: server.rcpt(recipient))
+
+    def _message(
+        self, order: str, recipient: str, items: list[dict[str, Any]], message_id: str
+    ) -> bytes:
+        message = EmailMessage(policy=SMTP if recipient.isascii() else SMTPUTF8)
+        message["From"], message["To"] = self.sender, recipient
+        # So that an order number can't pass for a second header or an encoded word.
+        shown = " ".join(order.split()).replace("=?", "= ?")
+        message["Subject"] = f"Your order {shown} is confirmed"
+        message["Date"], message["Message-ID"] = formatdate(usegmt=True), message_id
+        message["Auto-Submitted"] = "auto-generated"
+        lines = "".join(f"{item['quantity']} × {item['sku']}\n" for item in items)
+        text = f"Thank you. Your order {order} is paid, and these are reserved for you:\n\n{lines}"
+        message.set_content(storable(text), cte="quoted-printable")
+        return message.as_bytes()
+
+
+def smtp_action(name: str, config: dict[str, Any]) -> Action:
+    url, header = urlsplit(config["url"]), SMTP.header_factory("From", config["from"])
+    senders: tuple[Address, ...] = getattr(header, "addresses", ())
+    if len(senders) != 1 or not senders[0].domain or not senders[0].addr_spec.isascii():
+        raise ImproperlyConfigured(
+            f"CHECKPOINTS_{name.upper()}_FROM must be the sender, such as Shop <shop@example.com>."
+        )
+    mailer = Mailer(url, config["token"] or unquote(url.password or ""), senders[0])
+    return action(name, timeout=config["timeout"])(mailer.send)
+
+
+def _envelope_address(email: str) -> str:
+    from email_validator import validate_email
+
+    checked = validate_email(email, check_deliverability=False, test_environment=True)
+    return checked.ascii_email or checked.normalized
+
+
+def _expect(call: Call, server: smtplib.SMTP, command: Callable[[], tuple[int, bytes]]) -> None:
+    if server.sock:
+        server.sock.settimeout(call.seconds_left())
+    code, text = command()
+    if 400 <= code < 600:
+        raise _rejection(code, text)
+    if not 200 <= code < 300:
+        raise smtplib.SMTPResponseException(code, text)
+
+
+def _rejection(code: int, text: bytes | str) -> Exception:
+    """The server has said that it did not take the message: for now, or for good."""
+    reason = f"the mail server answered {_words(smtplib.SMTPResponseException(code, text))}"
+    return Refused(reason) if code >= 500 else NotSent(reason)
+
+
+def _words(error: Exception) -> str:
+    if isinstance(error, smtplib.SMTPResponseException):
+        said = error.smtp_error
+        text = said.decode(errors="replace") if isinstance(said, bytes) else said
+        return f"{error.smtp_code} {text}"
+    return describe(error)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
