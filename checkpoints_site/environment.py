@@ -6,6 +6,7 @@ import secrets
 import tempfile
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import dj_database_url
 import platformdirs
@@ -37,6 +38,15 @@ def seconds(name: str, default: float, *, least: float = 0) -> float:
             f"{name} must be a number of seconds, {least:g} or more, not {text(name)!r}."
         )
     return value
+
+
+def time_zone(name: str) -> str:
+    try:
+        return ZoneInfo(text(name) or "UTC").key
+    except (KeyError, OSError, ValueError):
+        raise ImproperlyConfigured(
+            f"{name} must be a time zone such as Europe/Paris, not {text(name)!r}."
+        ) from None
 
 
 def home() -> Path:
@@ -116,6 +126,7 @@ def provider(action: str) -> dict[str, Any]:
         "token": text(f"{prefix}_TOKEN"),
         "lookup": flag(f"{prefix}_LOOKUP"),
         "undo": flag(f"{prefix}_UNDO"),
+        "identity": text(f"{prefix}_IDENTITY")[:255],
         "from": text(f"{prefix}_FROM"),
         "timeout": seconds(f"{prefix}_TIMEOUT_SECONDS", 30, least=0.1),
         "dedupes_for": seconds(f"{prefix}_DEDUPES_SECONDS", 24 * 3600),

@@ -1,5 +1,6 @@
 """Declaring an action: a kind of change to the outside world, and what its provider guarantees."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -45,7 +46,7 @@ class Call:
 @dataclass
 class Action:
     name: str
-    # The module that declared it. Two may use one name, and a key means something to only one.
+    # Who it is sent to. Two actions may use one name, and a key means something to only one.
     provider: str
     send: Callable[..., str]
     dedupes_for: timedelta | None
@@ -70,6 +71,16 @@ class Action:
         """Declares `find(call, confirmation_id)`: the reversal's ID if it happened, else None."""
         self.find_reversal = find
         return find
+
+    def misfit(self, request: dict[str, Any]) -> str:
+        """Why `send` can't be called with this request, or "" if it can."""
+        try:
+            inspect.signature(self.send).bind(None, **request)
+        except TypeError as error:
+            return str(error)
+        except ValueError:  # it has no signature to read
+            pass
+        return ""
 
     def reversal(self, name: str) -> "Action | None":
         """The undo, as an action of its own with the same guarantees."""
@@ -100,6 +111,7 @@ def action(
     settles_after: Duration | None = None,
     retries: int | None = None,
     timeout: Duration = 30,
+    provider: str | None = None,
 ) -> Callable[[Callable[..., str]], Action]:
     """Declares `send(call, **request)`, which makes the change and returns its confirmation ID."""
     check_name("An action's name", name, 60)
@@ -109,7 +121,7 @@ def action(
     def declare(send: Callable[..., str]) -> Action:
         declared = Action(
             name,
-            getattr(send, "__module__", None) or "unknown",
+            check_name("provider", provider or getattr(send, "__module__", None) or "unknown", 255),
             send,
             dedupes_for=None if dedupes_for is None else span("dedupes_for", dedupes_for),
             settles_after=None if settles_after is None else span("settles_after", settles_after),

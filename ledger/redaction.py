@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import traceback
+from functools import lru_cache
 from urllib.parse import unquote
 
 from django.conf import settings
@@ -11,16 +12,21 @@ from django.conf import settings
 from ledger.values import storable
 
 MASK = "[redacted]"
-_SECRET_WORD = r"(?:password|passwd|secret|token|credentials?|api[_-]?key|access[_-]?key|signature)"
+_SECRET_WORD = (
+    r"(?:password|passwd|secret|token|credentials?|(?:api|access|secret|private)[_-]?key|signature)"
+)
 _SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORD}|_key)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 # Group 1 is kept. Repeats are bounded, so the time is linear in the text.
 _PATTERNS = [
     re.compile(r"(://)[^/\s]{1,500}(?=@)"),
+    re.compile(r"(://[^/\s:]{0,100}:(?!\d{1,5}/))[^\s@]{1,200}(?=@)"),
+    re.compile(r"(://(?:hooks\.[^/\s]{1,100}|[^\s]{1,100}/webhooks)/)[^\s'\")]+"),
+    re.compile(r"(\b(?:Authorization|Cookie)['\"]?: b?['\"]?)(?!Bearer |Basic )[^'\"\n]+"),
     re.compile(r"([?&][\w.\[\]%-]{1,60}=)[^&\s'\")]+"),
     re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"),
     re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I),
-    re.compile(rf"({_SECRET_WORD}(?:=|: (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
+    re.compile(rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
     re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"),
 ]
 
@@ -60,12 +66,18 @@ class RedactingFormatter(logging.Formatter):
 
 
 def _known_secrets() -> set[str]:
-    found = {settings.SECRET_KEY}
+    found = {settings.SECRET_KEY, *_secrets_in(tuple(os.environ.items()))}
     found.update(provider["token"] for provider in settings.CHECKPOINTS_PROVIDERS.values())
-    for name, value in os.environ.items():
+    # A short one would mask ordinary words; the patterns still find it in a URL or a header.
+    return {secret for secret in found if len(secret) >= 8}
+
+
+@lru_cache(maxsize=1)
+def _secrets_in(environment: tuple[tuple[str, str], ...]) -> set[str]:
+    found = set()
+    for name, value in environment:
         if _SECRET_VARIABLE.search(name):
             found.add(value)
         elif match := _URL_PASSWORD.search(value):
             found.update([match[1], unquote(match[1])])
-    # A short one would mask ordinary words; the patterns still find it in a URL or a header.
-    return {secret for secret in found if len(secret) >= 8}
+    return found

@@ -41,8 +41,10 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     undoing = Run.objects.filter(errand_for=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
     of_cancelled = Step.objects.filter(run__state=State.CANCELLED, entry__isnull=False)
     in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
+    # Not a run that stopped on an earlier refusal of it, which nobody may ever resume.
+    relies_on_it = Q(saved__gt=0) | Q(run__state__in=MOVING)
     left_behind = Q(
-        ~Exists(users.exclude(run__state=State.CANCELLED)),
+        ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
         pk__in=of_cancelled.values("entry"),
         state=EntryState.CONFIRMED,
         kept=False,

@@ -84,7 +84,10 @@ class Effect:
             )
         return self._settle(entry)
 
+    @transaction.atomic
     def _propose(self, entry: Entry) -> None:
+        if not self.sender.lock():
+            return
         # A new version, so that a form which showed another proposal can't accept this one.
         version = entry.version + (entry.state == State.CONFIRMED)
         unchanged = Entry.objects.filter(pk=entry.pk, version=entry.version)

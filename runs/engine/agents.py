@@ -3,6 +3,8 @@
 import difflib
 import importlib
 import inspect
+import os
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +37,7 @@ class Agent:
     queue: str
     title: str | None
     steps: int | Callable[..., int] | None
+    plan: Callable[..., dict[str, str]] | None
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -48,6 +51,13 @@ class Agent:
     def steps_for(self, arguments: dict[str, Any]) -> int | None:
         return self.steps(**arguments) if callable(self.steps) else self.steps
 
+    def plan_for(self, arguments: dict[str, Any]) -> dict[str, str]:
+        """What will be done with each of the file's columns. The agent may refuse the file here."""
+        try:
+            return self.plan(**arguments) if self.plan else {}
+        except ValueError as error:
+            raise InvalidInput(f"{self.name} can't use this input: {describe(error)}.") from None
+
 
 _registered: dict[str, Agent] = {}
 
@@ -59,6 +69,7 @@ def agent(
     queue: str = "default",
     title: str | None = None,
     steps: int | Callable[..., int] | None = None,
+    plan: Callable[..., dict[str, str]] | None = None,
 ) -> Callable[[F], F]:
     """Registers `function(run, **input)`. `title` and `steps` only shape how its runs are shown."""
     check_name("An agent's name", name, 100)
@@ -73,7 +84,7 @@ def agent(
         if name in _registered and _origin(_registered[name].function) != _origin(function):
             origins = f"{_origin(_registered[name].function)} and {_origin(function)}"
             raise ValueError(f"Two agents are named {name!r}: {origins}")
-        _registered[name] = Agent(name, function, retries, queue, title, steps)
+        _registered[name] = Agent(name, function, retries, queue, title, steps, plan)
         return function
 
     return register
@@ -91,7 +102,7 @@ def all_agents() -> dict[str, Agent]:
             importlib.import_module(module)
         except Exception as error:
             raise ImproperlyConfigured(
-                f"Can't import {module} (CHECKPOINTS_AGENTS): {describe(error)}"
+                f"Can't import {module} (CHECKPOINTS_AGENTS): {describe(error)}{_where(error)}"
             ) from error
     return _registered
 
@@ -101,13 +112,15 @@ def all_queues() -> list[str]:
     return sorted({each.queue for each in all_agents().values() if each.parameters})
 
 
-def find_agent(name: str, *, errands_too: bool = False) -> Agent:
+def find_agent(name: str, *, on_a_worker: bool = False) -> Agent:
     found = all_agents().get(name)
-    if found and (errands_too or not name.startswith(ERRAND_PREFIX)):
+    if found and (on_a_worker or not name.startswith(ERRAND_PREFIX)):
         return found
     agents = [each for each in _registered if not each.startswith(ERRAND_PREFIX)]
     close = difflib.get_close_matches(str(name), agents, n=1)
     hint = f"Did you mean {close[0]}?" if close else "Name your own module in CHECKPOINTS_AGENTS."
+    if on_a_worker:
+        hint = "Name its module in the workers' CHECKPOINTS_AGENTS, restart them, and resume."
     raise InvalidInput(
         f"There is no agent named {name!r}; there are {', '.join(sorted(agents))}. {hint}"
     )
@@ -115,3 +128,8 @@ def find_agent(name: str, *, errands_too: bool = False) -> Agent:
 
 def _origin(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{function.__qualname__}"
+
+
+def _where(error: Exception) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+    return f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""

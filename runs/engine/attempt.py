@@ -34,6 +34,7 @@ class Attempt:
         self._inside: str | None = None
         self._thread = threading.get_ident()
         self._began = time.monotonic()
+        self._slice_ends: float | None = None
 
     @contextmanager
     def turn(self, name: str, kind: str, retries: int, seconds: float) -> Iterator["Turn"]:
@@ -82,7 +83,10 @@ class Attempt:
 
     def yield_if_asked(self) -> None:
         """Called before new work, so a run always stops at a checkpoint."""
-        slice_over = time.monotonic() - self._began > settings.CHECKPOINTS_SLICE_SECONDS
+        now = time.monotonic()
+        if self._slice_ends is None:  # at least as long as the replay took, or replays would win
+            self._slice_ends = now + max(settings.CHECKPOINTS_SLICE_SECONDS, now - self._began)
+        slice_over = now > self._slice_ends
         if (
             self.pause_requested
             or self.watch.stopping()

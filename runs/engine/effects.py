@@ -26,6 +26,9 @@ def run_effect(turn: Turn, action: Action, subject: str, request: dict[str, Any]
     except values.Unstorable as error:
         raise turn.failure(Fatal(f"its request's {error}")) from None
     if not turn.saved.saved:
+        # Found out inside the call, a misspelt keyword would leave the entry in doubt.
+        if misfit := action.misfit(request):
+            raise turn.failure(Fatal(f"its request doesn't fit the action: {misfit}"))
         check_all_replayed(turn.attempt)
     if not turn.done:
         turn.attempt.yield_if_asked()
@@ -35,6 +38,8 @@ def run_effect(turn: Turn, action: Action, subject: str, request: dict[str, Any]
         reason = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
         effect.cut_short = protocol.Unfinished(reason)
     outcome = effect.perform()
+    if isinstance(outcome, protocol.Wait) and effect.cut_short:
+        outcome = effect.cut_short  # or a send that always hangs would never spend its tries
     if outcome:
         raise stop_for(turn, outcome, effect.entry)
     assert effect.entry
@@ -80,6 +85,7 @@ class _Sender:
         self.name = f"run {self.claim.run_id}, attempt {self.claim.attempt}"
         self.process = self.claim.worker
         self._pause_requested: bool | None = None
+        self._checkpointing = False
 
     def lock(self) -> bool:
         self._pause_requested = sql.lock(self.claim)
@@ -110,7 +116,10 @@ class _Sender:
     def confirmed(self, entry: Entry) -> None:
         """The checkpoint is only a record. Replay reads the ledger, so amendments take effect."""
         value_json = values.encode({"confirmation_id": entry.confirmation_id})
+        if self._checkpointing and not self.turn.done:  # a commit whose answer was lost may stand
+            self.turn.saved = sql.saved_steps(self.claim).get(self.turn.name, self.turn.saved)
         if not self.turn.done or self.turn.saved.value_json != value_json:
+            self._checkpointing = True
             self.turn.checkpoint(value_json, entry_id=entry.pk)
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:

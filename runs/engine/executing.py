@@ -53,7 +53,7 @@ def _call_agent(attempt: Attempt) -> str:
     upload = Upload(Snapshot.objects.get(pk=claim.snapshot_id)) if claim.snapshot_id else None
     attempt.watch.enter_agent()
     try:
-        agent = find_agent(claim.agent, errands_too=True)
+        agent = find_agent(claim.agent, on_a_worker=True)
         arguments = agent.parameters.arguments(values.decode(claim.input_json))
         if upload is not None and agent.parameters.file:
             arguments[agent.parameters.file] = upload

@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from ledger import clock, holds, protocol
+from runs.engine import sql
 from runs.engine.executing import write_step
 from runs.engine.watch import Phase
 from runs.models import Event, Run, State, Step
@@ -46,13 +47,16 @@ def renew(working: dict[str, tuple[UUID, str]]) -> None:
 
 def bury(death: Death) -> None:
     with transaction.atomic():
+        sql.wait_briefly_for_locks()
         run = _running(skip_locked=False).filter(worker=death.worker).first()
         protocol.sender_died(death.worker)
         if run is None:
             return
+        # Its lookup or fallback has hung too, before the first overrun could be counted as a try.
+        overran_before = run.steps.filter(name=death.step_name, state=Step.State.OVERDUE).exists()
         if death.shut_down:
             _requeue(run)
-        elif death.overdue and death.phase == Phase.STEP:
+        elif death.overdue and death.phase == Phase.STEP and not overran_before:
             write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
             _requeue(run, record=death.record)
         elif death.overdue and death.phase == Phase.AGENT:

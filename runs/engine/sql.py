@@ -34,9 +34,11 @@ SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.entry_id, s.refusal_se
 FROM runs_step s LEFT JOIN runs_checkpoint c ON c.step_id = s.id AND c.number = s.saved
 WHERE s.run_id = %(run)s
 """
+# It renews the lease too: the keeper skips a locked row, and a fast run's row is mostly locked.
 _ADVANCE_RUN = f"""
 UPDATE runs_run
-SET steps_done = steps_done + %(newly_done)s, crashes = 0, record = NULL, checkpointed_at = {{now}}
+SET steps_done = steps_done + %(newly_done)s, crashes = 0, record = NULL, checkpointed_at = {{now}},
+    lease_until = {{soon}}
 WHERE {FENCE} RETURNING pause_requested
 """
 _SAVE_STEP = """
@@ -59,8 +61,8 @@ SELECT {step}, %(value)s, {now} {source}
 
 _POSTGRES = {
     "now": "statement_timestamp()",
-    "soon": "statement_timestamp() + %(span)s",
-    "earlier": "statement_timestamp() - %(span)s",
+    "soon": "statement_timestamp() + %(lease)s",
+    "earlier": "statement_timestamp() - %(took)s",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
 }
 _SQLITE = {"now": "%(now)s", "soon": "%(soon)s", "earlier": "%(earlier)s", "skip_locked": ""}
@@ -114,11 +116,10 @@ class Written(NamedTuple):
 
 def claim(queue: str, worker: str) -> Claim | None:
     """Takes the run that has been due longest."""
-    lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
     statement = _CLAIM.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
     # SQLite's clock is read with the write lock held, or a long wait would eat the lease.
     with transaction.atomic() if _on_sqlite() else nullcontext():
-        rows = _execute(statement, {"queue": queue, "worker": worker, **_times(lease)})
+        rows = _execute(statement, {"queue": queue, "worker": worker, **_times()})
     if not rows:
         return None
     run_id, attempt, *rest = rows[0]
@@ -155,7 +156,6 @@ def checkpoint(
     """Advances the run, the step and its checkpoint together, or not at all."""
     parameters = {
         **_fence(claim),
-        **_times(timedelta(seconds=took)),
         "name": name,
         "kind": str(kind),
         "state": "done" if done else "started",
@@ -166,16 +166,23 @@ def checkpoint(
         "value": value_json,
     }
     if not _on_sqlite():
-        if rows := _execute(_POSTGRES_CHECKPOINT, parameters):
+        if rows := _execute(_POSTGRES_CHECKPOINT, parameters | _times(took)):
             return Written(*rows[0])
         raise LeaseLost
     advance_run, save_step, save_value = _SQLITE_CHECKPOINT
     with transaction.atomic(savepoint=False):
+        parameters |= _times(took)
         if not (fenced := _execute(advance_run, parameters)):
             raise LeaseLost
         ((step_id, number),) = _execute(save_step, parameters)
         _execute(save_value, {**parameters, "step": step_id, "number": number})
     return Written(step_id, number, bool(fenced[0][0]))
+
+
+def wait_briefly_for_locks() -> None:
+    """For this transaction, so that one row held by a frozen host can't stop its caller."""
+    if not _on_sqlite():
+        _execute("SELECT set_config('lock_timeout', '250ms', true)", {})
 
 
 def fenced_run(claim: Claim) -> QuerySet[Run]:
@@ -191,11 +198,13 @@ def _fence(claim: Claim) -> dict[str, Any]:
     return {"run": claim.run_id.hex if _on_sqlite() else claim.run_id, "attempt": claim.attempt}
 
 
-def _times(span: timedelta) -> dict[str, Any]:
+def _times(seconds_taken: float = 0) -> dict[str, Any]:
+    lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
+    took = timedelta(seconds=seconds_taken)
     if not _on_sqlite():
-        return {"span": span}
+        return {"lease": lease, "took": took}
     now = datetime.now(UTC).replace(tzinfo=None)
-    return {"now": str(now), "soon": str(now + span), "earlier": str(now - span)}
+    return {"now": str(now), "soon": str(now + lease), "earlier": str(now - took)}
 
 
 def _execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:

@@ -12,6 +12,7 @@ from runs.engine.agents import Agent, find_agent
 from runs.engine.errors import InvalidInput
 from runs.engine.uploads import Upload, take_snapshot
 from runs.models import Run, Snapshot, State
+from runs.models.run import new_id
 
 MAX_INPUT_CHARACTERS = 4_000_000
 
@@ -61,14 +62,17 @@ def _draft(
     shown = {**agent.parameters.defaults, **arguments}
     if snapshot and agent.parameters.file:
         shown[agent.parameters.file] = Upload(snapshot)
+    agent.plan_for(shown)
+    run_id = new_id()
     try:
-        title, steps_total = agent.title_for(key, shown), agent.steps_for(shown)
+        title, steps_total = agent.title_for(key or run_id.hex[-6:], shown), agent.steps_for(shown)
     except Exception as error:
         raise InvalidInput(
             f"The title or steps option of {agent.name} doesn't fit its input: {describe(error)}"
         ) from error
     now = clock.now()
     return Run(
+        id=run_id,
         agent=agent.name,
         key=key,
         title=title,
@@ -99,7 +103,7 @@ def _created_or_found(draft: Run) -> Run:
     if not values.same(holder.input_json, draft.input_json) or _digest(holder) != _digest(draft):
         raise InvalidInput(
             f"The key {draft.key!r} belongs to run {holder.pk}, which has a different input. "
-            "Use another key, or cancel that run."
+            + ("Use another key." if holder.is_final else "Use another key, or cancel that run.")
         )
     return holder
 

@@ -39,7 +39,11 @@ class HttpProvider:
 
     def find(self, call: Call, /, **request: Any) -> str | None:
         reply = self._ask("GET", f"/{quote(call.key)}", call)
-        return None if reply.status == 404 else _confirmation(reply)
+        if reply.status == 404:
+            return None
+        if reply.status not in (200, 201, 402):  # any other no is to the question, not to the send
+            raise RuntimeError(str(reply))
+        return _confirmation(reply)
 
     def undo(self, call: Call, confirmation_id: str) -> str:
         body = {"action": self.action, "subject": call.subject, "request": call.request}
@@ -82,6 +86,7 @@ def http_action(name: str, config: dict[str, Any]) -> Action:
         dedupes_for=config["dedupes_for"] or None,
         settles_after=config["settles_after"] or None,
         timeout=config["timeout"],
+        provider=config["identity"] or urlsplit(config["url"]).netloc.rpartition("@")[2].lower(),
     )(provider.send)
     if config["lookup"]:
         declared.lookup(provider.find)

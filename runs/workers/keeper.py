@@ -32,7 +32,6 @@ ROLL_CALL_SECONDS = 1.5
 class Keeper:
     def __init__(self, slot: Slot, crews: list[Crew], obituaries: socket.socket) -> None:
         self.slot, self.crews, self.obituaries = slot, crews, obituaries
-        self.deaths: list[leases.Death] = []
         self.present: set[str] = set()
         self.renewed_at = self.called_roll_at = -float("inf")
 
@@ -42,7 +41,7 @@ class Keeper:
         while True:
             last_round = self.slot.draining
             self.slot.enter(Phase.ENGINE, ENGINE_SECONDS)
-            self._hear_deaths()
+            self._has_news(TICK_SECONDS)
             try:
                 self._tick()
             except (DatabaseError, InterfaceError) as error:
@@ -50,6 +49,7 @@ class Keeper:
                     log.error("Waiting for the database: %s", " ".join(describe(error).split()))
                 outage = True
                 connection.close()
+                time.sleep(TICK_SECONDS)
             else:
                 if outage:
                     log.info("The database is back.")
@@ -57,21 +57,25 @@ class Keeper:
             if last_round:
                 return
 
-    def _hear_deaths(self) -> None:
-        wait = TICK_SECONDS
-        while select.select([self.obituaries], [], [], wait)[0]:
-            self.deaths.append(leases.Death(**json.loads(self.obituaries.recv(65536))))
-            wait = 0
+    def _has_news(self, wait: float = 0) -> bool:
+        return bool(select.select([self.obituaries], [], [], wait)[0])
+
+    def _bury(self) -> None:
+        while self._has_news():
+            # Left in the socket until it is written down, so that it outlives this process.
+            death = leases.Death(**json.loads(self.obituaries.recv(65536, socket.MSG_PEEK)))
+            leases.bury(death)
+            Worker.objects.filter(pk=death.worker).delete()
+            self.obituaries.recv(65536)
 
     def _tick(self) -> None:
-        while self.deaths:
-            leases.bury(self.deaths[0])
-            Worker.objects.filter(pk=self.deaths[0].worker).delete()
-            del self.deaths[0]
         now = time.monotonic()
-        if now - self.renewed_at > min(settings.CHECKPOINTS_LEASE_SECONDS / 4, 0.5):
-            # In this order, so that after an outage this host's runs stay with their workers.
+        renewing = now - self.renewed_at > min(settings.CHECKPOINTS_LEASE_SECONDS / 4, 0.5)
+        # In this order, so that after an outage this host's runs stay with their workers.
+        if renewing:
             self._renew()
+        self._bury()
+        if renewing:
             leases.reap_expired()
             leases.wake_released()
             self.renewed_at = now

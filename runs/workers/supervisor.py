@@ -7,6 +7,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
@@ -15,7 +16,7 @@ from django.db import connections
 
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
-from runs.workers import children, tasks
+from runs.workers import children, strays, tasks
 from runs.workers.board import Crew, Slot
 from runs.workers.keeper import Keeper
 
@@ -62,10 +63,12 @@ class Supervisor:
         self.services = [Child(partial(s.serve, s.listener), service=s) for s in services]
         self.children = [*self.services, *self.workers, self.keeper]
         self.stop_by: float | None = None
+        self.inherited = strays.own_children()  # as from `other-program & exec checkpoints work`
 
     def run(self) -> None:
         """Returns after SIGTERM or Ctrl-C, once every run has been handed back."""
         connections.close_all()  # a connection must not cross a fork
+        strays.adopt_orphans()
         for number in children.STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
                 signal.signal(number, self._ask_to_stop)
@@ -102,26 +105,30 @@ class Supervisor:
             self._tick(keep=[])
 
     def _tick(self, keep: list[Child]) -> None:
+        self._collect()
         for child in self.children:
-            if child.slot.pid:
-                self._check(child)
+            if child.slot.pid and not child.service:
+                self._enforce_deadline(child)
             # A child that dies at birth is started again a few times a second, not in a spin.
             if not child.slot.pid and child in keep and time.monotonic() - child.started_at > 0.2:
                 self._start(child)
         self._announce()
         time.sleep(TICK_SECONDS)
 
-    def _check(self, child: Child) -> None:
+    def _collect(self) -> None:
+        with suppress(ChildProcessError):
+            while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
+                pid, status = change
+                child = next((each for each in self.children if each.slot.pid == pid), None)
+                if child and (os.WIFSTOPPED(status) or os.WIFCONTINUED(status)):
+                    child.slot.frozen = os.WIFSTOPPED(status)
+                    child.thaw_by = time.monotonic() + settings.CHECKPOINTS_LEASE_SECONDS
+                elif child:
+                    self._ended(child, status)
+
+    def _enforce_deadline(self, child: Child) -> None:
         slot, now = child.slot, time.monotonic()
-        changed, status = os.waitpid(slot.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-        if changed and (os.WIFSTOPPED(status) or os.WIFCONTINUED(status)):
-            slot.frozen = os.WIFSTOPPED(status)
-            child.thaw_by = now + settings.CHECKPOINTS_LEASE_SECONDS
-        elif changed:
-            self._ended(child, status)
-        elif child.service:
-            return
-        elif now > slot.deadline:
+        if now > slot.deadline:
             self._kill(child, "deadline")
         elif slot.frozen and slot.phase == Phase.ENGINE and now > child.thaw_by:
             self._kill(child, "frozen")  # in our own code, it may hold a lock that others need
@@ -157,6 +164,7 @@ class Supervisor:
                 name = child.service.name if child.service else "keeper"
                 log.warning("The %s %s.", name, cause)
             return
+        strays.kill_all_but({*self.inherited, *(each.slot.pid for each in self.children)})
         self.unannounced.append(
             Death(
                 slot.worker,

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import time
+from functools import cached_property
 from typing import Any
 
 from django.db import DatabaseError, InterfaceError, connection
@@ -59,7 +60,7 @@ def work(queue: str, slot: Slot, bell: Bell) -> None:
     global _watch
     _watch = SlotWatch(slot)
     signal.signal(signal.SIGTERM, lambda *_: setattr(_watch, "asked_to_stop", True))
-    wake_ups = _WakeUps(_broker(queue), bell)
+    wake_ups = _WakeUps(queue, bell)
     worker(wake_ups, wake_ups, multiprocessing.Value("f", -1), timeout=None)
 
 
@@ -71,8 +72,13 @@ def _broker(queue: str) -> ORM:
 class _WakeUps:
     """Stands in for both of the cluster's queues: tasks in, results out."""
 
-    def __init__(self, broker: ORM, bell: Bell) -> None:
-        self.broker, self.bell = broker, bell
+    def __init__(self, queue: str, bell: Bell) -> None:
+        self.queue, self.bell = queue, bell
+
+    @cached_property
+    def broker(self) -> ORM:
+        """Making one connects, so it waits for the loop that outlasts an outage."""
+        return _broker(self.queue)
 
     def get(self) -> dict[str, Any] | str:
         while not _watch.stopping():

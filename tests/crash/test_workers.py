@@ -284,3 +284,23 @@ def test_a_worker_frozen_while_it_holds_a_lock_is_killed(processes, provider, tm
     processes.work(CHECKPOINTS_LEASE_SECONDS="1")
 
     assert reaches(run, "succeeded").attempt == 2
+
+
+def test_a_lookup_a_send_or_a_fallback_that_always_hangs_does_not_go_round_for_ever(processes):
+    runs = [start("always-overruns", input={"where": at}) for at in ("lookup", "send", "fallback")]
+    processes.work(workers=3)
+
+    assert [reaches(run, "failed").attempt for run in runs] == [6, 2, 6]
+
+
+def test_a_killed_workers_programs_die_before_its_run_goes_on(processes, provider):
+    hung = provider.gate("a")
+    run = start("starts-a-program", input={"url": provider.page("a")})
+    host = processes.work()
+    hung.wait()
+    assert len(living(host.pid)) == 5  # supervisor, keeper, worker, shell, program
+
+    os.kill(worker_pid(run), signal.SIGKILL)
+
+    reaches(run, "succeeded")
+    assert len(living(host.pid)) == 3

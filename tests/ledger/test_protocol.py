@@ -12,6 +12,8 @@ from runs.engine.executing import execute
 from runs.engine.watch import Watch
 from runs.loose_ends import loose_ends
 from runs.models import Run
+from runs.providers.configured import configured_action
+from runs.standing import standing
 from tests.support.inline import STAGES, claim, finish, order, ran, resumed, started
 from tests.support.postgres import free_port
 from tests.support.provider import DROP, LOSE
@@ -353,3 +355,57 @@ def test_entries_cannot_be_deleted(provider):
         with pytest.raises(TypeError, match="never deleted"):
             delete()
     assert Entry.objects.count() == 3
+
+
+@pytest.mark.parametrize("status", [400, 401, 409, 429])
+def test_a_lookup_that_is_itself_refused_is_not_a_decline(provider, payments, status):
+    payments["lookup"] = True
+    provider.fail("payment", DROP)
+    provider.fail("payment?", (status, {"refused": "not now"}))
+
+    assert (finish(order()).state, provider.done()) == ("succeeded", STAGES)
+
+
+@pytest.mark.parametrize(("same", "state"), [(False, "blocked"), (True, "succeeded")])
+def test_doubt_is_not_settled_at_a_new_address_unless_it_is_the_same_provider(
+    provider, payments, same, state
+):
+    provider.fail("payment", DROP)
+    run = one_attempt(order())
+    payments["url"] = payments["url"].replace("127.0.0.1", "localhost")
+    payments["identity"] = payment().provider if same else ""
+    configured_action.cache_clear()
+
+    assert (finish(run).state, provider.asked()["payment"]) == (state, 1 + same)
+
+
+def test_a_needed_refund_is_not_hidden_by_a_run_that_was_refused_earlier(provider):
+    provider.fail("payment", DECLINED)
+    finish(order())
+    provider.fail("reservation", DECLINED)
+    charged = finish(order(amount=100))
+    assert standing(charged).sentence.endswith("The customer has been charged $1.00.")
+
+    control.cancel(charged.pk, "operator")
+
+    assert [end.entry for end in loose_ends(10)] == [payment()]
+
+
+def test_a_worker_that_lost_its_lease_proposes_nothing():
+    def zombie(run):
+        control.cancel(run.id, "operator")
+        run.effect(pay, "1042", amount=999)
+
+    pay = action("payment")(lambda call, amount: "ch_1")
+    ran(lambda run: vars(run.effect(pay, "1042", amount=1)))
+    ran(zombie)
+
+    assert payment().proposed is None
+
+
+def test_a_request_that_does_not_fit_its_action_leaves_no_entry():
+    pay = action("payment")(lambda call, *, amount: "ch_1")
+    run = ran(lambda run: run.effect(pay, "1042", amonut=1))
+
+    assert (run.state, Entry.objects.count()) == ("failed", 0)
+    assert "amount" in run.error

@@ -84,3 +84,20 @@ def test_amounts_are_shown_in_their_currency(amount, currency, shown):
 @pytest.mark.parametrize("text", ["=A1", "+A1", "-1+2", "@SUM(1)", "\t=A1", " =A1", "\r=A1"])
 def test_no_cell_is_a_formula(text):
     assert cell(text) == "'" + text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "404 for url: https://hooks.example.com/services/T01/B02/Zx9SECRET77",
+        "https://example.com/api/webhooks/1/Zx9SECRET77",
+        "{'Authorization': 'Token Zx9SECRET77'}",
+        "Cookie: sessionid=Zx9SECRET77",
+        "{'secret_key': 'Zx9SECRET77'}",
+        "private_key=Zx9SECRET77",
+        "password = Zx9SECRET77",
+        "postgres://me:Zx9SECRET77/a@db/x",
+    ],
+)
+def test_secrets_in_headers_paths_and_assignments_are_masked(text):
+    assert "SECRET77" not in redact(text)

@@ -3,13 +3,18 @@
 import ctypes
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from django.db import connection
 
+from ledger.actions import action
 from runs.engine import agent
+
+PYTHON = [sys.executable, "-c"]
 
 
 def visit(url):
@@ -83,3 +88,27 @@ def freezes_in_a_commit(run, marker: str):
 
     with connection.execute_wrapper(freeze_after_a_write):
         run.shards("one", [1], lambda number: {})
+
+
+def hang(*_, **__):
+    time.sleep(600)
+
+
+hung_lookup = action("hung-lookup", dedupes_for=3600, timeout=0.01, retries=0)(hang)
+hung_lookup.lookup(hang)
+hung_send = action("hung-send", settles_after=0.5, timeout=0.01, retries=0)(hang)
+hung_send.lookup(lambda call: None)
+
+
+@agent("always-overruns", retries=0)
+def always_overruns(run, where: str):
+    if where == "fallback":
+        run.step("step", hang, timeout=0.05, fallback=hang)
+    else:
+        run.effect(hung_lookup if where == "lookup" else hung_send, "1")
+
+
+@agent("starts-a-program", retries=0)
+def starts_a_program(run, url: str):
+    script = f"import urllib.request; urllib.request.urlopen({url!r})"
+    run.step("program", lambda: subprocess.call(["sh", "-c", '"$@"; true', "-", *PYTHON, script]))

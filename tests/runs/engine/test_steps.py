@@ -4,13 +4,14 @@ from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger import clock
-from runs.engine import Fatal, control, leases
+from runs.engine import Fatal, attempt, control, leases
 from runs.engine.executing import execute
 from runs.engine.watch import Watch
 from runs.models import Checkpoint, Run
@@ -222,3 +223,30 @@ def test_replay_reads_any_number_of_steps_in_one_query():
 
     assert [query["sql"].split()[0] for query in queries] == ["SELECT", "UPDATE"]
     assert (fresh(run).state, Checkpoint.objects.count()) == ("succeeded", 200)
+
+
+def test_a_checkpoint_renews_the_lease():
+    def agent(run):
+        Run.objects.update(lease_until=clock.now())
+        run.step("one", int)
+        return Run.objects.get().is_stalled(clock.now())
+
+    assert ran(agent).result is False
+
+
+def test_the_time_spent_replaying_does_not_use_up_the_slice(settings, monkeypatch):
+    class Crowded(Watch):
+        def others_are_waiting(self):
+            return True
+
+    def agent(run):
+        elapsed[0] += 100
+        for number in range(3):
+            run.step(str(number), int)
+
+    elapsed = [0]
+    monkeypatch.setattr(attempt, "time", SimpleNamespace(monotonic=lambda: elapsed[0]))
+    run = started(agent)
+    execute(claim(), Crowded())
+
+    assert fresh(run).state == "succeeded"
