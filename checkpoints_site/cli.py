@@ -58,6 +58,10 @@ def _run(arguments: list[str]) -> None:
         options = command.create_parser("checkpoints", name).parse_args(rest)
         command.execute(**vars(options))
     else:
+        if name in ("createsuperuser", "changepassword"):
+            from runs.management.schema import require_schema
+
+            require_schema()
         management.execute_from_command_line(["checkpoints", *arguments])
 
 

@@ -92,7 +92,7 @@ WHITENOISE_USE_FINDERS = True
 
 USE_I18N = False
 USE_TZ = True
-TIME_ZONE = env.text("CHECKPOINTS_TIME_ZONE") or "UTC"
+TIME_ZONE = env.time_zone("CHECKPOINTS_TIME_ZONE")
 
 # Wake-ups are acknowledged as they are taken, so `timeout` and `retry` only satisfy django-q2's
 # own check. Deadlines are the supervisor's.

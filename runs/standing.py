@@ -7,6 +7,7 @@ from datetime import datetime
 from ledger import clock
 from ledger.consequences import money_in_doubt
 from ledger.models import Entry
+from ledger.money import shown_amount
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
 
@@ -17,6 +18,7 @@ class Standing:
     now: datetime
     served: bool  # some worker is taking runs from its queue
     step: Step | None  # the one that it is on, or stopped at
+    payment: Entry | None  # one that it has taken, if it has stopped since
 
     @property
     def state(self) -> str:
@@ -91,6 +93,8 @@ class Standing:
                 return "Finished."
             case State.BLOCKED if self.entry and not self.needs_review:
                 return f"The ledger's {self.entry} has changed since this was blocked. Resume it."
+        if self.payment and (amount := shown_amount(self.payment.request)):
+            return f"{self._what_stopped_it()} The customer has been charged {amount}."
         return self._what_stopped_it()
 
     def _what_stopped_it(self) -> str:
@@ -112,8 +116,18 @@ def standings(runs: Iterable[Run]) -> list[Standing]:
     at_a_step = [run for run in runs if run.step_name]
     steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
     found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
+    paid = Step.objects.filter(
+        run__in=[run for run in runs if run.state in STOPPED],
+        state=Step.State.DONE,
+        entry__action="payment",
+        entry__state="confirmed",
+    )
+    payments = {step.run_id: step.entry for step in paid.select_related("entry")[: len(runs)]}
     return [
-        Standing(run, now, run.queue in served, found.get((run.pk, run.step_name))) for run in runs
+        Standing(
+            run, now, run.queue in served, found.get((run.pk, run.step_name)), payments.get(run.pk)
+        )
+        for run in runs
     ]
 
 

@@ -1,5 +1,6 @@
 """The demo's night: `enrichment`, plus a call to an outside service that gives it a way to fail."""
 
+import time
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +15,8 @@ def night(run: RunContext, date: str, file: Upload) -> dict[str, int]:
     enrich = enricher(file.columns)
 
     def work(customer: dict[str, Any]) -> dict[str, Any]:
+        if customer["id"].endswith("00"):
+            time.sleep(0.02)  # slow enough that a person can kill it in the middle
         row = enrich(customer)
         return {**row, "reachable": row["email_valid"] and accepts_mail(row["email_domain"])}
 

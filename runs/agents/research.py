@@ -1,16 +1,24 @@
 """Fetches each source, then writes a report. A crash after nine sources resumes at the tenth."""
 
+import re
 from typing import Annotated, Any
 
 from django.conf import settings
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from runs.agents.report import write_report
 from runs.engine import Fatal, RunContext, agent
 from runs.providers import web
 
+
+def _web_address(url: str) -> str:
+    if not re.fullmatch(r"https?://\S+", url):
+        raise ValueError("must start with http:// or https:// and hold no spaces")
+    return url
+
+
 Question = Annotated[str, Field(pattern=r"\S", max_length=2000)]
-Url = Annotated[str, Field(pattern=r"^https?://\S+$", max_length=4000)]
+Url = Annotated[str, Field(max_length=4000), AfterValidator(_web_address)]
 Sources = Annotated[list[Url], Field(min_length=1, max_length=2000)]
 
 

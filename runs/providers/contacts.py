@@ -46,15 +46,9 @@ class _Column(NamedTuple):
 
 def enricher(columns: Sequence[str]) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
     """A function that returns a record unchanged, with the added fields after its own."""
-    found = [column for header in dict.fromkeys(columns) if (column := _recognise(header))]
-    if not found:
-        seen = ", ".join(f'"{header}"' for header in columns) or "none"
-        raise NothingToEnrich(f"no email, phone or country column (columns seen: {seen})")
+    added = _added_names(columns)
+    found, names = list(added), [name for each in added.values() for name in each]
     country_headers = {column: _country_headers(column, found) for column in found}
-    names: list[str] = []
-    for column in found:
-        for field in _ADDED_FIELDS[column.kind]:
-            names.append(_unused(f"{_snake_case(column.header)}_{field}", [*columns, *names]))
 
     def enrich(record: Mapping[str, Any]) -> dict[str, Any]:
         facts: list[object] = []
@@ -73,6 +67,28 @@ def enricher(columns: Sequence[str]) -> Callable[[Mapping[str, Any]], dict[str, 
         return enriched
 
     return enrich
+
+
+def planned(columns: Sequence[str]) -> dict[str, str]:
+    """What `enricher` does with each column that it recognises."""
+    return {
+        column.header: f"Read as {column.kind}; adds {', '.join(names)}"
+        for column, names in _added_names(columns).items()
+    }
+
+
+def _added_names(columns: Sequence[str]) -> dict[_Column, list[str]]:
+    found = [column for header in dict.fromkeys(columns) if (column := _recognise(header))]
+    if not found:
+        seen = ", ".join(f'"{header}"' for header in columns) or "none"
+        raise NothingToEnrich(f"no email, phone or country column (columns seen: {seen})")
+    added: dict[_Column, list[str]] = {column: [] for column in found}
+    taken = list(columns)
+    for column in found:
+        for field in _ADDED_FIELDS[column.kind]:
+            taken.append(_unused(f"{_snake_case(column.header)}_{field}", taken))
+            added[column].append(taken[-1])
+    return added
 
 
 def _snake_case(header: str) -> str:

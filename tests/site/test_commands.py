@@ -88,6 +88,8 @@ def test_export_as_json_lines_and_its_rejects(processes, tmp_path):
         (["work", "--queue", "nights"], {}, "No agent uses the queue 'nights'"),
         (["work"], {"CHECKPOINTS_AGENTS": "absent"}, "Can't import absent (CHECKPOINTS_AGENTS)"),
         (["list"], {"CHECKPOINTS_LEASE_SECONDS": "ten"}, "CHECKPOINTS_LEASE_SECONDS"),
+        (["list"], {"CHECKPOINTS_TIME_ZONE": "Paris"}, "CHECKPOINTS_TIME_ZONE"),
+        (["start", "enrichment", "--file", ROOT / ".gitignore"], {}, "no email, phone or country"),
         (["list"], {"DATABASE_URL": "mysql://db/name"}, "DATABASE_URL"),
         (["list"], {"DJANGO_SETTINGS_MODULE": "absent"}, "settings in absent"),
     ],
@@ -128,3 +130,8 @@ def test_the_readmes_agent_runs_on_a_new_install(new_install, tmp_path):
 
 def test_no_migration_is_missing(database):
     call_command("makemigrations", "--check", "--dry-run")
+
+
+def test_createsuperuser_works_on_a_new_install(new_install):
+    arguments = ("--noinput", "--username", "admin", "--email", "admin@example.com")
+    assert new_install.run("createsuperuser", *arguments).returncode == 0

@@ -33,8 +33,8 @@ class Command(base.Command):
         host = options["host"]
         listener = _listen(host, options["port"])
         services = [Service("web server", _serve_pages, listener)]
-        queues = all_queues()
         schema.migrate()
+        queues = all_queues()
         shown = "127.0.0.1" if host in EVERY_INTERFACE else f"[{host}]" if ":" in host else host
         settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, shown]
         lines = [f"Checkpoints is at http://{shown}:{listener.getsockname()[1]}/"]
