@@ -1,11 +1,14 @@
 """An order's notification by email. SMTP has no key and no lookup, so what matters is the phase."""
 
 import ipaddress
+import re
 import smtplib
 import ssl
+from base64 import b64encode
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from email.errors import MessageError
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
@@ -16,7 +19,7 @@ from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.actions import Action, Call, NotSent, Refused, action
-from ledger.redaction import describe
+from ledger.redaction import MASK, describe
 from ledger.values import storable
 
 
@@ -40,9 +43,7 @@ class Mailer:
             except (OSError, ValueError) as error:  # smtplib's own errors are OSErrors
                 raise NotSent(f"the mail server was not ready: {_words(error)}") from error
             try:
-                _expect(call, server, lambda: server.data(content))
-            except smtplib.SMTPDataError as error:  # it would not even begin to take the message
-                raise _rejection(error.smtp_code, error.smtp_error) from error
+                _expect(call, server, lambda: _hand_over(server, content))
             except OSError as error:
                 raise ConnectionError(
                     "the mail server was handed the message, and gave no answer"
@@ -72,7 +73,7 @@ class Mailer:
             server.starttls(context=ssl.create_default_context())  # raises if it isn't offered
             server.ehlo()
         if self.url.username:
-            server.login(unquote(self.url.username), self.password)
+            self._sign_in(server, unquote(self.url.username))
         options = [] if recipient.isascii() else ["SMTPUTF8"]
         if options and not server.has_extn("smtputf8"):
             raise Refused("the mail server can't deliver to an address that is not ASCII")
@@ -80,12 +81,30 @@ class Mailer:
         if code != 250:  # about us, not about this order
             raise smtplib.SMTPResponseException(code, text)
         _expect(call, server, lambda: server.rcpt(recipient))
+        # Not `server.data`, in which a drop here looks the same as one after the final dot.
+        _expect(call, server, lambda: server.docmd("DATA"), range(354, 355))
+
+    def _sign_in(self, server: smtplib.SMTP, name: str) -> None:
+        plain = b64encode(f"\0{name}\0{self.password}".encode()).decode()
+        try:
+            if (name + self.password).isascii():
+                server.login(name, self.password)
+            elif (reply := server.docmd("AUTH", f"PLAIN {plain}"))[0] != 235:  # `login` is ASCII
+                raise smtplib.SMTPAuthenticationError(*reply)
+        except smtplib.SMTPResponseException as error:
+            # A server may repeat what it was given, so its own words stay out of the traceback.
+            words = _words(error)
+            for secret in (plain, b64encode(self.password.encode()).decode(), self.password):
+                words = words.replace(secret, MASK) if secret else words
+            raise NotSent(f"the mail server refused the sign-in: {words}") from None
 
     def _message(
         self, order: str, recipient: str, items: list[dict[str, Any]], message_id: str
     ) -> bytes:
         message = EmailMessage(policy=SMTP if recipient.isascii() else SMTPUTF8)
         message["From"], message["To"] = self.sender, recipient
+        if message["To"] != recipient:
+            raise ValueError("a mail program would read it as another address")
         # So that an order number can't pass for a second header or an encoded word.
         shown = " ".join(order.split()).replace("=?", "= ?")
         message["Subject"] = f"Your order {shown} is confirmed"
@@ -98,8 +117,10 @@ class Mailer:
 
 
 def smtp_action(name: str, config: dict[str, Any]) -> Action:
-    url, header = urlsplit(config["url"]), SMTP.header_factory("From", config["from"])
-    senders: tuple[Address, ...] = getattr(header, "addresses", ())
+    url = urlsplit(config["url"])
+    senders: tuple[Address, ...] = ()
+    with suppress(ValueError, IndexError, AttributeError, MessageError):  # the parser raises each
+        senders = getattr(SMTP.header_factory("From", config["from"]), "addresses", ())
     if len(senders) != 1 or not senders[0].domain or not senders[0].addr_spec.isascii():
         raise ImproperlyConfigured(
             f"CHECKPOINTS_{name.upper()}_FROM must be the sender, such as Shop <shop@example.com>."
@@ -115,13 +136,23 @@ def _envelope_address(email: str) -> str:
     return checked.ascii_email or checked.normalized
 
 
-def _expect(call: Call, server: smtplib.SMTP, command: Callable[[], tuple[int, bytes]]) -> None:
+def _hand_over(server: smtplib.SMTP, content: bytes) -> tuple[int, bytes]:
+    server.send(re.sub(rb"(?m)^\.", b"..", content).removesuffix(b"\r\n") + b"\r\n.\r\n")
+    return server.getreply()
+
+
+def _expect(
+    call: Call,
+    server: smtplib.SMTP,
+    command: Callable[[], tuple[int, bytes]],
+    good: range = range(200, 300),
+) -> None:
     if server.sock:
         server.sock.settimeout(call.seconds_left())
     code, text = command()
     if 400 <= code < 600:
         raise _rejection(code, text)
-    if not 200 <= code < 300:
+    if code not in good:
         raise smtplib.SMTPResponseException(code, text)
 
 
