@@ -12,7 +12,6 @@ from django.db import transaction
 from ledger import clock, values
 from ledger.models import (
     ANY_REQUEST,
-    DID_NOT_HAPPEN,
     UNSETTLED,
     Amendment,
     Entry,
@@ -26,6 +25,9 @@ Kind = Amendment.Kind
 
 # After these a run sends again, so an earlier sender that is still alive could make it twice.
 LEAD_TO_A_SEND = (Kind.DID_NOT_HAPPEN, Kind.AGAIN)
+
+_BEING_SENT = "This entry is being sent. Wait for the provider's answer, then look again."
+_NO_UNDO = "Only a confirmed entry whose provider has an undo can be undone."
 
 
 class NotAmended(Exception):
@@ -51,7 +53,21 @@ def available(entry: Entry) -> list[Amendment.Kind]:
 
 
 def sender_may_be_alive(entry: Entry) -> bool:
-    return entry.state in UNSETTLED and entry.sends.filter(key=entry.key, ended_at=None).exists()
+    """Whatever the state: an earlier amendment does nothing to stop a sender."""
+    return entry.sends.filter(key=entry.key, ended_at=None).exists()
+
+
+def obstacle(entry: Entry, kind: str) -> str:
+    """Why this amendment would be refused now, or "" if it wouldn't."""
+    if being_sent(entry, clock.now()):
+        return _BEING_SENT
+    if kind == Kind.UNDO:
+        return "" if can_undo(entry) else _NO_UNDO
+    if kind == Kind.RELEASE or kind in available(entry):
+        return ""
+    if (undo := entry.current_undo()) and undo.state in UNSETTLED:
+        return "Its undo may have been sent. Settle the undo's own entry first."
+    return f"That doesn't apply to an entry that is {entry.get_state_display().lower()}."
 
 
 def amend(
@@ -66,7 +82,7 @@ def amend(
 ) -> Entry:
     with amending(entry_id, version, kind, by=by, reason=reason) as (entry, record):
         if kind not in available(entry):
-            raise NotAmended(_why_not(entry))
+            raise NotAmended(obstacle(entry, kind) or "That is not done by amending the entry.")
         record.override = kind in LEAD_TO_A_SEND and sender_may_be_alive(entry)
         if record.override and not override:
             raise NotAmended(
@@ -114,7 +130,7 @@ def begin_undo(entry_id: int, version: int, *, by: str, reason: str) -> Entry:
     with amending(entry_id, version, Kind.UNDO, by=by, reason=reason) as (entry, _):
         declared = entry.declared_action()
         if not declared or not can_undo(entry):
-            raise NotAmended("Only a confirmed entry whose provider has an undo can be undone.")
+            raise NotAmended(_NO_UNDO)
         now, number = clock.now(), entry.undos.count() + 1
         action = f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
         request = {"confirmation_id": entry.confirmation_id, "request": entry.request}
@@ -142,7 +158,7 @@ def amending(
     with transaction.atomic():
         entry = answers.locked(entry_id)
         if being_sent(entry, clock.now()):
-            raise NotAmended(_why_not(entry))
+            raise NotAmended(_BEING_SENT)
         if entry.version != version:
             raise NotAmended(
                 "This entry has changed since you opened the form, so nothing was saved. "
@@ -176,16 +192,7 @@ def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:
             entry.use_new_key()
         state, entry.confirmation_id, entry.confirmed_at = State.UNSENT, "", None
         entry.accepted_json = ""
-    keeps_its_answer = state == entry.state and state in (*UNSETTLED, *DID_NOT_HAPPEN)
-    answers.change(entry, state, now, entry.detail if keeps_its_answer else "")
-
-
-def _why_not(entry: Entry) -> str:
-    if being_sent(entry, clock.now()):
-        return "This entry is being sent. Wait for the provider's answer, then look again."
-    if entry.state == State.REVERSING:
-        return "Its undo may have been sent. Settle the undo's own entry first."
-    return f"That doesn't apply to an entry that is {entry.get_state_display().lower()}."
+    answers.change(entry, state, now, entry.detail if state == entry.state else "")
 
 
 def _facts(entry: Entry) -> dict[str, Any]:

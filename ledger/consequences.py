@@ -25,6 +25,11 @@ def consequence(entry: Entry, kind: str) -> str:
             return f"The {entry.base_action} will show as undone, and nothing more will be sent."
         case Kind.HAPPENED if entry.state == State.REVERSING:
             return f"The undo will not be sent, and the {entry.noun} stands."
+        case Kind.HAPPENED if entry.proposed_json:
+            return (
+                f"The {entry.noun} counts as done, as it was sent. The run that asks for something "
+                "else stays blocked until you accept its request, or choose to do it again."
+            )
         case Kind.HAPPENED:
             return f"The next resume takes the {entry.noun} as done, and sends nothing for it."
         case Kind.DID_NOT_HAPPEN:
@@ -50,8 +55,9 @@ def consequence(entry: Entry, kind: str) -> str:
             return "The entry stays as it is, and is no longer listed as needing a person."
         case Kind.RELEASE:
             return (
-                f"The next resume goes on without this {entry.noun}, which stays as it is. If the "
-                "agent now asks for the same thing under another name, that will be sent too."
+                f"The next resume goes on without this {entry.noun}, which stays as it is, unless "
+                "the agent still asks for it. If the agent now asks for the same thing under "
+                "another name, that will be sent too."
             )
     amount = shown_amount(entry.terms)
     asked = f"return {amount} to the customer" if amount else f"undo the {entry.noun}"

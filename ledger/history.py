@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from ledger import values
 from ledger.models import Amendment, Entry, State
 
 _ANSWERS = {
@@ -45,6 +46,9 @@ def _account(amendment: Amendment) -> str:
         parts.append(f"From {before} to {after}.")
     if amendment.before["key"] != amendment.after["key"]:
         parts.append("It has a new key.")
+    if amendment.kind == Amendment.Kind.ACCEPT:
+        accepted = values.decode(amendment.after["accepted_json"].rpartition("\n")[2])
+        parts.append(f"It also meets {values.as_json(accepted)}.")
     if amendment.override:
         parts.append("Its sender may still have been alive.")
     return " ".join(parts)

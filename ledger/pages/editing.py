@@ -36,6 +36,9 @@ def amendment_page(
 ) -> HttpResponse:
     """The form for any amendment. `save` returns what to go to next."""
     entry = get_object_or_404(Entry, pk=entry_id)
+    if request.method != "POST" and (obstacle := amendments.obstacle(entry, kind)):
+        messages.warning(request, obstacle)
+        return redirect(entry)
     initial = {"version": entry.version, "confirmation_id": entry.confirmation_id}
     form = AmendmentForm(request.POST if request.method == "POST" else None, initial=initial)
     if kind != Kind.HAPPENED:
