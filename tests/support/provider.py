@@ -74,6 +74,10 @@ class Provider(ThreadingHTTPServer):
     def ids(self):
         return {effect["action"]: effect["id"] for effect in self.effects}
 
+    def undone(self):
+        """The ID that each undo reversed. An undo's name is "<action>/undo"."""
+        return [effect["undoes"] for effect in self.effects if "undoes" in effect]
+
     def find(self, key):
         return next(({"id": each["id"]} for each in self.effects if each["key"] == key), None)
 
@@ -95,8 +99,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        key = self.headers["Idempotency-Key"]
-        self.serve(self.path.strip("/"), lambda: self.server.perform(key, body))
+        name, key = self.path.strip("/"), self.headers["Idempotency-Key"]
+        if name.endswith("/undo"):
+            body["action"], body["undoes"] = f"{body['action']}/undo", body.pop("id")
+        self.serve(name, lambda: self.server.perform(key, body))
 
     def serve(self, name, act):
         with self.server.lock:
