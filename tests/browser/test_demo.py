@@ -6,6 +6,7 @@ from contextlib import closing
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
+from checkpoints_site.roles import give_role
 from tests.support.browsing import printed, signed_in
 from tests.support.inline import STAGES, finish, order
 from tests.support.processes import Processes
@@ -32,6 +33,11 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
         expect(page.locator("#charges")).to_contain_text("1 by the sandbox's own count, 1 in the")
 
         page.goto("/")
+        expect(urgent.filter(has_text="Order 1045")).to_contain_text("Review notification")
+        page.get_by_role("link", name="Mailbox").click()
+        expect(page.get_by_role("row", name="Your order 1045 is confirmed")).to_have_count(1)
+
+        page.goto("/")
         night = urgent.filter(has_text="Stopped at record 31,240 of 50,000")
         night.get_by_role("button", name="Resume").click()
         page.get_by_text("Show", exact=True).click()
@@ -43,13 +49,15 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
 
     with closing(sqlite3.connect(tmp_path / "home/demo/sandbox.sqlite3")) as record:
         done = record.execute("SELECT action FROM effects WHERE subject = '1042' AND id NOT NULL")
-        assert [action for (action,) in done] == STAGES
+        assert [action for (action,) in done] == ["payment", "reservation"]
+        mail = record.execute("SELECT recipient FROM messages WHERE subject LIKE '% 1042 %'")
+        assert mail.fetchall() == [("customer1042@example.com",)]
     assert not (tmp_path / "real.sqlite3").exists()
 
 
 def serve(processes, settings, *arguments):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
-    User.objects.create_superuser("admin", password="a test's password")
+    give_role(User.objects.create_user("admin", password="a test's password"), "admin")
     return processes.spawn("serve", "--port", 0, *arguments), "admin", "a test's password"
 
 
