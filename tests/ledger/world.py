@@ -1,0 +1,215 @@
+"""One order on the real engine and ledger, with workers that die or freeze where they are told.
+
+Only one thread moves at a time, so a history always plays out in the same way.
+"""
+
+import threading
+import uuid
+from collections import Counter
+from concurrent.futures import Future
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
+
+from django.db import connection
+
+from ledger import actions, clock
+from ledger.models import Entry
+from runs.engine import agent, control, leases, start
+from runs.engine.executing import execute
+from runs.engine.watch import Watch
+from runs.models import Run
+from runs.models.states import DUE, STOPPED
+from tests.ledger.gateway import KEY_LIFE, Gateway, Reply
+from tests.support.inline import claim
+from tests.support.waiting import fresh
+
+TIMEOUT = timedelta(minutes=10)
+SETTLES_AFTER = timedelta(hours=1)
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+
+_here = threading.local()
+
+
+class Killed(BaseException):
+    pass
+
+
+class Worker:
+    """One attempt. It passes these points, and can be stopped at the nth of any:
+
+    statement     before any SQL
+    query         before SQL that is outside a transaction
+    transaction   before a transaction takes its first lock
+    write         before an entry is updated
+    request       the request has left, and the provider has yet to get it
+    answer        the provider has dealt with it, and the answer has yet to arrive
+    lookup        the same, for a lookup
+    """
+
+    def __init__(self, claimed, reply, *, lookup_fails=False, dies=None, freezes=None, nth=1):
+        self.claim, self.reply, self.lookup_fails = claimed, reply, lookup_fails
+        self.dies, self.freezes, self.nth = dies, freezes, nth
+        self.passed, self.dead, self.key_in_flight = Counter(), False, None
+        self.still, self.thawed, self.ended = threading.Event(), threading.Event(), Future()
+
+    def work(self):
+        _here.worker = self
+        try:
+            with connection.execute_wrapper(self._statement):
+                execute(self.claim, Watch())
+        except Killed:
+            pass
+
+    def begin(self):
+        threading.Thread(target=self._work_apart, daemon=True).start()
+
+    def wait(self):
+        assert self.still.wait(30), "The worker neither froze nor ended"
+        if self.ended.done():
+            self.ended.result()
+
+    def thaw(self):
+        self.thawed.set()
+        self.ended.result(30)
+
+    def reach(self, point):
+        self.passed[point] += 1
+        if self.dead or (point == self.dies and self.passed[point] == self.nth):
+            self.dead = True
+            raise Killed
+        if point == self.freezes and self.passed[point] == self.nth:
+            self.still.set()
+            self.thawed.wait()
+
+    def _work_apart(self):
+        try:
+            try:
+                self.work()
+            finally:
+                connection.close()
+        except BaseException as error:
+            self.ended.set_exception(error)
+        else:
+            self.ended.set_result(None)
+        self.still.set()
+
+    def _statement(self, execute, statement, *rest):
+        self.reach("statement")
+        if not _in_a_transaction():
+            begins = connection.in_atomic_block or statement.startswith("BEGIN")
+            self.reach("transaction" if begins else "query")
+        if statement.startswith('UPDATE "ledger_entry"'):
+            self.reach("write")
+        return execute(statement, *rest)
+
+
+def _in_a_transaction():
+    if connection.vendor == "sqlite":
+        return connection.connection.in_transaction
+    return connection.connection.info.transaction_status.name != "IDLE"
+
+
+class World(ExitStack):
+    def __init__(self, kind):
+        super().__init__()
+        self.gateway, self.order = Gateway(kind), uuid.uuid4().hex
+        self.frozen, self.dead, self.ahead = [], [], timedelta()
+        real = clock.now
+        self.enter_context(patch.object(clock, "now", lambda: real() + self.ahead))
+        self.enter_context(patch.dict(actions._declared))
+        self.callback(lambda: Run.objects.all().delete())
+        self.callback(self.thaw_all)
+        self._declare()
+
+    def _declare(self):
+        @actions.action(
+            "payment",
+            dedupes_for=KEY_LIFE if self.gateway.has_keys else None,
+            settles_after=SETTLES_AFTER if self.gateway.has_lookup else None,
+            timeout=TIMEOUT,
+        )
+        def pay(call, *, amount):
+            return self._send(call.key, None)
+
+        pay.undo(lambda call, charge: self._send(call.key, charge))
+        if self.gateway.has_lookup:
+            pay.lookup(lambda call, *, amount: self._look_up(call.key))
+            pay.undo_lookup(lambda call, charge: self._look_up(call.key))
+
+        @agent(f"pay-{self.order}")
+        def checkout(run, amount: int):
+            return run.effect(pay, self.order, amount=amount).confirmation_id
+
+    def _send(self, key, refund_of):
+        worker = _here.worker
+        worker.key_in_flight = key
+        worker.reach("request")
+        worker.key_in_flight = None
+        try:
+            return self.gateway.receive(key, refund_of, worker.reply)
+        finally:
+            worker.reach("answer")
+
+    def _look_up(self, key):
+        try:
+            if _here.worker.lookup_fails:
+                raise TimeoutError("no answer")
+            return self.gateway.look_up(key)
+        finally:
+            _here.worker.reach("lookup")
+
+    def entries(self):
+        return Entry.objects.filter(subject=self.order).order_by("pk")
+
+    def payment(self):
+        return self.entries().get(action="payment")
+
+    def start(self, amount=100):
+        return start(f"pay-{self.order}", input={"amount": amount})
+
+    def worker_for(self, run, reply=Reply.OK, **fate):
+        """Claims the run, however long it meant to wait. One that has stopped is resumed first."""
+        if fresh(run).state in STOPPED:
+            control.resume(run.pk, "operator")
+        assert Run.objects.filter(pk=run.pk, state__in=DUE).update(due_at=LONG_AGO)
+        return Worker(claim(), reply, **fate)
+
+    def attempt(self, run, reply=Reply.OK, **fate):
+        worker = self.worker_for(run, reply, **fate)
+        if worker.freezes:
+            worker.begin()
+            worker.wait()
+            if not worker.ended.done():
+                self.frozen.append(worker)
+        else:
+            worker.work()
+            if worker.dead:
+                self.dead.append(worker)
+        return worker
+
+    def thaw(self, worker):
+        self.frozen.remove(worker)
+        worker.thaw()
+
+    def thaw_all(self):
+        while self.frozen:
+            self.thaw(self.frozen[0])
+
+    def bury(self, worker, **how):
+        self.dead.remove(worker)
+        leases.bury(leases.Death(worker.claim.worker, "was killed", **how))
+
+    def expire_leases(self):
+        Run.objects.filter(state="running").update(lease_until=LONG_AGO)
+        leases.reap_expired()
+
+    def pass_time(self, span):
+        self.gateway.catch_up()
+        # Beyond the promise: a sender that stays frozen until its key has been forgotten.
+        for worker in list(self.frozen):
+            key, now = worker.key_in_flight, clock.now()
+            if self.gateway.remembers(key, now) and not self.gateway.remembers(key, now + span):
+                self.thaw(worker)
+                self.gateway.catch_up()
+        self.ahead += span
