@@ -11,6 +11,10 @@ from ledger import values
 # A signed number, such as -33.9 or +14155550123, is only ever a number, and stays as it is.
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _FORMULA_START = tuple("=+-@＝＋－＠")
+# Where commas are decimal points, a spreadsheet splits at semicolons, and sees other cells.
+_AFTER_A_SEPARATOR = re.compile(
+    r'(?<=[;\t])(?=[ "]{0,20}(?:[=@＝＠]|[+\-＋－](?![\d .]*(?:$|[;\t]))))'
+)
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
@@ -23,11 +27,15 @@ def csv_lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
         line.truncate()
 
 
-def cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if value is None:
         return ""
     nested = isinstance(value, bool | dict | list)
-    text = values.storable(values.as_json(value) if nested else values.plain(value))
+    return values.storable(values.as_json(value) if nested else values.plain(value))
+
+
+def cell(value: Any) -> str:
+    text = cell_text(value)
     if text.lstrip().startswith(_FORMULA_START) and not _NUMBER.fullmatch(text):
-        return "'" + text
-    return text
+        text = "'" + text
+    return _AFTER_A_SEPARATOR.sub("'", text) if ";" in text or "\t" in text else text

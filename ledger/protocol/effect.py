@@ -56,9 +56,14 @@ class Effect:
             return Blocked(f"An admin has called off the {entry}. Cancel this run.")
         if settling.being_sent(entry, clock.now()):
             return Wait(f"another run is sending the {entry}", SOON)
-        if entry.state in (State.REVERSING, State.REVERSED):
+        if entry.state == State.REVERSING:
             return Blocked(
-                f"The {entry} is {entry.get_state_display().lower()}. "
+                f"The {entry} is being undone. "
+                "Cancel this run, or have an admin finish the undo or call it off."
+            )
+        if entry.state == State.REVERSED:
+            return Blocked(
+                f"The {entry} is undone. "
                 "Cancel this run, or have an admin record that it should be done again."
             )
         if entry.contradicted and entry.state != State.CONFIRMED:

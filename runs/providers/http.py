@@ -2,12 +2,14 @@
 
 import http.client
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from ledger import values
 from ledger.actions import Action, Call, NotSent, Refused, action
+from ledger.redaction import MASK
 
 MAX_ANSWER_BYTES = 1_000_000
 NOT_SENT = {401, 403, 404, 429}
@@ -70,7 +72,11 @@ class HttpProvider:
             connection.sock.settimeout(call.seconds_left())
             connection.request(method, f"{path}?{url.query}".rstrip("?"), payload, headers)
             response = connection.getresponse()
-            return Reply(response.status, _json_object(response.read(MAX_ANSWER_BYTES)))
+            said = _json_object(response.read(MAX_ANSWER_BYTES))
+            for name in ("refused", "error"):  # it may quote a token too short to be known as one
+                if self.token and isinstance(said.get(name), str):
+                    said[name] = re.sub(rf"(?<!\w){re.escape(self.token)}(?!\w)", MASK, said[name])
+            return Reply(response.status, said)
         except TimeoutError as error:
             raise TimeoutError("the provider did not answer in time") from error
         except (ConnectionError, http.client.HTTPException) as error:

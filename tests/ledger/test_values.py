@@ -83,7 +83,7 @@ def test_amounts_are_shown_in_their_currency(amount, currency, shown):
 
 @pytest.mark.parametrize("text", ["=A1", "+A1", "-1+2", "@SUM(1)", "\t=A1", " =A1", "\r=A1"])
 def test_no_cell_is_a_formula(text):
-    assert cell(text) == "'" + text
+    assert cell(text) == "'" + text.replace("\t", "\t'")
 
 
 @pytest.mark.parametrize(
@@ -101,3 +101,10 @@ def test_no_cell_is_a_formula(text):
 )
 def test_secrets_in_headers_paths_and_assignments_are_masked(text):
     assert "SECRET77" not in redact(text)
+
+
+def test_no_formula_follows_another_separator_but_a_list_of_numbers_is_left_alone():
+    assert cell("a;=1+1; -A1") == "a;'=1+1;' -A1"
+    assert (
+        cell("+1 202 555 0100;+1 202 555 0101;-3.5")[1:] == "+1 202 555 0100;+1 202 555 0101;-3.5"
+    )
