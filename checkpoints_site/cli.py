@@ -13,7 +13,7 @@ from django.db import DatabaseError, InterfaceError
 
 OURS = [
     *("serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"),
-    *("hold", "release", "reconcile", "adduser"),
+    *("rerun", "schedule", "hold", "release", "reconcile", "adduser", "testalert"),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 import tempfile
 from pathlib import Path
@@ -28,16 +29,26 @@ def flag(name: str) -> bool:
     return value in {"1", "true", "yes"}
 
 
-def seconds(name: str, default: float, *, least: float = 0) -> float:
+def number(name: str, default: float, least: float, most: float) -> float:
     try:
         value = float(text(name) or default)
     except ValueError:
         value = math.nan
-    if not least <= value <= 1e9:
+    if not least <= value <= most:
         raise ImproperlyConfigured(
-            f"{name} must be a number of seconds, {least:g} or more, not {text(name)!r}."
+            f"{name} must be a number from {least:g} to {most:,.0f}, not {text(name)!r}."
         )
     return value
+
+
+def seconds(name: str, default: float, *, least: float = 0) -> float:
+    return number(name, default, least, 1e9)
+
+
+def web_address(name: str) -> str:
+    if text(name) and not re.fullmatch(r"https?://[^/\s]\S*", text(name)):
+        raise ImproperlyConfigured(f"{name} must start with http:// or https://.")
+    return text(name)
 
 
 def time_zone(name: str) -> str:

@@ -12,6 +12,16 @@ CHECKPOINTS_RETRY_SECONDS = env.seconds("CHECKPOINTS_RETRY_SECONDS", 1)
 CHECKPOINTS_SLICE_SECONDS = env.seconds("CHECKPOINTS_SLICE_SECONDS", 5)
 CHECKPOINTS_DRAIN_SECONDS = env.seconds("CHECKPOINTS_DRAIN_SECONDS", 35)
 CHECKPOINTS_FETCH_ALLOW = env.names("CHECKPOINTS_FETCH_ALLOW")
+CHECKPOINTS_FILES = [
+    Path(name).expanduser().absolute() for name in env.names("CHECKPOINTS_FILES")
+] or [env.private_folder(CHECKPOINTS_HOME / "files")]
+CHECKPOINTS_MAX_REJECTED_PERCENT = env.number("CHECKPOINTS_MAX_REJECTED_PERCENT", 50, 0, 100)
+CHECKPOINTS_URL = env.web_address("CHECKPOINTS_URL").rstrip("/") or "http://127.0.0.1:8000"
+# Split at spaces, since an address may hold commas.
+CHECKPOINTS_ALERT_URLS = [url.rstrip(",") for url in env.text("CHECKPOINTS_ALERT_URLS").split()]
+CHECKPOINTS_ALERT_SECONDS = env.seconds("CHECKPOINTS_ALERT_SECONDS", 20)
+CHECKPOINTS_MONITOR_URL = env.web_address("CHECKPOINTS_MONITOR_URL")
+CHECKPOINTS_MONITOR_SECONDS = env.seconds("CHECKPOINTS_MONITOR_SECONDS", 60, least=0.1)
 CHECKPOINTS_PROVIDERS = {
     action: env.provider(action) for action in ("payment", "reservation", "notification")
 }
@@ -86,6 +96,9 @@ TEMPLATES = [
     }
 ]
 
+# Always on disk, where the record reader can go through it twice.
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.TemporaryFileUploadHandler"]
+
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
 WHITENOISE_USE_FINDERS = True
@@ -117,6 +130,7 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacted"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
+        "apprise": {"propagate": False},  # what it says is stored with the alert, redacted
         "django": {"handlers": [], "level": "ERROR"},
         "runs": {"level": "INFO"},
         "waitress.queue": {"level": "ERROR"},

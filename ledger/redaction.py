@@ -16,6 +16,7 @@ _SECRET_WORD = (
     r"(?:password|passwd|secret|token|credentials?|(?:api|access|secret|private)[_-]?key|signature)"
 )
 _SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORD}|_key)$", re.I)
+_SECRET_ADDRESSES = ("CHECKPOINTS_ALERT_URLS", "CHECKPOINTS_MONITOR_URL")
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 # Group 1 is kept. Repeats are bounded, so the time is linear in the text.
 _PATTERNS = [
@@ -74,9 +75,14 @@ def _known_secrets() -> set[str]:
 
 @lru_cache(maxsize=1)
 def _secrets_in(environment: tuple[tuple[str, str], ...]) -> set[str]:
-    found = set()
+    found: set[str] = set()
     for name, value in environment:
-        if _SECRET_VARIABLE.search(name):
+        if name in _SECRET_ADDRESSES:  # their tokens sit anywhere in them
+            found.update(re.findall(r"(?<![\w.-])[\w%+=-]{12,}(?![\w.-])", value))
+            found.update(
+                part for each in _URL_PASSWORD.findall(value) for part in (each, unquote(each))
+            )
+        elif _SECRET_VARIABLE.search(name):
             found.add(value)
         elif match := _URL_PASSWORD.search(value):
             found.update([match[1], unquote(match[1])])

@@ -18,6 +18,7 @@ MAX_CHARACTERS = 64_000_000
 MAX_DEPTH = 100
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_UNTAGGED = {str, bool, type(None)}
 _READERS: dict[str, Callable[[Any], Any]] = {
     "$bytes": b64decode,
     "$date": date.fromisoformat,
@@ -42,7 +43,7 @@ class Unstorable(ValueError):
 
 
 def encode(value: Any) -> str:
-    text = _ENCODER.encode(_tagged(value, MAX_DEPTH))
+    text = _flat_record(value) or _ENCODER.encode(_tagged(value, MAX_DEPTH))
     if len(text) > MAX_CHARACTERS:
         raise Unstorable(f"is {len(text):,} characters long; the limit is {MAX_CHARACTERS:,}")
     return text
@@ -83,6 +84,15 @@ def check_name(what: str, name: object, limit: int) -> str:
     if "\0" in name or _has_surrogate(name):
         raise ValueError(f"{what} can't hold NUL or a lone surrogate: {name!r}")
     return str.__str__(name)
+
+
+def _flat_record(value: Any) -> str | None:
+    """A batch's usual row needs no tag, and that can be seen without a walk in Python."""
+    flat = type(value) is dict and len(value) > 1 and set(map(type, value.values())) <= _UNTAGGED
+    if not flat or set(map(type, value)) != {str}:
+        return None
+    text = _ENCODER.encode(value)
+    return None if _has_surrogate(text) else text
 
 
 def _sorted(text: str) -> str:

@@ -11,6 +11,8 @@ from ledger.money import shown_amount
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
 
+ORDERS = "fulfillment"
+
 
 @dataclass
 class Standing:
@@ -89,6 +91,8 @@ class Standing:
                 return f"Paused after {self.progress}."
             case State.CANCELLED:
                 return f"Cancelled after {self.progress}."
+            case State.SUCCEEDED if run.records_rejected:
+                return f"Finished, with {run.records_rejected:,} rejected."
             case State.SUCCEEDED:
                 return "Finished."
             case State.BLOCKED if self.entry and not self.needs_review:
@@ -101,7 +105,7 @@ class Standing:
         run, entry = self.run, self.entry
         error = _full_stop(run.error)
         if run.record:
-            of = f" of {run.records_total:,}" if run.records_total else ""
+            of = f" of {run.records_total:,}" if run.records_total and not run.retry_of_id else ""
             return f"Stopped at record {run.record:,}{of}: {error}"
         if run.step_name and not entry and run.state == State.FAILED:
             return f"Stopped at {run.step_name}: {error}"
@@ -133,6 +137,11 @@ def standings(runs: Iterable[Run]) -> list[Standing]:
 
 def standing(run: Run) -> Standing:
     return standings([run])[0]
+
+
+def counted(count: int, agent: str = "") -> str:
+    noun = "order" if agent == ORDERS else f"{agent} run".lstrip()
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _step_label(name: str, step: Step | None) -> str:

@@ -1,23 +1,22 @@
 """Sets the demo up: its sandbox, its users and its sample runs."""
 
 import socket
-import tempfile
-from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import CommandError
-from django.utils import timezone
 
 from checkpoints_site.environment import kept_secret
 from checkpoints_site.roles import ROLES, give_role
 from checkpoints_site.sandbox import mail, samples, server
 from checkpoints_site.sandbox.record import Record
+from ledger import clock
 from runs.engine import start
-from runs.models import Run
+from runs.models import Run, Schedule
+from runs.nights import firing, overview
+from runs.nights.editing import ScheduleForm, initial_values
 from runs.workers.supervisor import Service
 
 ORDERS_A_ROUND = 6
@@ -67,7 +66,16 @@ def start_round() -> None:
     first = samples.FIRST_ORDER + rounds * ORDERS_A_ROUND
     for number in range(first, first + ORDERS_A_ROUND):
         start("fulfillment", key=str(number), input=samples.order(number))
-    date = str(timezone.localdate() + timedelta(days=rounds))
-    with tempfile.TemporaryDirectory() as folder:
-        samples.write_customers(file := Path(folder, "customers.csv"))
-        start("demo-night", key=f"night-{rounds + 1}", input={"date": date}, file=file)
+    schedule = Schedule.objects.filter(agent="demo-night").first() or _make_schedule()
+    if tonight := overview.next_night(schedule, clock.now()):
+        firing.run_by_hand(schedule.pk, tonight.night.at, "the demo")
+
+
+def _make_schedule() -> Schedule:
+    samples.write_customers(settings.CHECKPOINTS_FILES[0] / "customers.csv")
+    given = {"name": "Customers", "agent": "demo-night", "file": "customers.csv", "due_by": "06:00"}
+    form = ScheduleForm(initial_values(Schedule()) | given, Schedule())
+    schedule = form.is_valid() and form.save("the demo")
+    if not schedule:
+        raise CommandError(f"The demo's schedule can't be made: {form.errors.as_text()}")
+    return schedule

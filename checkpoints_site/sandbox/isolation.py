@@ -17,6 +17,8 @@ def enter_demo() -> None:
         agents += environment.names("CHECKPOINTS_AGENTS")
     address = f"127.0.0.1:{_port(home / 'sandbox-port')}"
     allowed = [address, *environment.names("CHECKPOINTS_FETCH_ALLOW")]
+    for name in ("ALERT_URLS", "MONITOR_URL", "URL", "FILES"):
+        os.environ.pop(f"CHECKPOINTS_{name}", None)
     os.environ.pop("DATABASE_URL", None)
     for action in ("payment", "reservation", "notification"):
         prefix = f"CHECKPOINTS_{action.upper()}_"

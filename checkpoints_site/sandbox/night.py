@@ -6,19 +6,21 @@ from typing import Any
 from urllib.parse import quote
 
 from checkpoints_site.sandbox.client import ask
-from runs.engine import RunContext, Upload, agent
+from runs.engine import Reject, RunContext, Upload, agent
 from runs.providers.contacts import enricher
 
 
-@agent("demo-night", queue="batch", retries=2, title="Night of {date}")
-def night(run: RunContext, date: str, file: Upload) -> dict[str, int]:
+@agent("demo-night", queue="batch", retries=2, title="Demo night of {file}")
+def night(run: RunContext, file: Upload) -> dict[str, int]:
     enrich = enricher(file.columns)
 
     def work(customer: dict[str, Any]) -> dict[str, Any]:
         if customer["id"].endswith("00"):
             time.sleep(0.02)  # slow enough that a person can kill it in the middle
         row = enrich(customer)
-        return {**row, "reachable": row["email_valid"] and accepts_mail(row["email_domain"])}
+        if not row["email_valid"]:
+            raise Reject(f"{customer['email']} is not an email address")
+        return {**row, "reachable": accepts_mail(row["email_domain"])}
 
     totals = run.shards("customers", file, work, size=500)
     return {"done": totals.done, "rejected": totals.rejected}

@@ -62,5 +62,5 @@ def write_customers(path: Path) -> None:
         for number in range(1, CUSTOMERS + 1):
             country, phone = chance.choice(_PHONES)
             domain = OUTAGE_DOMAIN if number == OUTAGE_RECORD else chance.choice(_DOMAINS)
-            email = f"customer{number}{'.' if number % 97 == 0 else '@'}{domain}"
+            email = f"customer{number}{'.' if number % 3217 == 0 else '@'}{domain}"
             writer.writerow([f"{number:06}", email, phone.format(chance.randrange(100)), country])

@@ -17,12 +17,14 @@ class Page:
     next_after: Any
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any], *, newest_first: bool = True) -> Page:
+def page_of(
+    request: HttpRequest, rows: QuerySet[Any], *, newest_first: bool = True, by: str = "pk"
+) -> Page:
     after = request.GET.get("after")
     try:
-        rest = rows.filter(**{"pk__lt" if newest_first else "pk__gt": after}) if after else rows
+        rest = rows.filter(**{f"{by}__{'lt' if newest_first else 'gt'}": after}) if after else rows
     except (ValidationError, ValueError):
         raise Http404 from None
-    found = list(rest.order_by("-pk" if newest_first else "pk")[: PAGE_SIZE + 1])
+    found = list(rest.order_by(f"-{by}" if newest_first else by)[: PAGE_SIZE + 1])
     more = len(found) > PAGE_SIZE
-    return Page(found[:PAGE_SIZE], not after, found[PAGE_SIZE - 1].pk if more else None)
+    return Page(found[:PAGE_SIZE], not after, getattr(found[PAGE_SIZE - 1], by) if more else None)

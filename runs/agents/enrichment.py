@@ -11,5 +11,6 @@ from runs.providers.contacts import enricher, planned
     plan=lambda file: planned(file.columns),
 )
 def enrichment(run: RunContext, file: Upload) -> dict[str, int]:
+    """Checks and completes the email addresses, phone numbers and countries in a file."""
     totals = run.shards("records", file, enricher(file.columns), size=500)
     return {"done": totals.done, "rejected": totals.rejected}

@@ -16,6 +16,7 @@ def fulfillment(
     payment_method: Reference | None = None,
     customer: Reference | None = None,
 ) -> dict[str, str]:
+    """Charges for an order, reserves its items and notifies the customer."""
     # All three first: nobody is charged for an order that has no way to be finished.
     pay, reserve, notify = map(configured_action, ("payment", "reservation", "notification"))
     payer = {"payment_method": payment_method, "customer": customer}

@@ -30,8 +30,8 @@ def _email(address: str) -> str:
 
 OrderId = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_identifier)]
 Reference = Annotated[str, Field(pattern=r"^[!-~]{1,255}$")]  # an ID at the payment provider
-Amount = Annotated[int, Field(gt=0, lt=10**15)]  # in the currency's minor unit
-Currency = Annotated[str, AfterValidator(_currency)]
+Amount = Annotated[int, Field(gt=0, lt=10**15, description="In minor units: 8420 is $84.20.")]
+Currency = Annotated[str, Field(examples=["usd"]), AfterValidator(_currency)]
 Email = Annotated[str, Field(max_length=254), AfterValidator(_email)]
 
 
@@ -41,4 +41,6 @@ class Item(TypedDict):
     quantity: Annotated[int, Field(gt=0, lt=10**9)]
 
 
-Items = Annotated[list[Item], Field(min_length=1, max_length=1000)]
+Items = Annotated[
+    list[Item], Field(min_length=1, max_length=1000, examples=[[{"sku": "LAMP-1", "quantity": 2}]])
+]

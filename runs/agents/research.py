@@ -29,6 +29,7 @@ Sources = Annotated[list[Url], Field(min_length=1, max_length=2000)]
     steps=lambda sources, **_: len(set(sources)) + 1,
 )
 def research(run: RunContext, question: Question, sources: Sources) -> dict[str, Any]:
+    """Reads web pages and PDFs, and writes a report on a question that cites them."""
     pages = [
         run.step(f"source {number}", read, url, timeout=90)
         for number, url in enumerate(dict.fromkeys(sources), 1)

@@ -43,6 +43,10 @@ class Agent:
     def parameters(self) -> Parameters:
         return Parameters(self.name, self.function)
 
+    @property
+    def about(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n\n")[0]
+
     def title_for(self, key: str, arguments: dict[str, Any]) -> str:
         title = self.title.format(**arguments) if self.title else f"{self.name} {key}"
         title = storable(" ".join(title.split())) or self.name
@@ -107,6 +111,10 @@ def all_agents() -> dict[str, Agent]:
     return _registered
 
 
+def public_agents() -> list[str]:
+    return sorted(name for name in all_agents() if not name.startswith(ERRAND_PREFIX))
+
+
 def all_queues() -> list[str]:
     """Reads every agent's parameters too: a mistake shows at start-up, and workers fork warm."""
     return sorted({each.queue for each in all_agents().values() if each.parameters})
@@ -116,14 +124,12 @@ def find_agent(name: str, *, on_a_worker: bool = False) -> Agent:
     found = all_agents().get(name)
     if found and (on_a_worker or not name.startswith(ERRAND_PREFIX)):
         return found
-    agents = [each for each in _registered if not each.startswith(ERRAND_PREFIX)]
+    agents = public_agents()
     close = difflib.get_close_matches(str(name), agents, n=1)
     hint = f"Did you mean {close[0]}?" if close else "Name your own module in CHECKPOINTS_AGENTS."
     if on_a_worker:
         hint = "Name its module in the workers' CHECKPOINTS_AGENTS, restart them, and resume."
-    raise InvalidInput(
-        f"There is no agent named {name!r}; there are {', '.join(sorted(agents))}. {hint}"
-    )
+    raise InvalidInput(f"There is no agent named {name!r}; there are {', '.join(agents)}. {hint}")
 
 
 def _origin(function: Callable[..., Any]) -> str:

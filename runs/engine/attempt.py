@@ -173,6 +173,6 @@ class Turn:
         stop.delay = timedelta(seconds=min(wait, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1))
         return stop
 
-    def stop(self, state: str, reason: str, **step_changes: Any) -> Stop:
+    def stop(self, state: str, reason: str, /, **step_changes: Any) -> Stop:
         changes = {"kind": self.saved.kind, "state": str(state), "error": reason, **step_changes}
         return Stop(state, reason, step_name=self.name, step_changes=changes)

@@ -16,7 +16,7 @@ from runs.engine.effects import Receipt, run_effect
 from runs.engine.errors import Fatal
 from runs.engine.shards import Batch, Totals
 from runs.engine.sources import Source, pager
-from runs.models import Step
+from runs.models import Rejection, Step
 
 T = TypeVar("T")
 
@@ -71,7 +71,9 @@ class RunContext:
         for option, number in (("size", size), ("concurrency", concurrency)):
             if type(number) is not int or number < 1:
                 raise ValueError(f"{option} must be a whole number, 1 or more, not {number!r}")
-        pages = pager(source)
+        original = self._attempt.claim.retry_of
+        only = Rejection.objects.filter(step__run=original, step__name=name) if original else None
+        pages = pager(source, only)
         with self._attempt.turn(name, Step.Kind.SHARDS, *self._limits(retries, timeout)) as turn:
             return Batch(turn, pages, work, size, concurrency).run()
 

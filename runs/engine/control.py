@@ -6,10 +6,11 @@ from django.db import transaction
 
 from ledger import clock
 from ledger.amendments import NotAmended, amending
-from ledger.models import UNSETTLED, Amendment, Entry
+from ledger.models import UNSETTLED, Amendment, Deed, Entry
 from ledger.values import storable
 from runs.engine import errands
-from runs.models import Event, Run, State, Step
+from runs.engine.starting import start_for
+from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import STOPPED
 
 
@@ -30,6 +31,7 @@ def resume(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
         run.save(update_fields=["pause_requested"])
     elif run.state in STOPPED and attempt in (None, run.attempt):
         run.steps.filter(tries_spent__gt=0).update(tries_spent=0)
+        run.steps.filter(state=Step.State.OVERDUE).update(state=Step.State.FAILED)
         run.move(State.QUEUED, clock.now(), crashes=0, error="", traceback="", record=None)
     else:
         raise _not_resumed(run)
@@ -70,6 +72,56 @@ def cancel(run_id: UUID, by: str) -> Run:
 
 
 @transaction.atomic
+def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None) -> Run:
+    """Rejects the record that a batch stopped at, and resumes."""
+    run = _locked(run_id)
+    if run.set_aside.filter(number=number).exists() and run.record != number:
+        raise AlreadyDone(
+            f"Record {number:,} was already set aside{_who(run, Event.Kind.SET_ASIDE)}."
+        )
+    if run.state != State.FAILED or run.record != number:
+        raise NotPossible(f"{run} is not stopped at record {number:,}.")
+    run.set_aside.create(
+        step_name=run.step_name,
+        number=number,
+        record_json=run.record_json,
+        reason=f"Set aside by {storable(by)}: {run.error}",
+    )
+    _note(run, Event.Kind.SET_ASIDE, by, f"Record {number:,} will be listed among the rejects.")
+    return resume(run_id, by, attempt=attempt)
+
+
+@transaction.atomic
+def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
+    """Lifts this run's limit on rejects, and resumes."""
+    run = resume(run_id, by, attempt=attempt)
+    Run.objects.filter(pk=run_id).update(max_rejected_percent=100)
+    _note(run, Event.Kind.AMENDED, by, "Its limit on rejects was lifted.")
+    return run
+
+
+def retry_rejects(run_id: UUID, by: str) -> Run:
+    """A new run of the same agent, whose batches read only what this one rejected."""
+    run = Run.objects.get(pk=run_id)
+    count = Rejection.objects.filter(step__run=run).count()
+    if not run.is_final:
+        raise NotPossible(f"{run} has not ended, so its rejects are not all known.")
+    if not count:
+        raise NotPossible(f"{run} rejected nothing.")
+    return start_for(
+        by,
+        run.agent,
+        key=f"rejects-of-{run.pk}",
+        input=run.input,
+        file=run.snapshot,
+        title=f"Rejects of {run.title.removeprefix('Rejects of ')}"[:200],
+        retry_of=run,
+        records_total=count,
+        max_rejected_percent=100,
+    )
+
+
+@transaction.atomic
 def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: str) -> Run:
     """An admin's word that this run need not account for an effect which it once asked for."""
     run = _locked(run_id)
@@ -104,6 +156,7 @@ def _locked(run_id: UUID) -> Run:
 def _note(run: Run, kind: str, by: str, detail: str = "") -> None:
     by = storable(by)[:200]
     run.events.create(kind=kind, attempt=run.attempt, by=by, detail=detail, at=clock.now())
+    Deed.record(by, f"{Event.Kind(kind).label}: {run}. {detail}".rstrip(), run.get_absolute_url())
 
 
 def _who(run: Run, kind: str) -> str:

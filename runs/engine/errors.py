@@ -17,6 +17,10 @@ class InvalidInput(ValueError):
     """A run could not be started as asked, and nothing was created."""
 
 
+class KeyTaken(InvalidInput):
+    """The key belongs to a run with another input."""
+
+
 @dataclass(eq=False)
 class Stop(BaseException):
     """Unwinds an attempt. Not an `Exception`, so no `except Exception` sees a payment in doubt."""
@@ -27,6 +31,7 @@ class Stop(BaseException):
     delay: timedelta = timedelta()
     step_name: str = ""
     record: int | None = None
+    record_json: str = ""
     held_for: str = ""
     # Written to the step, in the transaction that stops the run.
     step_changes: dict[str, Any] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Runs a claimed attempt to its end, and writes down how it ended."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -16,10 +17,11 @@ from runs.engine.attempt import Attempt
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
 from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
-from runs.engine.uploads import Upload
+from runs.engine.trouble import stop_in_trouble
+from runs.engine.uploads import Upload, take_snapshot
 from runs.engine.watch import Watch
 from runs.models import Run, Snapshot, State, Step
-from runs.models.states import DUE
+from runs.models.states import DUE, TROUBLED
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def execute(claim: sql.Claim, watch: Watch) -> None:
 
 def _call_agent(attempt: Attempt) -> str:
     claim = attempt.claim
-    upload = Upload(Snapshot.objects.get(pk=claim.snapshot_id)) if claim.snapshot_id else None
+    upload = _upload(attempt)
     attempt.watch.enter_agent()
     try:
         agent = find_agent(claim.agent, on_a_worker=True)
@@ -73,6 +75,30 @@ def _call_agent(attempt: Attempt) -> str:
         raise Stop(State.FAILED, f"The result's {error}.") from None
 
 
+def _upload(attempt: Attempt) -> Upload | None:
+    claim = attempt.claim
+    if claim.snapshot_id:
+        return Upload(Snapshot.objects.get(pk=claim.snapshot_id))
+    if not claim.file_path:
+        return None
+    attempt.watch.enter_agent()
+    try:
+        snapshot = take_snapshot(Path(claim.file_path), claim.file_path, attempt.watch.enter_agent)
+        try:
+            agent = find_agent(claim.agent, on_a_worker=True)
+            agent.plan_for(agent.parameters.with_file(values.decode(claim.input_json), snapshot))
+        except InvalidInput:
+            snapshot.delete()  # so that a resume reads the mended file
+            raise
+    except (InvalidInput, ImproperlyConfigured) as error:
+        raise Stop(State.FAILED, describe(error)) from None
+    finally:
+        attempt.watch.enter_engine()
+    if not sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0):
+        raise LeaseLost
+    return Upload(snapshot)
+
+
 def _record_stop(claim: sql.Claim, stop: Stop) -> None:
     if not connection.is_usable():  # often the very reason that the step failed
         connection.close()
@@ -83,18 +109,17 @@ def _record_stop(claim: sql.Claim, stop: Stop) -> None:
         if stop.step_changes:
             write_step(run, stop.step_name, stop.step_changes)
         state = State.PAUSED if run.pause_requested and stop.state in DUE else stop.state
-        run.move(
-            state,
-            now,
-            now + stop.delay,
-            error=stop.error,
-            traceback=stop.traceback,
-            step_name=stop.step_name,
-            record=stop.record,
-            held_for=stop.held_for,
-        )
-        if state in (State.FAILED, State.BLOCKED):
-            run.events.create(kind=state, attempt=run.attempt, detail=stop.error, at=now)
+        details: dict[str, Any] = {
+            "error": stop.error,
+            "traceback": stop.traceback,
+            "step_name": stop.step_name,
+            "record": stop.record,
+            "record_json": stop.record_json,
+        }
+        if state in TROUBLED:
+            stop_in_trouble(run, state, **details)
+        else:
+            run.move(state, now, now + stop.delay, held_for=stop.held_for, **details)
     if stop.error:
         log.info("Run %s is %s (attempt %s): %s", run.pk, state, run.attempt, stop.error)
 

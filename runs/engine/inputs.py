@@ -12,6 +12,7 @@ from ledger import values
 from ledger.redaction import describe
 from runs.engine.errors import InvalidInput
 from runs.engine.uploads import Upload
+from runs.models import Snapshot
 
 
 class Parameters:
@@ -46,7 +47,12 @@ class Parameters:
         if given and not self.file:
             raise InvalidInput(f"{self.agent} doesn't take a file.")
         if not given and self.file and self.file not in self.defaults:
-            raise InvalidInput(f"{self.agent} needs a file: give one with --file.")
+            raise InvalidInput(f"{self.agent} needs a file (--file).")
+
+    def with_file(self, given: dict[str, Any], snapshot: Snapshot | None) -> dict[str, Any]:
+        """Every argument, as the agent's `title`, `steps` and `plan` see them."""
+        file = {self.file: Upload(snapshot)} if snapshot and self.file else {}
+        return {**self.defaults, **self.arguments(given), **file}
 
     def arguments(self, given: dict[str, Any]) -> dict[str, Any]:
         """The agent's keyword arguments, all but its file."""

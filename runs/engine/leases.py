@@ -12,6 +12,7 @@ from django.db.models import F, QuerySet
 from ledger import clock, holds, protocol
 from runs.engine import sql
 from runs.engine.executing import write_step
+from runs.engine.trouble import stop_in_trouble
 from runs.engine.watch import Phase
 from runs.models import Event, Run, State, Step
 
@@ -58,10 +59,11 @@ def bury(death: Death) -> None:
             _requeue(run)
         elif death.overdue and death.phase == Phase.STEP and not overran_before:
             write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
-            _requeue(run, record=death.record)
+            _requeue(run, record=death.record, record_json="")
         elif death.overdue and death.phase == Phase.AGENT:
             limit = settings.CHECKPOINTS_STEP_SECONDS
-            _fail(run, f"The agent's code between steps took longer than its limit of {limit:g} s.")
+            error = f"The agent's code between steps took longer than its limit of {limit:g} s."
+            stop_in_trouble(run, State.FAILED, error)
         else:
             run.step_name = death.step_name
             _crashed(run, death.cause)
@@ -100,16 +102,10 @@ def _crashed(run: Run, cause: str) -> None:
         _requeue(run, crashes=crashes)
     else:
         reason = f"it lost its worker {crashes} times with no progress; the last one {cause}"
-        _fail(run, reason, run.step_name)
+        stop_in_trouble(run, State.FAILED, reason, run.step_name)
 
 
 def _requeue(run: Run, **also: object) -> None:
     state = State.PAUSED if run.pause_requested else State.QUEUED
     # Due since its start, so it goes ahead of the runs that came after it.
     run.move(state, clock.now(), run.created_at, **also)
-
-
-def _fail(run: Run, error: str, step_name: str = "") -> None:
-    now = clock.now()
-    run.move(State.FAILED, now, error=error, step_name=step_name)
-    run.events.create(kind=Event.Kind.FAILED, attempt=run.attempt, detail=error, at=now)

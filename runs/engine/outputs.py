@@ -7,24 +7,29 @@ from django.db.models import QuerySet
 
 from ledger import values
 from ledger.spreadsheets import csv_lines
+from runs.files.xlsx_writer import xlsx_parts
 from runs.models import Rejection, Run, ShardOutput, Step
 
 Row = dict[str, Any]
+FORMATS = {
+    "csv": "text/csv; charset=utf-8",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "jsonl": "application/jsonl; charset=utf-8",
+}
 
 
 class Export:
     """What a run's batches had committed when this was made, in source order."""
 
-    def __init__(self, run: Run, *, rejected: bool = False) -> None:
-        self.steps = list(run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk"))
+    def __init__(self, run: Run, *, rejected: bool = False, step: str | None = None) -> None:
+        batches = run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk")
+        self.steps = [each for each in batches if step in (None, each.name)]
         self.rejected = rejected
 
     def rows(self) -> Iterator[Row]:
         for step in self.steps:
             if self.rejected:
-                seen = step.checkpoints.filter(number=step.saved).first()
-                limit = seen.value["done"] + seen.value["rejected"] if seen else 0
-                rejections = Rejection.objects.filter(step=step, number__lte=limit)
+                rejections = Rejection.objects.filter(step=step, shard__lte=step.saved)
                 yield from map(_rejection_row, _paged(rejections, 500))
             else:
                 for output in _paged(self._outputs(step), 4):
@@ -40,15 +45,22 @@ class Export:
         names = (name for shards in stored for shard in shards for name in values.decode(shard))
         return list(dict.fromkeys(names))
 
+    def written_as(self, form: str) -> Iterator[bytes]:
+        if form == "xlsx":
+            return xlsx_parts(self._table())
+        return map(str.encode, self.as_csv() if form == "csv" else self.as_jsonl())
+
     def as_jsonl(self) -> Iterator[str]:
         for row in self.rows():
             yield values.as_json(row) + "\n"
 
     def as_csv(self) -> Iterator[str]:
-        columns = self.columns()
-        if columns:
-            yield from csv_lines([columns])
-            yield from csv_lines([row.get(name) for name in columns] for row in self.rows())
+        return csv_lines(self._table())
+
+    def _table(self) -> Iterator[list[Any]]:
+        if columns := self.columns():
+            yield columns
+            yield from ([row.get(name) for name in columns] for row in self.rows())
 
     def _outputs(self, step: Step) -> QuerySet[ShardOutput]:
         return ShardOutput.objects.filter(step=step, number__lte=step.saved).order_by("number")

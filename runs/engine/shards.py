@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.conf import settings
 from django.db import connections, transaction
 
 from ledger import values
@@ -13,11 +14,13 @@ from ledger.redaction import describe, safe_text
 from runs.engine import sql
 from runs.engine.attempt import Turn
 from runs.engine.errors import Fatal, LeaseLost, Reject
-from runs.engine.sources import Pager, record_json
+from runs.engine.sources import Pager, Slice, record_json
 from runs.files import BadRecord
-from runs.models import Rejection, ShardOutput
+from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, State, Step
 
 CRASHES_BEFORE_CARE = 2
+# Fewer never stop a run that has no limit of its own.
+FEW_REJECTS = 100
 
 # An output as JSON with its column names, or the reason that there is none.
 Outcome = tuple[str, dict[str, Any]] | Rejection
@@ -47,52 +50,101 @@ class Batch:
         self.done: int = saved.get("done", 0)
         self.rejected: int = saved.get("rejected", 0)
         self.total: int | None = saved.get("total")
-        self.record: int | None = None
+        # The totals when a person last resumed it past its limit on rejects.
+        self.excused = self._totals_at(turn.saved.refusal_seen)
+        self.at_first_shard = turn.attempt.claim.attempt > 1  # the one that it had stopped in
+        self.at: tuple[int, Any] | None = None  # the record in hand, and its number
 
     def run(self) -> Totals:
         turn = self.turn
-        if overdue := turn.overdue():
-            stop = turn.failure(overdue)
-            stop.record = (
-                sql.fenced_run(turn.attempt.claim).values_list("record", flat=True).first()
-            )
-            raise stop
+        self._stop_if_too_many_are_rejected()
         while not turn.done:
             turn.attempt.yield_if_asked()
-            self.record = None
+            self.at = None
             try:
                 with turn.authors_code():
                     self.total = self.source.count() if self.total is None else self.total
-                    records, cursor, last = self.source.after(self.cursor, self.size)
-                    shard = self._work_through(records)
+                    part = self.source.after(self.cursor, self.size, self.done + self.rejected)
+                    self._raise_if_overdue(part)
+                    shard = self._work_through(part)
             except (Exception, SystemExit) as error:
                 stop = turn.failure(error)
-                stop.record = self.record
+                if self.at:
+                    stop.record, stop.record_json = self.at[0], record_json(self.at[1])
                 raise stop from None
             turn.raise_if_stopped()
-            self._commit(shard, cursor, last=last)
+            self._commit(shard, part.cursor, last=part.last)
+            self._stop_if_too_many_are_rejected()
         return Totals(self.done, self.rejected)
 
-    def _work_through(self, records: Sequence[Any]) -> Shard:
+    def _raise_if_overdue(self, part: Slice) -> None:
+        if overdue := self.turn.overdue():
+            run = sql.fenced_run(self.turn.attempt.claim)
+            number = run.values_list("record", flat=True).first()
+            if number is not None and number in part.numbers:
+                self.at = number, part.records[part.numbers.index(number)]
+            raise overdue
+
+    def _work_through(self, part: Slice) -> Shard:
         attempt, shard = self.turn.attempt, Shard()
         careful = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
+        records = self._without_those_set_aside(part) if self.at_first_shard else part.records
+        self.at_first_shard = False
         with closing(self._outcomes(records, 1 if careful else self.concurrency)) as outcomes:
-            for self.record, record in enumerate(records, self.done + self.rejected + 1):  # noqa: B020
-                attempt.watch.at_record(self.record)
+            for self.at in zip(part.numbers, part.records, strict=True):
+                number, record = self.at
+                attempt.watch.at_record(number)
                 # Written down first, so the record at fault is known even if the whole host dies.
-                if careful and not sql.fenced_run(attempt.claim).update(record=self.record):
+                if careful and not sql.fenced_run(attempt.claim).update(
+                    record=number, record_json=record_json(record)
+                ):
                     raise LeaseLost
                 outcome = next(outcomes)
                 if isinstance(outcome, Rejection):
-                    outcome.number = self.record
-                    outcome.record_json = record_json(
-                        record.values if isinstance(record, BadRecord) else record
-                    )
+                    outcome.number, outcome.record_json = number, record_json(record)
                     shard.rejections.append(outcome)
                 else:
                     shard.rows.append(outcome[0])
                     shard.columns.update(outcome[1])
         return shard
+
+    def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
+        """A row of a queryset is known by its content, since its number may have shifted."""
+        records, run_id = list(part.records), self.turn.attempt.claim.run_id
+        wanted = SetAside.objects.filter(run=run_id, step_name=self.turn.name)
+        for aside in wanted.filter(number__gt=self.done + self.rejected):
+            for at, (number, record) in enumerate(zip(part.numbers, part.records, strict=True)):
+                by_number = self.source.numbers_hold
+                if (
+                    number == aside.number
+                    if by_number
+                    else record_json(record) == aside.record_json
+                ):
+                    records[at] = BadRecord(aside.reason, {})
+        return records
+
+    def _totals_at(self, shard: int | None) -> Totals:
+        if not shard:
+            return Totals(0, 0)
+        steps = Step.objects.filter(run=self.turn.attempt.claim.run_id, name=self.turn.name)
+        saved = Checkpoint.objects.get(step__in=steps, number=shard).value
+        return Totals(saved["done"], saved["rejected"])
+
+    def _stop_if_too_many_are_rejected(self) -> None:
+        limit = self.turn.attempt.claim.max_rejected_percent
+        rejected = self.rejected - self.excused.rejected
+        seen = rejected + self.done - self.excused.done
+        if limit is None and rejected >= FEW_REJECTS:
+            limit = settings.CHECKPOINTS_MAX_REJECTED_PERCENT
+        if limit is None or rejected * 100 <= limit * seen:
+            return
+        raise self.turn.stop(
+            State.FAILED,
+            f"{rejected:,} of the last {seen:,} records were rejected, and the limit is "
+            f"{limit:g}%. Look at the rejects before you resume",
+            refusal_seen=self.turn.saved.saved,
+            **({"state": Step.State.DONE, "error": ""} if self.turn.done else {}),
+        )
 
     def _outcomes(self, records: Sequence[Any], threads: int) -> Generator[Outcome, None, None]:
         """One outcome per record, in source order."""
@@ -139,6 +191,7 @@ class Batch:
             "done": self.done,
             "rejected": self.rejected,
             "total": self.total,
+            "size": self.size,
         }
         state_json, rows_json = values.encode(state), "\n".join(shard.rows)
         with transaction.atomic():
@@ -151,8 +204,8 @@ class Batch:
                 rows_json=rows_json,
             )
             for rejection in shard.rejections:
-                rejection.step_id = written.step_id
+                rejection.step_id, rejection.shard = written.step_id, written.number
             Rejection.objects.bulk_create(shard.rejections)
             sql.fenced_run(self.turn.attempt.claim).update(
-                records_done=seen, records_total=self.total
+                records_done=seen, records_rejected=self.rejected, records_total=self.total
             )

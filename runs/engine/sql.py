@@ -27,7 +27,8 @@ WHERE id = (
     SELECT id FROM runs_run WHERE queue = %(queue)s AND due_at <= {now}
     ORDER BY due_at LIMIT 1 {skip_locked}
 )
-RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes
+RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
+    max_rejected_percent, retry_of_id
 """
 _SAVED_STEPS = """
 SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.entry_id, s.refusal_seen, c.value_json
@@ -96,6 +97,9 @@ class Claim:
     input_json: str
     snapshot_id: int | None
     crashes: int
+    file_path: str
+    max_rejected_percent: float | None
+    retry_of: UUID | None
 
 
 class SavedStep(NamedTuple):
@@ -123,6 +127,7 @@ def claim(queue: str, worker: str) -> Claim | None:
     if not rows:
         return None
     run_id, attempt, *rest = rows[0]
+    rest[-1] = rest[-1] and UUID(str(rest[-1]))
     return Claim(UUID(str(run_id)), attempt, worker, *rest)
 
 
@@ -183,6 +188,17 @@ def wait_briefly_for_locks() -> None:
     """For this transaction, so that one row held by a frozen host can't stop its caller."""
     if not _on_sqlite():
         _execute("SELECT set_config('lock_timeout', '250ms', true)", {})
+
+
+def take_turn(lock_number: int) -> bool:
+    """Whether this transaction is the one, among all hosts, that does a shared chore now."""
+    if _on_sqlite():
+        return True
+    statement = """
+    SELECT pg_try_advisory_xact_lock(%(lock)s),
+        set_config('idle_in_transaction_session_timeout', '20s', true)
+    """
+    return bool(_execute(statement, {"lock": lock_number})[0][0])
 
 
 def fenced_run(claim: Claim) -> QuerySet[Run]:

@@ -1,16 +1,19 @@
 """Creating a run."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 
 from ledger import clock, values
+from ledger.models import Deed
 from ledger.redaction import describe
 from runs.engine.agents import Agent, find_agent
-from runs.engine.errors import InvalidInput
-from runs.engine.uploads import Upload, take_snapshot
+from runs.engine.errors import InvalidInput, KeyTaken
+from runs.engine.uploads import take_snapshot
 from runs.models import Run, Snapshot, State
 from runs.models.run import new_id
 
@@ -25,19 +28,52 @@ def start(
     file: str | os.PathLike[str] | None = None,
 ) -> Run:
     """Queues a run. The same agent, key and input give the same run, however often it is asked."""
+    return start_for("", agent, key=key, input=input, file=None if file is None else Path(file))
+
+
+def start_for(
+    by: str,
+    agent: str,
+    *,
+    key: str | None = None,
+    input: dict[str, Any] | None = None,
+    file: Path | Snapshot | None = None,
+    **fields: Any,
+) -> Run:
+    """`start`, on behalf of a person or a token. An `id` among the fields makes it repeatable."""
     found = find_agent(agent)
-    input_json = _stored_input(key, {} if input is None else input)
-    arguments = found.parameters.arguments(values.decode(input_json))
+    input_json = stored_input(key, {} if input is None else input)
     found.parameters.check_file(given=file is not None)
-    snapshot = None if file is None else take_snapshot(Path(file))
+    if isinstance(file, Path):
+        found.parameters.arguments(values.decode(input_json))  # before the slow part
+    snapshot = take_snapshot(file) if isinstance(file, Path) else file
     try:
-        return _created_or_found(_draft(found, key or "", input_json, snapshot, arguments))
+        return _created_or_found(_draft(found, key or "", input_json, snapshot, by, fields))
     finally:
-        if snapshot and not snapshot.runs.exists():
+        if snapshot and snapshot is not file and not snapshot.runs.exists():
             snapshot.delete()
 
 
-def _stored_input(key: str | None, given: object) -> str:
+def parsed_input(text: str | bytes) -> dict[str, Any]:
+    try:
+        given = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The input is not valid JSON: {error}.") from None
+    if not isinstance(given, dict):
+        raise InvalidInput('The input must be a JSON object, such as {"name": "value"}.')
+    return given
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise ValueError(f"{name!r} is given twice")
+        found[name] = value
+    return found
+
+
+def stored_input(key: str | None, given: object) -> str:
     if not isinstance(given, dict):
         raise InvalidInput(f"The input must be a JSON object, not {type(given).__name__}.")
     try:
@@ -57,13 +93,16 @@ def _stored_input(key: str | None, given: object) -> str:
 
 
 def _draft(
-    agent: Agent, key: str, input_json: str, snapshot: Snapshot | None, arguments: dict[str, Any]
+    agent: Agent,
+    key: str,
+    input_json: str,
+    snapshot: Snapshot | None,
+    by: str,
+    fields: dict[str, Any],
 ) -> Run:
-    shown = {**agent.parameters.defaults, **arguments}
-    if snapshot and agent.parameters.file:
-        shown[agent.parameters.file] = Upload(snapshot)
+    shown = agent.parameters.with_file(values.decode(input_json), snapshot)
     agent.plan_for(shown)
-    run_id = new_id()
+    run_id = fields.get("id") or new_id()
     try:
         title, steps_total = agent.title_for(key or run_id.hex[-6:], shown), agent.steps_for(shown)
     except Exception as error:
@@ -71,37 +110,46 @@ def _draft(
             f"The title or steps option of {agent.name} doesn't fit its input: {describe(error)}"
         ) from error
     now = clock.now()
+    usual = {
+        "id": run_id,
+        "title": title,
+        "steps_total": steps_total,
+        "records_total": snapshot.count if snapshot else None,
+    }
     return Run(
-        id=run_id,
         agent=agent.name,
         key=key,
-        title=title,
         queue=agent.queue,
         input_json=input_json,
         snapshot=snapshot,
-        steps_total=steps_total,
-        records_total=snapshot.count if snapshot else None,
+        started_by=values.storable(by)[:200],
         created_at=now,
         changed_at=now,
         due_at=now,
+        **usual | fields,
     )
 
 
 def _created_or_found(draft: Run) -> Run:
-    holders = Run.objects.filter(agent=draft.agent, key=draft.key).exclude(state=State.CANCELLED)
+    same_key = Q(agent=draft.agent, key=draft.key) & ~Q(key="") & ~Q(state=State.CANCELLED)
     for last_try in (False, False, True):  # the key's holder may be cancelled as we look
         try:
             with transaction.atomic():
                 draft.save(force_insert=True)
+                if draft.started_by:
+                    Deed.record(draft.started_by, f"Started {draft}", draft.get_absolute_url())
             return draft
         except IntegrityError:
-            if last_try or not draft.key:
+            if last_try:
                 raise
-        if holder := holders.exclude(key="").first():
+        if (
+            holder := Run.objects.filter(same_key).first()
+            or Run.objects.filter(pk=draft.pk).first()
+        ):
             break
     assert holder
     if not values.same(holder.input_json, draft.input_json) or _digest(holder) != _digest(draft):
-        raise InvalidInput(
+        raise KeyTaken(
             f"The key {draft.key!r} belongs to run {holder.pk}, which has a different input. "
             + ("Use another key." if holder.is_final else "Use another key, or cancel that run.")
         )

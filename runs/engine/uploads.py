@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,29 +32,35 @@ class Upload:
         return self.name
 
 
-def read_records(upload: Upload, start: int, size: int) -> list[Record]:
-    """Costs the same wherever `start` lies in the file."""
+def read_records(upload: Upload, positions: Sequence[int]) -> list[Record]:
+    """Costs the same wherever the positions, which must ascend, lie in the file."""
     found: list[Record] = []
-    while len(found) < size and start < len(upload):
-        chunk = upload._snapshot.chunks.filter(end__gt=start).order_by("end")[0]
-        stored = values.decode(zlib.decompress(chunk.data).decode())
-        wanted = stored[start - chunk.end :][: size - len(found)]
-        found += [row if isinstance(row, dict) else BadRecord(*row) for row in wanted]
-        start += len(wanted)
+    stored: list[Any] = []
+    end = 0
+    for position in positions:
+        if position >= end:
+            chunk = upload._snapshot.chunks.filter(end__gt=position).order_by("end")[0]
+            stored, end = values.decode(zlib.decompress(chunk.data).decode()), chunk.end
+        row = stored[position - end]
+        found.append(row if isinstance(row, dict) else BadRecord(*row))
     return found
 
 
-def take_snapshot(path: Path) -> Snapshot:
+def take_snapshot(
+    path: Path, called: str | None = None, on_progress: Callable[[], None] = lambda: None
+) -> Snapshot:
     """Each chunk commits alone, so that a large file never holds SQLite's write lock for long."""
-    snapshot = Snapshot.objects.create(name=values.storable(path.name), created_at=clock.now())
+    name = values.storable(Path(called or path).name)
+    snapshot = Snapshot.objects.create(name=name, created_at=clock.now())
     digest = hashlib.sha256()
     try:
-        with open_records(path) as records:
+        with open_records(path, called) as records:
             for rows in _chunks(iter(records)):
                 data = f"[{','.join(rows)}]".encode()
                 digest.update(data)
                 snapshot.count += len(rows)
                 snapshot.chunks.create(end=snapshot.count, data=zlib.compress(data, 1))
+                on_progress()
             snapshot.columns_json = values.encode(records.columns)
         snapshot.digest = digest.hexdigest()
         snapshot.save()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, BinaryIO
 
 from . import limits
@@ -17,6 +18,7 @@ from .workbook import open_workbook
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 EXPORT_AGAIN = "Export the records as CSV, xlsx or JSON Lines"
+STILL_BEING_WRITTEN = "it changed while it was being read. Try again once it is complete."
 OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": (
         "it is an old .xls workbook, or one with a password",
@@ -39,9 +41,21 @@ def open_records(path: Path, name: str | None = None) -> Iterator[Records]:
     with ExitStack() as stack:
         # The caller's block stays outside this one, so its errors are never blamed on the file.
         with _naming(name):
+            as_opened = _stamp(path)
             source = stack.enter_context(open_bytes(path))
             records = stack.enter_context(_reader(source))
         yield Records(records.columns, _within_limit(records, name))
+        # One that was replaced or deleted was still read whole. One that grew was read in part.
+        if as_opened and (now := _stamp(path)) and now[0] == as_opened[0] and now != as_opened:
+            raise _unreadable(name, STILL_BEING_WRITTEN)
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if S_ISREG(status.st_mode) else None
 
 
 def _reader(source: BinaryIO) -> AbstractContextManager[Records]:
@@ -81,8 +95,7 @@ def _naming(name: str) -> Iterator[None]:
         raise _unreadable(name, str(refusal)) from refusal.__cause__
     except UnicodeError as error:
         # The whole file decoded when it was opened.
-        reason = "it changed while it was being read. Try again once it is complete."
-        raise _unreadable(name, reason) from error
+        raise _unreadable(name, STILL_BEING_WRITTEN) from error
     except OSError as error:
         reason = f"{error.strerror or error}. Check the path and the disk, then try again."
         raise _unreadable(name, reason) from error

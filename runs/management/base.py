@@ -83,3 +83,9 @@ def number_between(least: int, most: int) -> Any:
         return int(text)
 
     return number
+
+
+def percentage(text: str) -> float:
+    if not 0 <= (share := float(text.removesuffix("%"))) <= 100:
+        raise ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100")
+    return share

@@ -1,14 +1,21 @@
-from runs.models.batches import Rejection, ShardOutput, Snapshot, SnapshotChunk
-from runs.models.run import Event, Run
+from runs.models.alerts import Alert
+from runs.models.batches import Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
+from runs.models.run import Event, Risk, Run
+from runs.models.schedules import Night, Schedule
 from runs.models.states import State
 from runs.models.steps import Checkpoint, Step
 from runs.models.worker import Worker
 
 __all__ = [
+    "Alert",
     "Checkpoint",
     "Event",
+    "Night",
     "Rejection",
+    "Risk",
     "Run",
+    "Schedule",
+    "SetAside",
     "ShardOutput",
     "Snapshot",
     "SnapshotChunk",

@@ -39,5 +39,16 @@ class Rejection(models.Model):
     pk = models.CompositePrimaryKey("step", "number")
     step = models.ForeignKey("runs.Step", models.CASCADE, related_name="rejections", db_index=False)
     number = models.BigIntegerField()
+    shard = models.PositiveIntegerField()
     reason = models.TextField()
     record_json = models.TextField()
+
+
+class SetAside(models.Model):
+    """A person's word that a record is to be rejected without being tried again."""
+
+    run = models.ForeignKey("runs.Run", models.CASCADE, related_name="set_aside")
+    step_name = models.TextField()
+    number = models.BigIntegerField()
+    record_json = models.TextField()
+    reason = models.TextField()

@@ -9,10 +9,11 @@ from django.db.models import Q
 from django.urls import reverse
 
 from ledger import values
-from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, State
+from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, TROUBLED, State
 
 # Runs of these agents are the ledger's own errands. They are listed only when they need a person.
 ERRAND_PREFIX = "ledger."
+BULKY = ("input_json", "result_json", "traceback", "record_json")
 
 
 def new_id() -> uuid.UUID:
@@ -23,11 +24,17 @@ def new_id() -> uuid.UUID:
     return uuid.UUID(bytes=bytes(raw))
 
 
+class Risk(models.TextChoices):
+    SAFE = "safe", "Safe to resume"
+    DOUBT = "doubt", "In doubt"
+    DECLINED = "declined", "Declined"
+
+
 class RunQuerySet(models.QuerySet["Run"]):
     def listed(self) -> "RunQuerySet":
         """The newest first, and without their bulky columns."""
         shown = ~Q(agent__startswith=ERRAND_PREFIX) | Q(state__in=STOPPED)
-        return self.filter(shown).defer("input_json", "result_json", "traceback").order_by("-pk")
+        return self.filter(shown).defer(*BULKY).order_by("-pk")
 
 
 class Run(models.Model):
@@ -40,6 +47,14 @@ class Run(models.Model):
     queue = models.CharField(max_length=50)
     input_json = models.TextField()
     snapshot = models.ForeignKey("runs.Snapshot", models.PROTECT, null=True, related_name="runs")
+    # A scheduled run's file, until a worker has taken its snapshot.
+    file_path = models.TextField(blank=True)
+    # Its batches read only the records that this other run rejected.
+    retry_of = models.ForeignKey(
+        "self", models.PROTECT, null=True, related_name="retries", db_index=False
+    )
+    max_rejected_percent = models.FloatField(null=True)
+    started_by = models.CharField(max_length=200, blank=True)
     errand_for = models.ForeignKey(
         "ledger.Entry", models.PROTECT, null=True, related_name="errands", db_index=False
     )
@@ -59,14 +74,22 @@ class Run(models.Model):
     # The step in hand, or the one that it stopped at; in a batch, the record too.
     step_name = models.TextField(blank=True)
     record = models.BigIntegerField(null=True)
+    record_json = models.TextField(blank=True)
     steps_done = models.PositiveIntegerField(default=0)
     steps_total = models.PositiveIntegerField(null=True)
+    # Of the batch in hand. Those done include those rejected.
     records_done = models.BigIntegerField(default=0)
+    records_rejected = models.BigIntegerField(default=0)
     records_total = models.BigIntegerField(null=True)
 
     result_json = models.TextField(default="null")
     error = models.TextField(blank=True)
     traceback = models.TextField(blank=True)
+    # Why it last failed or blocked, in terms that the runs of one outage share.
+    stage = models.CharField(max_length=100, blank=True)
+    cause = models.CharField(max_length=100, blank=True)
+    risk = models.CharField(max_length=8, choices=Risk, blank=True)
+    alert_due = models.BooleanField(default=False)
 
     created_at = models.DateTimeField()
     changed_at = models.DateTimeField()
@@ -98,6 +121,10 @@ class Run(models.Model):
             ),
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
+            models.Index(fields=["id"], condition=Q(alert_due=True), name="run_to_alert"),
+            models.Index(
+                fields=["retry_of"], condition=Q(retry_of__isnull=False), name="run_by_original"
+            ),
             models.Index(
                 fields=["errand_for"], condition=Q(errand_for__isnull=False), name="run_by_errand"
             ),
@@ -142,6 +169,7 @@ class Run(models.Model):
             "lease_until": None,
             "pause_requested": False,
             "held_for": "",
+            "alert_due": state in TROUBLED,
             **also,
         }
         for name, value in changes.items():
@@ -160,6 +188,7 @@ class Event(models.Model):
         PAUSED = "paused"
         CANCELLED = "cancelled"
         AMENDED = "amended"
+        SET_ASIDE = "set aside", "Record set aside"
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events")
     kind = models.CharField(max_length=20, choices=Kind)

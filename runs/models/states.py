@@ -16,7 +16,8 @@ class State(models.TextChoices):
 
 DUE = (State.QUEUED, State.WAITING)
 MOVING = (*DUE, State.RUNNING)
-STOPPED = (State.FAILED, State.BLOCKED, State.PAUSED)
+TROUBLED = (State.FAILED, State.BLOCKED)
+STOPPED = (*TROUBLED, State.PAUSED)
 FINAL = (State.SUCCEEDED, State.CANCELLED)
 
 ALLOWED: dict[tuple[str, str], str] = {

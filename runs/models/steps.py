@@ -37,7 +37,8 @@ class Step(models.Model):
     entry = models.ForeignKey(
         "ledger.Entry", models.PROTECT, null=True, related_name="steps", db_index=False
     )
-    # Written only as the run fails, so that a person's Resume always lies between it and a resend.
+    # The refused key's generation, or the shard at which rejects stopped a batch. Written only as
+    # the run fails, so that a person's Resume always lies between it and going on.
     refusal_seen = models.PositiveIntegerField(null=True)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)

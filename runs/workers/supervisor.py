@@ -16,7 +16,7 @@ from django.db import connections
 
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
-from runs.workers import children, strays, tasks
+from runs.workers import children, chores, strays, tasks
 from runs.workers.board import Crew, Slot
 from runs.workers.keeper import Keeper
 
@@ -38,6 +38,7 @@ class Service:
 
 @dataclass(eq=False)
 class Child:
+    name: str
     life: Callable[[], None]
     slot: Slot = field(default_factory=Slot.shared)
     crew: Crew | None = None
@@ -54,14 +55,17 @@ class Supervisor:
         self.obituaries.setblocking(False)
         self.unannounced: list[Death] = []
         keeper_slot = Slot.shared()
-        self.keeper = Child(lambda: Keeper(keeper_slot, crews, heard).keep(), keeper_slot)
+        self.keeper = Child("keeper", lambda: Keeper(keeper_slot, crews, heard).keep(), keeper_slot)
         self.workers = [
-            Child(partial(tasks.work, crew.queue, slot, crew.bell), slot, crew=crew)
+            Child("worker", partial(tasks.work, crew.queue, slot, crew.bell), slot, crew=crew)
             for crew in crews
             for slot in crew.slots
         ]
-        self.services = [Child(partial(s.serve, s.listener), service=s) for s in services]
+        self.services = [Child(s.name, partial(s.serve, s.listener), service=s) for s in services]
         self.children = [*self.services, *self.workers, self.keeper]
+        for name, roster in chores.rosters().items():
+            slot = Slot.shared()
+            self.children.append(Child(name, partial(chores.do_chores, slot, roster), slot))
         self.stop_by: float | None = None
         self.inherited = strays.own_children()  # as from `other-program & exec checkpoints work`
 
@@ -161,8 +165,7 @@ class Supervisor:
         slot.pid = 0
         if not child.crew:
             if status:
-                name = child.service.name if child.service else "keeper"
-                log.warning("The %s %s.", name, cause)
+                log.warning("The %s %s.", child.name, cause)
             return
         strays.kill_all_but({*self.inherited, *(each.slot.pid for each in self.children)})
         self.unannounced.append(

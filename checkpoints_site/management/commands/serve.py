@@ -7,7 +7,9 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.management.base import CommandError
 
+from checkpoints_site import environment
 from runs.engine.agents import all_queues
+from runs.files import limits
 from runs.management import base, schema
 from runs.management.commands.work import add_workers_option
 from runs.workers.supervisor import Service, Supervisor
@@ -37,7 +39,9 @@ class Command(base.Command):
         queues = all_queues()
         shown = "127.0.0.1" if host in EVERY_INTERFACE else f"[{host}]" if ":" in host else host
         settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, shown]
-        lines = [f"Checkpoints is at http://{shown}:{listener.getsockname()[1]}/"]
+        address = f"http://{shown}:{listener.getsockname()[1]}"
+        settings.CHECKPOINTS_URL = environment.text("CHECKPOINTS_URL").rstrip("/") or address
+        lines = [f"Checkpoints is at {address}/"]
         if settings.CHECKPOINTS_SANDBOX:
             from checkpoints_site.sandbox import demo
 
@@ -49,8 +53,9 @@ class Command(base.Command):
             ]
         elif not get_user_model().objects.exists():
             lines.append("Nobody can sign in yet. Run `checkpoints adduser NAME --role admin`.")
+        supervisor = Supervisor(queues, options["workers"], services)
         self.say("\n".join(lines))
-        Supervisor(queues, options["workers"], services).run()
+        supervisor.run()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -70,4 +75,10 @@ def _serve_pages(listener: socket.socket) -> None:
 
     from checkpoints_site.wsgi import application
 
-    waitress.serve(application, sockets=[listener], threads=6, ident="Checkpoints")
+    waitress.serve(
+        application,
+        sockets=[listener],
+        threads=6,
+        ident="Checkpoints",
+        max_request_body_size=limits.UNPACKED_BYTES + 1_000_000,
+    )

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from runs.engine.outputs import Export
+from runs.engine.outputs import FORMATS, Export
 from runs.management import base
 from runs.models import State
 from runs.standing import standing
@@ -16,16 +16,20 @@ class Command(base.RunCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--rejected", action="store_true", help="the rejects, with reasons")
-        parser.add_argument("--format", choices=["csv", "jsonl"], default="csv")
+        parser.add_argument("--format", choices=list(FORMATS), default="csv")
+        parser.add_argument("--step", metavar="NAME", help="one batch of a run that has several")
 
     def handle(self, *args: Any, **options: Any) -> None:
         run = base.find_run(options["run"])
-        export = Export(run, rejected=options["rejected"])
+        export = Export(run, rejected=options["rejected"], step=options["step"])
+        if options["step"] and not export.steps:
+            raise CommandError(f"{run} has no batch named {options['step']!r}.")
+        if options["format"] == "xlsx" and sys.stdout.isatty():
+            raise CommandError("A workbook is not text. Send it to a file: ... > outputs.xlsx")
         if not export.steps and run.records_total is None:
             raise CommandError(f"{run} has no batch outputs. For its result, use `show`.")
         if run.state != State.SUCCEEDED:
             progress = standing(run).progress
             self.stderr.write(f"Not complete: it is {run.state}, at {progress}.", style_func=str)
         # UTF-8 whatever the locale, and with line ends left as they are.
-        for line in export.as_csv() if options["format"] == "csv" else export.as_jsonl():
-            sys.stdout.buffer.write(line.encode())
+        sys.stdout.buffer.writelines(export.written_as(options["format"]))

@@ -1,13 +1,13 @@
-import json
 import sys
 import time
 from argparse import ArgumentParser
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError, connection
 
-from runs.engine import start
+from runs.engine.starting import parsed_input, start_for
 from runs.management import base
 from runs.models import Run, State
 from runs.standing import Standing, standing
@@ -24,12 +24,25 @@ class Command(base.Command):
         parser.add_argument("agent", metavar="AGENT")
         parser.add_argument("--key", help="makes this safe to repeat: one key, one run")
         parser.add_argument("--input", default="{}", metavar="JSON", help="or - for standard input")
-        parser.add_argument("--file", metavar="PATH", help="the records, for a batch")
+        parser.add_argument("--file", metavar="PATH", type=Path, help="the records, for a batch")
+        parser.add_argument(
+            "--max-rejected",
+            metavar="PERCENT",
+            type=base.percentage,
+            help="stop a batch that rejects more than this",
+        )
         parser.add_argument("--wait", action="store_true", help="show progress until it stops")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        given = _parsed(sys.stdin.buffer.read() if options["input"] == "-" else options["input"])
-        run = start(options["agent"], key=options["key"], input=given, file=options["file"])
+        text = sys.stdin.buffer.read() if options["input"] == "-" else options["input"]
+        run = start_for(
+            base.whoever_typed(),
+            options["agent"],
+            key=options["key"],
+            input=parsed_input(text),
+            file=options["file"],
+            max_rejected_percent=options["max_rejected"],
+        )
         self.say(str(run.pk))
         if options["wait"]:
             try:
@@ -38,25 +51,6 @@ class Command(base.Command):
                 raise CommandError("Stopped waiting. The run goes on.", returncode=130) from None
             if ended.run.state != State.SUCCEEDED:
                 raise CommandError(f"{run} ({ended.state}): {ended.sentence}")
-
-
-def _parsed(text: str | bytes) -> dict[str, Any]:
-    try:
-        given = json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise CommandError(f"--input is not valid JSON: {error}.") from None
-    if not isinstance(given, dict):
-        raise CommandError('--input must be a JSON object, such as {"name": "value"}.')
-    return given
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in found:
-            raise ValueError(f"{name!r} is given twice")
-        found[name] = value
-    return found
 
 
 def _follow(run: Run) -> Standing:

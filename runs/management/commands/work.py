@@ -30,5 +30,6 @@ class Command(base.Command):
         queues = list(dict.fromkeys(options["queue"] or known))
         if unknown := [queue for queue in queues if queue not in known]:
             raise CommandError(f"No agent uses the queue {unknown[0]!r}, only {', '.join(known)}.")
+        supervisor = Supervisor(queues, options["workers"])
         self.say(f"Working on {', '.join(queues)}, with {options['workers']} workers each.")
-        Supervisor(queues, options["workers"]).run()
+        supervisor.run()

@@ -1,0 +1,28 @@
+from django.db import models
+from django.db.models import Q
+
+
+class Alert(models.Model):
+    """Stored before it is sent, and tried until every address has taken it."""
+
+    # What it is about. While it is open, more of the same raises no other.
+    key = models.CharField(max_length=400)
+    is_open = models.BooleanField(default=True)
+    sentence = models.TextField()
+    path = models.TextField()
+    count = models.PositiveIntegerField(default=1)
+    created_at = models.DateTimeField()
+    last_seen_at = models.DateTimeField()
+
+    next_try_at = models.DateTimeField(null=True)
+    tries = models.PositiveIntegerField(default=0)
+    # Digests, since an address holds its credentials.
+    taken_by = models.JSONField(default=list)
+    sent_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["key"], condition=Q(is_open=True), name="alert_once")
+        ]
+        indexes = [models.Index(fields=["next_try_at"], name="alert_due")]

@@ -1,0 +1,56 @@
+from django.db import models
+from django.urls import reverse
+
+
+class Schedule(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    agent = models.CharField(max_length=100)
+    # Kept here, so that a host which doesn't have the agent can still start its nights.
+    queue = models.CharField(max_length=50)
+    input_json = models.TextField(default="{}")
+    file = models.TextField(blank=True)
+    cron = models.CharField(max_length=200)
+    time_zone = models.CharField(max_length=64)
+    due_by = models.TimeField(null=True)
+    skip_missed = models.BooleanField(default=False)
+    max_rejected_percent = models.FloatField(null=True)
+    # The first firing that has not been dealt with. None while it is switched off.
+    next_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("schedule", args=[self.pk])
+
+
+class Night(models.Model):
+    """What became of one firing. Its slot is unique, so no host or restart can double it."""
+
+    class State(models.TextChoices):
+        STARTED = "started"
+        HELD = "held", "Held back"
+        MISSED = "missed"
+        SKIPPED = "skipped"
+
+    schedule = models.ForeignKey(Schedule, models.CASCADE, related_name="nights", db_index=False)
+    slot = models.CharField(max_length=30)
+    at = models.DateTimeField()
+    due_at = models.DateTimeField(null=True)
+    state = models.CharField(max_length=7, choices=State)
+    reason = models.TextField(blank=True)
+    run = models.OneToOneField("runs.Run", models.CASCADE, null=True, related_name="night")
+    changed_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["schedule", "slot"], name="night_once_per_slot")
+        ]
+        indexes = [
+            models.Index(fields=["schedule", "at"], name="night_in_order"),
+            models.Index(fields=["state", "changed_at"], name="night_by_state"),
+        ]
+
+    def __str__(self) -> str:
+        daily = len(self.slot) == len("2030-01-02")
+        return f"{self.schedule}, {'night of ' if daily else ''}{self.slot}"

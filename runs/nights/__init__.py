@@ -1,0 +1,1 @@
+"""Schedules, and what becomes of each of their firings. See docs/nights.md."""
