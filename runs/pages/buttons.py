@@ -16,9 +16,15 @@ from runs.models import Run
 
 @require_POST
 def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    seen = request.POST.get("attempt", "")
-    attempt = int(seen) if seen.isascii() and seen.isdigit() and len(seen) < 10 else None
-    return _press(request, run_id, partial(control.resume, attempt=attempt), "Resumed.")
+    attempt = _number(request, "attempt")
+    if record := _number(request, "set_aside"):
+
+        def set_aside(run_id: UUID, by: str) -> Run:
+            return control.set_aside(run_id, record, by, attempt=attempt)
+
+        return _press(request, run_id, set_aside, f"Set record {record:,} aside, and resumed.")
+    act = control.allow_rejects if "allow_rejects" in request.POST else control.resume
+    return _press(request, run_id, partial(act, attempt=attempt), "Resumed.")
 
 
 @require_POST
@@ -48,3 +54,8 @@ def _press(
     else:
         messages.success(request, done)
     return redirect(run)
+
+
+def _number(request: HttpRequest, name: str) -> int | None:
+    text = request.POST.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 13 else None

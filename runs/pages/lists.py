@@ -9,10 +9,11 @@ from ledger import clock
 from ledger.pages.paging import page_of
 from ledger.values import storable
 from runs.loose_ends import loose_ends
-from runs.models import Run, State, Worker
+from runs.models import Alert, Run, Schedule, State, Worker
 from runs.models.states import MOVING
-from runs.pages.story import ORDERS, stages_of
-from runs.standing import standings
+from runs.nights.overview import nights_amiss
+from runs.pages.story import stages_of
+from runs.standing import ORDERS, standings
 
 SHOWN = 12
 
@@ -28,6 +29,9 @@ def home(request: HttpRequest) -> HttpResponse:
     context = {
         "troubled": standings(troubled[:SHOWN]),
         "more_troubled": max(troubled.count() - SHOWN, 0),
+        "nights": nights_amiss(now, 6),
+        "undelivered": Alert.objects.filter(next_try_at__isnull=False).exclude(error="").first(),
+        "watching": Schedule.objects.exclude(next_at=None).exists(),
         "loose_ends": ends[:SHOWN],
         "more_loose_ends": len(ends) > SHOWN,
         "batches": standings(runs.filter(batch)[:6]),

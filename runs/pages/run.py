@@ -11,10 +11,12 @@ from django.views.decorators.http import require_safe
 from ledger import values
 from ledger.models import Entry
 from ledger.pages.paging import PAGE_SIZE, page_of
+from runs.batch_progress import BatchProgress
 from runs.loose_ends import loose_ends
-from runs.models import Checkpoint, Run, State, Step
-from runs.pages.story import ORDERS, stages_of
-from runs.standing import standing
+from runs.models import Checkpoint, Night, Run, State, Step
+from runs.nights.overview import lateness
+from runs.pages.story import stages_of
+from runs.standing import ORDERS, standing
 
 PREVIEW_CHARACTERS = 1500
 
@@ -25,10 +27,16 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     now = standing(run)
     steps = page_of(request, run.steps.all(), newest_first=run.steps_done > PAGE_SIZE)
     entries = list(Entry.objects.filter(steps__run=run).order_by("steps__pk")[:PAGE_SIZE])
-    result = run.result
+    result, night = run.result, Night.objects.select_related("schedule").filter(run=run).first()
+    if night:
+        night.run = run
     context = {
         "run": run,
         "standing": now,
+        "batch": BatchProgress.of(run, now.now),
+        "night": night,
+        "lateness": lateness(night, now.now) if night else "",
+        "record": values.decode(run.record_json) if run.record and run.record_json else None,
         "steps": steps,
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
         "last_checkpoint": _last_checkpoint(run),

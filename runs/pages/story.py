@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from ledger.models import Entry, State
 from runs.models import Run, Step
 
-ORDERS = "fulfillment"
 _DONE = {"payment": "Paid", "reservation": "Reserved", "notification": "Notified"}
 
 

@@ -1,0 +1,72 @@
+"""A batch's downloads and its rejects."""
+
+from collections.abc import Iterator
+from itertools import chain
+from uuid import UUID
+
+from django.contrib import messages
+from django.db.models.functions import Left
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django.views.decorators.http import require_POST, require_safe
+
+from ledger.pages.paging import page_of
+from runs.engine import InvalidInput, control
+from runs.engine.outputs import FORMATS, Export
+from runs.models import Rejection, Run, State, Step
+
+
+@require_safe
+def download(request: HttpRequest, run_id: UUID, which: str, form: str) -> StreamingHttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    if form not in FORMATS:
+        raise Http404
+    export = Export(run, rejected=which == "rejects", step=request.GET.get("step"))
+    partial = "" if run.state == State.SUCCEEDED else "-partial"
+    name = f"{slugify(run.title.replace('.', ' '))[:80]}-{which}{partial}.{form}".lstrip("-")
+    mark = [b"\xef\xbb\xbf"] if form == "csv" else []  # without it, Excel misreads UTF-8
+    return StreamingHttpResponse(
+        _in_blocks(chain(mark, export.written_as(form))),
+        content_type=FORMATS[form],
+        headers={"Content-Disposition": content_disposition_header(True, name)},
+    )
+
+
+@require_safe
+def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    batches = list(run.steps.filter(kind=Step.Kind.SHARDS).order_by("-pk"))
+    step = next((each for each in batches if request.GET.get("step") in (None, each.name)), None)
+    rows = Rejection.objects.filter(step=step).defer("record_json")
+    context = {
+        "run": run,
+        "step": step,
+        "batches": batches,
+        "page": page_of(
+            request, rows.annotate(text=Left("record_json", 300)), newest_first=False, by="number"
+        ),
+        "retry": run.retries.exclude(state=State.CANCELLED).first(),
+    }
+    return render(request, "runs/rejects.html", context)
+
+
+@require_POST
+def retry_rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    try:
+        return redirect(control.retry_rejects(run.pk, request.user.get_username()))
+    except (control.NotPossible, InvalidInput) as refusal:
+        messages.warning(request, str(refusal))
+        return redirect(run)
+
+
+def _in_blocks(parts: Iterator[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    for part in parts:
+        block += part
+        if len(block) >= 65536:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)

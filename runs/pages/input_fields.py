@@ -1,0 +1,81 @@
+"""Form fields for an agent's input, from the annotations that also check it."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.utils.html import escape
+
+from ledger import values
+from runs.engine.inputs import Parameters
+
+_PLAIN: dict[str, type[forms.Field]] = {"integer": forms.IntegerField, "number": forms.FloatField}
+
+
+class Lines(forms.CharField):
+    widget = forms.Textarea({"rows": 4})
+
+    def clean(self, value: Any) -> list[str] | None:
+        lines = [line.strip() for line in super().clean(value).splitlines()]
+        return list(filter(None, lines)) or None
+
+
+class Json(forms.CharField):
+    widget = forms.Textarea({"rows": 3})
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        try:
+            return json.loads(text) if text else None
+        except (ValueError, RecursionError) as error:
+            raise forms.ValidationError(f"That is not valid JSON: {error}.") from None
+
+
+def input_fields(parameters: Parameters) -> dict[str, forms.Field]:
+    """A field that is left empty cleans to None or "", and the agent's default applies."""
+    fields = {}
+    for name, checker in parameters.checkers.items():
+        try:
+            schema = checker.json_schema()
+        except Exception:  # a type with no schema can still be given as JSON
+            schema = {}
+        required, default = name not in parameters.defaults, parameters.defaults.get(name)
+        kinds = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
+        kind = kinds[0] if len(kinds) == 1 else {}
+        field, hint = _field(kind, required)
+        field.label = name.replace("_", " ").capitalize() + ("" if required else " (optional)")
+        example = (kind.get("examples") or schema.get("examples") or [None])[0]
+        hints = [
+            kind.get("description") or schema.get("description"),
+            hint,
+            "" if example is None else f"Such as {_as_typed(example)}.",
+            "" if default is None else f"Default: {_as_typed(default)}.",
+        ]
+        # Django shows help text as markup.
+        field.help_text = escape(" ".join(filter(None, hints)))
+        fields[name] = field
+    return fields
+
+
+def _field(schema: dict[str, Any], required: bool) -> tuple[forms.Field, str]:
+    kind = schema.get("type", "")
+    if options := schema.get("enum") or (kind == "boolean" and [True, False]):
+        words = {
+            json.dumps(each): {True: "Yes", False: "No"}[each] if type(each) is bool else each
+            for each in options
+        }
+        choices = [("", "—"), *words.items()]
+        field = forms.TypedChoiceField(choices=choices, coerce=json.loads, required=required)
+        return field, ""
+    if kind in ("integer", "number"):
+        return _PLAIN[kind](required=required), ""
+    if kind == "string":
+        widget = forms.DateInput({"type": "date"}) if schema.get("format") == "date" else None
+        return forms.CharField(required=required, widget=widget), ""
+    if kind == "array" and schema.get("items", {}).get("type") == "string":
+        return Lines(required=required), "One a line."
+    return Json(required=required), "As JSON."
+
+
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else values.as_json(value)
