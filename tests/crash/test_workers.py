@@ -29,7 +29,7 @@ def test_killing_idle_workers_and_the_keeper_does_not_stop_the_work(processes, p
     host = processes.work(workers=2)
     pids(2)
     for round_ in range(3):
-        until(lambda: len(living(host.pid)) == 4)
+        until(lambda: len(living(host.pid)) == 5)
         for pid in living(host.pid) - {host.pid}:
             os.kill(pid, signal.SIGKILL)
         reaches(visits(provider, round_), "succeeded")
@@ -298,9 +298,9 @@ def test_a_killed_workers_programs_die_before_its_run_goes_on(processes, provide
     run = start("starts-a-program", input={"url": provider.page("a")})
     host = processes.work()
     hung.wait()
-    assert len(living(host.pid)) == 5  # supervisor, keeper, worker, shell, program
+    assert len(living(host.pid)) == 6  # supervisor, keeper, scheduler, worker, shell, program
 
     os.kill(worker_pid(run), signal.SIGKILL)
 
     reaches(run, "succeeded")
-    assert len(living(host.pid)) == 3
+    assert len(living(host.pid)) == 4

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 from django.db import connection
 
 from ledger.actions import action
-from runs.engine import agent
+from runs.engine import Upload, agent
 
 PYTHON = [sys.executable, "-c"]
 
@@ -112,3 +112,8 @@ def always_overruns(run, where: str):
 def starts_a_program(run, url: str):
     script = f"import urllib.request; urllib.request.urlopen({url!r})"
     run.step("program", lambda: subprocess.call(["sh", "-c", '"$@"; true', "-", *PYTHON, script]))
+
+
+@agent("fussy", queue="batch", retries=0)
+def fussy(run, file: Upload):
+    return run.shards("all", file, lambda row: {**row, "double": int(row["n"]) * 2}).done

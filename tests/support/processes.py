@@ -15,8 +15,8 @@ PROGRAM = [sys.executable, str(ROOT / "manage.py")]
 
 
 class Processes:
-    def __init__(self, folder):
-        self.folder, self.started = folder, []
+    def __init__(self, folder, quiet=False):
+        self.folder, self.quiet, self.started = folder, quiet, []
         self.env = {**os.environ, "CHECKPOINTS_HOME": str(folder / "home"), "DATABASE_URL": ""}
         del self.env["DJANGO_SETTINGS_MODULE"]
 
@@ -26,7 +26,8 @@ class Processes:
     def __exit__(self, *_):
         for process in self.started:
             self.kill_host(process)
-            print(process.log.read_text())
+            if not self.quiet:
+                print(process.log.read_text())
 
     def run(self, *arguments, stdin=None, **env):
         return subprocess.run(

@@ -1,0 +1,46 @@
+import csv
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.test_demo import serve
+from tests.support.browsing import signed_in
+from tests.support.waiting import until
+
+
+@pytest.mark.parametrize(
+    "device", [{}, {"java_script_enabled": False, "viewport": {"width": 375, "height": 667}}]
+)
+def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
+    processes, browser, settings, tmp_path, device
+):
+    def arrives(text):
+        """With scripts off, a person reloads."""
+        until(lambda: page.get_by_text(text).count() or (device and page.reload() and False), text)
+
+    cells = ["n/a" if number == 777 else str(number) for number in range(1, 1201)]
+    (tmp_path / "in.csv").write_text("\n".join(["n", *cells]))
+    processes.env["CHECKPOINTS_FILES"] = str(tmp_path)
+    page = signed_in(browser, *serve(processes, settings), **device)
+
+    page.get_by_role("link", name="Nights").click()
+    page.get_by_role("link", name="New schedule").click()
+    page.get_by_label("Name").fill("Numbers")
+    page.get_by_label("Agent").select_option("fussy")
+    page.get_by_label("File").fill("in.csv")
+    page.get_by_label("Cron line").fill("15 3 * * *")
+    if device:
+        page.get_by_role("button", name="Show the firings").click()
+    expect(page.locator("#firings li", has_text="03:15 UTC")).to_have_count(5)
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Run now").click()
+
+    arrives("Stopped at record 777 of 1,200")
+    page.get_by_role("button", name="Set record 777 aside and resume").click()
+    arrives("Finished, with 1 rejected.")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+
+    with open(download.value.path(), encoding="utf-8-sig") as file:
+        assert [row["n"] for row in csv.DictReader(file)] == [c for c in cells if c != "n/a"]
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]

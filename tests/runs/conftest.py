@@ -1,0 +1,38 @@
+from datetime import datetime
+
+import pytest
+
+from ledger import clock
+from runs.models import Schedule
+from runs.nights import firing
+from runs.nights.editing import ScheduleForm, initial_values
+
+
+@pytest.fixture
+def at(database, monkeypatch):
+    """Sets the clock that schedules go by, and unless told not to, lets them fire."""
+
+    def move(moment, fire=True):
+        monkeypatch.setattr(clock, "now", lambda: datetime.fromisoformat(moment + "Z"))
+        if fire:
+            firing.fire_due()
+
+    return move
+
+
+@pytest.fixture
+def folder(settings, tmp_path):
+    settings.CHECKPOINTS_FILES = [tmp_path]
+    return tmp_path
+
+
+@pytest.fixture
+def scheduled(database, folder):
+    def save(schedule=None, **given):
+        usual = {} if schedule else {"name": "Customers", "file": "in-{date}.csv"}
+        schedule = schedule or Schedule()
+        form = ScheduleForm(initial_values(schedule) | usual | given, schedule)
+        assert form.is_valid(), form.errors
+        return form.save("operator")
+
+    return save
