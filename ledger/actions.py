@@ -26,6 +26,10 @@ class InProgress(Exception):
     """From a lookup: the provider has it, and has not decided yet."""
 
 
+class Mismatch(Exception):
+    """The provider holds something else under this key, and only a person can sort that out."""
+
+
 @dataclass(frozen=True)
 class Call:
     key: str

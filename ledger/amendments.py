@@ -12,8 +12,10 @@ from django.db import transaction
 from ledger import clock, values
 from ledger.models import (
     ANY_REQUEST,
+    DID_NOT_HAPPEN,
     UNSETTLED,
     Amendment,
+    Deed,
     Entry,
     Installation,
     State,
@@ -41,13 +43,16 @@ def available(entry: Entry) -> list[Amendment.Kind]:
         return []
     confirmed, doubt = entry.state == State.CONFIRMED, entry.state in UNSETTLED
     original = not entry.undoes_id
+    absent = entry.state in DID_NOT_HAPPEN
+    stuck = entry.state == State.UNSENT and bool(entry.reference)  # on what the provider has lost
+    flagged = entry.contradicted or bool(entry.left_standing)
     offered = {
         Kind.ACCEPT: confirmed and bool(entry.proposed_json),
         Kind.HAPPENED: True,
         Kind.DID_NOT_HAPPEN: doubt or (confirmed and original),
         Kind.REVERSED: original and (confirmed or doubt or entry.state == State.REVERSING),
-        Kind.AGAIN: doubt or (original and entry.state in (State.CONFIRMED, State.REVERSED)),
-        Kind.KEEP: entry.contradicted or (confirmed and original and not entry.kept),
+        Kind.AGAIN: doubt or stuck or (original and (confirmed or entry.state == State.REVERSED)),
+        Kind.KEEP: flagged or ((confirmed or absent) and original and not entry.kept),
     }
     return [kind for kind, allowed in offered.items() if allowed]
 
@@ -131,21 +136,28 @@ def begin_undo(entry_id: int, version: int, *, by: str, reason: str) -> Entry:
         declared = entry.declared_action()
         if not declared or not can_undo(entry):
             raise NotAmended(_NO_UNDO)
-        now, number = clock.now(), entry.undos.count() + 1
-        action = f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
-        request = {"confirmation_id": entry.confirmation_id, "request": entry.request}
-        undo: Entry = entry.undos.create(
-            action=action,
-            subject=entry.subject,
-            provider=declared.provider,
-            state=State.UNSENT,
-            request_json=values.encode(request),
-            key=Installation.key_for(action, entry.subject, 1),
-            created_at=now,
-            changed_at=now,
-        )
-        answers.change(entry, State.REVERSING, now)
+        undo = next_undo(entry, declared.provider)
+        undo.save()
+        answers.change(entry, State.REVERSING, undo.created_at)
     return undo
+
+
+def next_undo(entry: Entry, provider: str) -> Entry:
+    """Not yet saved."""
+    now, number = clock.now(), entry.undos.count() + 1
+    action = f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
+    request = {"confirmation_id": entry.confirmation_id, "request": entry.request}
+    return Entry(
+        undoes=entry,
+        action=action,
+        subject=entry.subject,
+        provider=provider,
+        state=State.UNSENT,
+        request_json=values.encode(request),
+        key=Installation.key_for(action, entry.subject, 1),
+        created_at=now,
+        changed_at=now,
+    )
 
 
 @contextmanager
@@ -169,6 +181,8 @@ def amending(
         yield entry, record
         record.after, record.at = _facts(entry), clock.now()
         record.save()
+        what = f"{Kind(kind).label}: the {entry}. {record.reason}"
+        Deed.record(by, what, entry.get_absolute_url())
 
 
 def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:
@@ -177,6 +191,10 @@ def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:
         if not confirmation_id.strip():
             raise NotAmended("Give the provider's confirmation ID.")
         entry.confirmation_id = values.storable(confirmation_id.strip())
+        # An undo would go to the other's effect. One outside payment may well cover two orders.
+        others = Entry.objects.filter(action=entry.action, confirmation_id=entry.confirmation_id)
+        if other := others.exclude(pk=entry.pk).exclude(provider="").first():
+            raise NotAmended(f"That ID belongs to the {other}.")
         state, entry.confirmed_at = State.CONFIRMED, entry.confirmed_at or now
     elif kind == Kind.REVERSED:
         state = State.REVERSED
@@ -185,9 +203,12 @@ def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:
         entry.proposed_json = ""
     elif kind == Kind.KEEP:
         # Seeing to a contradiction says nothing of whether the effect itself should stand.
-        entry.kept, entry.contradicted = entry.kept or not entry.contradicted, False
+        entry.kept = entry.kept or not (entry.contradicted or entry.left_standing)
+        entry.contradicted, entry.left_standing = False, ""
     else:
         # "It didn't happen" keeps the key: if the admin is wrong, the provider may still catch it.
+        if kind == Kind.AGAIN and state == State.CONFIRMED and entry.action != "notification":
+            entry.left_standing = f"{entry.left_standing}\n{entry.confirmation_id}".strip()
         if kind == Kind.AGAIN:
             entry.use_new_key()
         state, entry.confirmation_id, entry.confirmed_at = State.UNSENT, "", None

@@ -12,6 +12,8 @@ def label(entry: Entry, kind: str) -> str:
         return "Correct its confirmation ID"
     if kind == Kind.HAPPENED and entry.state == State.REVERSING:
         return "Call off the undo"
+    if kind == Kind.HAPPENED and entry.state == State.REVERSED:
+        return "It was not undone after all"
     if kind == Kind.UNDO:
         return {"payment": "Refund it", "reservation": "Release the stock"}.get(
             entry.action, "Undo it"
@@ -25,6 +27,11 @@ def consequence(entry: Entry, kind: str) -> str:
             return f"The {entry.base_action} will show as undone, and nothing more will be sent."
         case Kind.HAPPENED if entry.state == State.REVERSING:
             return f"The undo will not be sent, and the {entry.noun} stands."
+        case Kind.HAPPENED if entry.state == State.REVERSED:
+            return (
+                f"Only if the provider shows that the undo failed. The {entry.noun} will stand "
+                "again, and can be undone a second time."
+            )
         case Kind.HAPPENED if entry.proposed_json:
             return (
                 f"The {entry.noun} counts as done, as it was sent. The run that asks for something "
@@ -34,12 +41,12 @@ def consequence(entry: Entry, kind: str) -> str:
             return f"The next resume takes the {entry.noun} as done, and sends nothing for it."
         case Kind.DID_NOT_HAPPEN:
             return (
-                f"On the next resume {_sent(entry)}. If it did happen after all, that may be the "
+                f"{_next_time(entry)} {_sent(entry)}. If it did happen after all, that may be the "
                 "second time."
             )
         case Kind.AGAIN:
             return (
-                f"On the next resume {_sent(entry)} again, under a new key, whatever came before."
+                f"{_next_time(entry)} {_sent(entry)} again, under a new key, whatever came before."
             )
         case Kind.REVERSED:
             return (
@@ -61,7 +68,14 @@ def consequence(entry: Entry, kind: str) -> str:
             )
     amount = shown_amount(entry.terms)
     asked = f"return {amount} to the customer" if amount else f"undo the {entry.noun}"
-    return f"The provider will be asked, once, to {asked}. This can't be taken back."
+    earlier = entry.undos.filter(state=State.CONFIRMED).order_by("pk").last()
+    again = earlier and earlier.request["confirmation_id"] == entry.confirmation_id
+    warning = (
+        f"It has ALREADY been undone once, as {earlier.confirmation_id}. "
+        if earlier and again
+        else ""
+    )
+    return f"{warning}The provider will be asked, once, to {asked}. This can't be taken back."
 
 
 def money_in_doubt(entry: Entry) -> str:
@@ -69,6 +83,12 @@ def money_in_doubt(entry: Entry) -> str:
     if entry.state not in UNSETTLED or entry.noun not in _VERBS or not amount:
         return ""
     return f"The customer may have been {_VERBS[entry.noun]} {amount}."
+
+
+def _next_time(entry: Entry) -> str:
+    if entry.steps.exclude(run__state__in=["succeeded", "cancelled"]).exists():
+        return "On the next resume"
+    return "No run is left to resume. If a new one is started,"
 
 
 def _sent(entry: Entry) -> str:

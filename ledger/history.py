@@ -30,6 +30,8 @@ def history(entry: Entry) -> list[Moment]:
             moments.append(Moment(send.ended_at, _ANSWERS[send.outcome], send.detail, ""))
     for found in entry.findings.order_by("pk"):
         moments.append(Moment(found.at, found.get_kind_display(), found.detail, found.by))
+    for undo in entry.undos.filter(state=State.CONFIRMED):
+        moments.append(Moment(undo.confirmed_at, "Undone", undo.confirmation_id, ""))
     for amendment in entry.amendments.order_by("pk"):
         what = f"Amended: {amendment.get_kind_display().lower()}."
         moments.append(Moment(amendment.at, what, _account(amendment), amendment.by))

@@ -2,10 +2,11 @@
 
 from django.conf import settings
 from django.db import transaction
+from django.urls import reverse
 
 from ledger import clock
 from ledger.actions import declared_names
-from ledger.models import Entry, Hold
+from ledger.models import Deed, Entry, Hold
 
 ALL = ""
 
@@ -24,6 +25,7 @@ def is_held(action: str) -> bool:
 def hold(action: str, by: str) -> None:
     """A send that has already begun is not stopped."""
     check_action(action)
+    Deed.record(by, f"Held {action or 'every action'}", reverse("holds"))
     if action == ALL:
         Hold.objects.filter(held=False).delete()
     Hold.objects.update_or_create(
@@ -34,6 +36,7 @@ def hold(action: str, by: str) -> None:
 @transaction.atomic
 def release(action: str, by: str) -> None:
     check_action(action)
+    Deed.record(by, f"Released {action or 'every action'}", reverse("holds"))
     if action == ALL:
         Hold.objects.all().delete()
     elif Hold.objects.filter(action=ALL).exists():

@@ -84,6 +84,8 @@ class Entry(Kept):
     contradicted = models.BooleanField(default=False)
     # An admin has seen that a cancelled run left this behind, and is leaving it so.
     kept = models.BooleanField(default=False)
+    # The IDs, one a line, of what still stood when an admin had it done again.
+    left_standing = models.TextField(blank=True)
     # An undo is an entry of its own, so the same protocol makes it happen once.
     undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos")
     detail = models.TextField(blank=True)
@@ -107,6 +109,7 @@ class Entry(Kept):
             models.Index(fields=["state", "id"], name="entry_by_state"),
             models.Index(fields=["confirmation_id"], name="entry_by_confirmation"),
             models.Index(fields=["id"], condition=Q(contradicted=True), name="entry_contradicted"),
+            models.Index(fields=["id"], condition=Q(left_standing__gt=""), name="entry_doubled"),
         ]
 
     def __str__(self) -> str:

@@ -1,13 +1,19 @@
 """Compares entries with what their providers' lookups say. It changes nothing."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
 from ledger import clock
-from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, State
-from ledger.protocol import being_sent, calls
+from ledger.actions import Action
+from ledger.amendments import next_undo
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installation, State
+from ledger.protocol import answers, being_sent, calls
+
+KEYS_AHEAD = 3
+LOOKUP_FAILED = "its lookup failed"
 
 
 @dataclass(frozen=True)
@@ -36,15 +42,48 @@ def compare(entry: Entry) -> Comparison:
         return Comparison(entry, skipped="with no lookup")
     if being_sent(entry, clock.now()):
         return Comparison(entry, skipped="being sent")
-    answer = calls.look_up(action, entry)
+    difference = _difference(entry, calls.look_up(action, entry))
+    difference = difference or _under_another_key(action, entry) or _undone_unawares(action, entry)
     if not Entry.objects.filter(pk=entry.pk, version=entry.version).exists():
         return Comparison(entry, skipped="being sent")
-    return Comparison(entry, _difference(entry, answer))
+    return Comparison(entry, difference)
+
+
+def _under_another_key(action: Action, entry: Entry) -> str:
+    """An earlier key may have gone through late. A restored database has forgotten later ones."""
+    ahead = 0 if entry.state == State.CONFIRMED else KEYS_AHEAD
+    for generation in range(1, entry.generation + ahead + 1):
+        if generation == entry.generation:
+            continue
+        other = copy(entry)
+        other.key = Installation.key_for(entry.action, entry.subject, generation)
+        other.reference = ""
+        answer = calls.look_up(action, other)
+        if answer.kind == Finding.Kind.FAILED:
+            return f"{LOOKUP_FAILED}, for the key {other.key}: {answer.detail}"
+        unheard = not answers.already_heard(entry, other.key, answer.detail)
+        if answer.kind == Finding.Kind.FOUND and answer.detail != entry.confirmation_id and unheard:
+            return f"the provider has {answer.detail} under another of its keys, {other.key}"
+    return ""
+
+
+def _undone_unawares(action: Action, entry: Entry) -> str:
+    undo = next_undo(entry, action.provider) if entry.state == State.CONFIRMED else None
+    reversal = undo and action.reversal(undo.action)
+    if not (undo and reversal and reversal.find):
+        return ""
+    answer = calls.look_up(reversal, undo)
+    found = answer.kind == Finding.Kind.FOUND
+    return (
+        f"the ledger says confirmed, and the provider has undone it as {answer.detail}"
+        if found
+        else ""
+    )
 
 
 def _difference(entry: Entry, answer: calls.Answer) -> str:
     if answer.kind == Finding.Kind.FAILED:
-        return f"its lookup failed: {answer.detail}"
+        return f"{LOOKUP_FAILED}: {answer.detail}"
     found = answer.kind == Finding.Kind.FOUND
     absent = answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED)
     agrees = found and answer.detail == entry.confirmation_id

@@ -26,11 +26,18 @@ class LooseEnd:
         entry, amount = self.entry, shown_amount(self.entry.terms)
         if entry.contradicted:
             return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
+        if entry.left_standing:
+            earlier = ", ".join(entry.left_standing.split("\n"))
+            return f"An earlier {entry.noun} still stands ({earlier}), and may need undoing."
         if entry.state in UNSETTLED:
             doubt = money_in_doubt(entry) or f"The {entry.noun} may have happened."
             return f"{doubt} No run is going to settle it."
         if entry.state == EntryState.REVERSING:
             return "Its undo was begun, and no run is going to finish it."
+        if entry.state == EntryState.UNSENT:
+            return (
+                f"Its run has finished, but the {entry.noun} is not done. Start a new run for it."
+            )
         if amount and entry.noun == "payment":
             return f"Needs a refund: the customer was charged {amount}, and the run was cancelled."
         return f"Its run was cancelled, but the {entry.noun} stands."
@@ -41,8 +48,10 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     undoing = Run.objects.filter(errand_for=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
     of_cancelled = Step.objects.filter(run__state=State.CANCELLED, entry__isnull=False)
     in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
-    # Not a run that stopped on an earlier refusal of it, which nobody may ever resume.
-    relies_on_it = Q(saved__gt=0) | Q(run__state__in=MOVING)
+    # Not a run that stopped on an earlier refusal of it, or that used an earlier charge.
+    relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
+        run__state__in=MOVING
+    )
     left_behind = Q(
         ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
         pk__in=of_cancelled.values("entry"),
@@ -52,9 +61,16 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     )
     kinds = [
         Q(contradicted=True),
+        Q(left_standing__gt=""),
         in_doubt & ~Exists(users.filter(run__state__in=ATTENDING)),
         Q(~Exists(undoing), state=EntryState.REVERSING),
         left_behind,
+        Q(
+            Exists(users.filter(run__state=State.SUCCEEDED)),
+            ~Exists(users.filter(run__state__in=ATTENDING)),
+            state=EntryState.UNSENT,
+            kept=False,
+        ),
     ]
     # A query each, on an index: joined by OR they would read the whole ledger.
     entries = Entry.objects.filter(**among).order_by("pk")

@@ -95,6 +95,7 @@ class Migration(migrations.Migration):
                 ("confirmed_at", models.DateTimeField(null=True)),
                 ("contradicted", models.BooleanField(default=False)),
                 ("kept", models.BooleanField(default=False)),
+                ("left_standing", models.TextField(blank=True)),
                 ("detail", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField()),
                 ("changed_at", models.DateTimeField()),
@@ -254,6 +255,12 @@ class Migration(migrations.Migration):
             model_name="entry",
             index=models.Index(
                 condition=models.Q(("contradicted", True)), fields=["id"], name="entry_contradicted"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                condition=models.Q(("left_standing__gt", "")), fields=["id"], name="entry_doubled"
             ),
         ),
         migrations.AddConstraint(

@@ -53,7 +53,7 @@ def amendment_page(
             form.add_error(None, str(refusal))
             entry.refresh_from_db()
         else:
-            messages.success(request, f"Recorded: {label(entry, kind).lower()}.")
+            messages.success(request, f"Recorded: {label(entry, kind)}.")
             return redirect(onward)
     context = {
         "entry": entry,

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from ledger import holds, values
 from ledger.models import Entry, State
+from ledger.money import major_amount
 
 
 class Form(forms.Form):
@@ -57,6 +58,10 @@ class OutsideEffectForm(Form):
             request = json.loads(self.cleaned_data["request"])
             if not isinstance(request, dict):
                 raise ValueError("it must be an object")
+            if "amount" in request or "currency" in request:
+                if (major_amount(request) or 0) <= 0:
+                    raise ValueError("it needs a currency, and an amount in whole minor units")
+                request["currency"] = request["currency"].lower()
             return values.encode(request)
         except (ValueError, RecursionError) as error:
             raise forms.ValidationError(f"That JSON can't be used: {error}.") from None
@@ -95,6 +100,7 @@ class SearchForm(Form):
             # A whole number or ID is found by index; only a part of one needs a scan.
             exact = Q(subject__in=[text, text.removeprefix("#")]) | Q(confirmation_id=text)
             part = Q(subject__icontains=text) | Q(confirmation_id__icontains=text) | Q(key=text)
+            part |= Q(left_standing__contains=text)
             entries = entries.filter(exact if Entry.objects.filter(exact).exists() else part)
         return entries
 

@@ -48,9 +48,12 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
     entry = get_object_or_404(Entry, pk=entry_id)
     action = entry.declared_action()
     steps = list(entry.steps.select_related("run").order_by("-pk")[:20])
-    left_behind = all(step.run.state == "cancelled" for step in steps) and bool(steps)
+    ends = {step.run.state for step in steps}
+    left_behind = ("cancelled" if entry.state == State.CONFIRMED else "succeeded") in ends
     kinds = amendments.available(entry)
-    if Amendment.Kind.KEEP in kinds and not (entry.contradicted or left_behind):
+    if Amendment.Kind.KEEP in kinds and not (
+        entry.contradicted or entry.left_standing or left_behind
+    ):
         kinds.remove(Amendment.Kind.KEEP)
     errands = list(entry.errands.order_by("-pk")[:3])
     runs = [step.run for step in steps]

@@ -30,13 +30,19 @@ def _finish_undoing(undo: Entry, original: Entry, now: datetime) -> None:
         change(original, State.REVERSED, now, f"undone as {undo.confirmation_id}")
 
 
-def confirm(entry: Entry, key: str, confirmation_id: str, by: str, now: datetime) -> None:
-    """A confirmation is a fact, however late. Call this before recording the answer it came in."""
+def confirm(
+    entry: Entry, key: str, confirmation_id: str, by: str, now: datetime, *, fresh: bool = False
+) -> None:
+    """A confirmation is a fact, however late. Call this before recording the answer it came in.
+
+    A `fresh` one was asked for after the entry last changed, so it outranks an admin's denial.
+    """
     current = key == entry.key
     if current and confirmation_id == entry.confirmation_id:
         return
     if entry.state not in UNSETTLED or not current:
-        if _already_heard(entry, key, confirmation_id):
+        denied = fresh and current and entry.state in DID_NOT_HAPPEN
+        if not denied and already_heard(entry, key, confirmation_id):
             return
         entry.findings.create(
             key=key, kind=Finding.Kind.CONTRADICTION, detail=confirmation_id, by=by, at=now
@@ -49,7 +55,7 @@ def confirm(entry: Entry, key: str, confirmation_id: str, by: str, now: datetime
         change(entry, entry.state, now, entry.detail)
 
 
-def _already_heard(entry: Entry, key: str, confirmation_id: str) -> bool:
+def already_heard(entry: Entry, key: str, confirmation_id: str) -> bool:
     same = {"key": key, "detail": confirmation_id}
     kinds = (Finding.Kind.FOUND, Finding.Kind.CONTRADICTION)
     return (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db import InterfaceError, OperationalError, connection, transaction
 
 from ledger import clock, holds
-from ledger.actions import Action
+from ledger.actions import Action, Mismatch
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
 from ledger.protocol import answers, calls, settling
 from ledger.protocol.outcomes import (
@@ -110,6 +110,8 @@ class Effect:
         inquiry = settling.inquire(self.action, entry, self.sender.name, self.sender.calling)
         if inquiry.entry_changed:
             return None
+        if inquiry.answer and isinstance(inquiry.answer.error, Mismatch):
+            return Blocked(f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
         in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
         if not in_progress and settling.still_deduped(self.action, entry, clock.now()):
             return self._send(entry, in_doubt=True)
@@ -150,7 +152,7 @@ class Effect:
                 f"The {entry} may have happened: its first answer was lost, and a second try was "
                 f"refused ({answer.detail}). {ASK_THE_PROVIDER}"
             )
-        if not (self.action.find or self.action.dedupes_for):
+        if isinstance(answer.error, Mismatch) or not (self.action.find or self.action.dedupes_for):
             return _cannot_settle(entry)
         return Unfinished(f"the {entry} may have happened: {answer.detail}", answer.error)
 

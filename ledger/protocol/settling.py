@@ -81,7 +81,8 @@ def _record(asked: Entry, answer: Answer, by: str, *, absence_counts: bool) -> E
     entry, now = answers.locked(asked.pk), clock.now()
     undecided = entry.version == asked.version and entry.state in UNSETTLED
     if answer.kind == Finding.Kind.FOUND:
-        answers.confirm(entry, asked.key, answer.detail, by, now)
+        fresh = entry.version == asked.version
+        answers.confirm(entry, asked.key, answer.detail, by, now, fresh=fresh)
     elif undecided and answer.kind == Finding.Kind.DECLINED:
         answers.change(entry, State.REFUSED, now, answer.detail)
     elif undecided and answer.kind == Finding.Kind.NOT_FOUND and absence_counts:

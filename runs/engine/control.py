@@ -1,12 +1,13 @@
 """What people do to runs. The pages and the commands both come through here."""
 
+from contextlib import suppress
 from uuid import UUID
 
 from django.db import transaction
 
 from ledger import clock
 from ledger.amendments import NotAmended, amending
-from ledger.models import UNSETTLED, Amendment, Deed, Entry
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, Deed, Entry
 from ledger.values import storable
 from runs.engine import errands
 from runs.engine.starting import start_for
@@ -135,6 +136,15 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
     run.save(update_fields=["error"])
     _note(run, Event.Kind.AMENDED, by, f"The {entry} was released from this run.")
     return run
+
+
+def cancel_called_off_undos() -> None:
+    """The ledger can't reach runs, so the run of an undo that an admin called off is ended here."""
+    for run in Run.objects.filter(agent=errands.UNDO, state__in=[*STOPPED, State.WAITING]):
+        undo = Entry.objects.get(pk=run.input["entry_id"])
+        if undo.state in DID_NOT_HAPPEN and undo.undoes and undo.undoes.current_undo() != undo:
+            with suppress(NotPossible):
+                cancel(run.pk, "the calling off of its undo")
 
 
 def _not_resumed(run: Run) -> NotPossible:

@@ -28,6 +28,10 @@ def start_check(entry: Entry, by: str) -> Run:
 @transaction.atomic
 def start_undo(entry_id: int, version: int, by: str, reason: str) -> Run:
     """`reversing` and the run that will see to it commit together."""
+    users = Run.objects.filter(pk__in=Step.objects.filter(entry=entry_id).values("run"))
+    for run in users.select_for_update(no_key=True).order_by("pk"):
+        if run.is_moving:  # it may be past this effect, and would go on as if it stood
+            raise amendments.NotAmended(f"{run} is still going. Pause or cancel it first.")
     undo = amendments.begin_undo(entry_id, version, by=by, reason=reason)
     title = str(undo)
     return _start(UNDO, title[0].upper() + title[1:], undo.undoes, {"entry_id": undo.pk})

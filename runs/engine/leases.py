@@ -1,12 +1,13 @@
 """Keeping a live worker's run its own, and freeing a dead one's."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import F, QuerySet
 
 from ledger import clock, holds, protocol
@@ -73,7 +74,8 @@ def reap_expired() -> None:
     """Frees the runs whose host has gone quiet. Their workers may be alive, but are fenced."""
     expired = Run.objects.filter(state=State.RUNNING, lease_until__lt=clock.now())
     for run_id in list(expired.values_list("pk", flat=True)):
-        with transaction.atomic():
+        with suppress(OperationalError), transaction.atomic():  # locked: next time, then
+            sql.wait_briefly_for_locks()
             if run := _running().filter(pk=run_id, lease_until__lt=clock.now()).first():
                 protocol.sender_lost(run.worker)
                 _crashed(run, "stopped answering")
@@ -85,6 +87,12 @@ def wake_released() -> None:
     for action in set(parked.values_list("held_for", flat=True).distinct()):
         if not holds.is_held(action):
             parked.filter(held_for=action).update(held_for="", due_at=F("created_at"))
+    # An amended entry may need no send, and the run then enters its next one to be reconciled.
+    amended = parked.filter(
+        steps__name=F("step_name"), steps__entry__changed_at__gt=F("changed_at")
+    )
+    if woken := list(amended.values_list("pk", flat=True)[:500]):
+        parked.filter(pk__in=woken).update(held_for="", due_at=F("created_at"))
 
 
 def _running(*, skip_locked: bool = True) -> QuerySet[Run]:

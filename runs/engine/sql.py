@@ -80,10 +80,10 @@ _SQLITE_CHECKPOINT = (
     _SAVE_STEP.format(**_SQLITE, source="WHERE true"),
     _SAVE_VALUE.format(**_SQLITE, step="%(step)s, %(number)s", source=""),
 )
-# A host that vanishes inside a transaction must not keep the run's row locked for long.
+# A host that vanishes inside a transaction must not keep any row locked for long.
 _POSTGRES_LOCK = f"""
-SELECT pause_requested, set_config('idle_in_transaction_session_timeout', %(patience)s, true)
-FROM runs_run WHERE {FENCE} FOR NO KEY UPDATE
+SELECT (SELECT pause_requested FROM runs_run WHERE {FENCE} FOR NO KEY UPDATE),
+    set_config('idle_in_transaction_session_timeout', %(patience)s, true)
 """
 
 
@@ -143,7 +143,7 @@ def lock(claim: Claim) -> bool | None:
     else:
         patience = f"{max(settings.CHECKPOINTS_LEASE_SECONDS, 5):.0f}s"
         rows = _execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
-    return bool(rows[0][0]) if rows else None
+    return bool(rows[0][0]) if rows and rows[0][0] is not None else None
 
 
 def checkpoint(

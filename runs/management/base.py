@@ -56,10 +56,12 @@ def find_run(reference: str) -> Run:
     if not found and reference and reference.isprintable():
         by_key = Run.objects.filter(key=reference).exclude(key="")
         found = list(by_key.exclude(state="cancelled")[:2]) or list(by_key.order_by("-pk")[:1])
+        for_order = Run.objects.listed().filter(steps__entry__subject=reference).distinct()
+        found = found or list(for_order.exclude(state="cancelled")[:2])
     if not found:
         raise CommandError(f"No run has the ID or key {reference!r}. See `checkpoints list`.")
     if len(found) > 1:
-        raise CommandError(f"Several agents have a run with the key {reference!r}. Give its ID.")
+        raise CommandError(f"Several runs are known as {reference!r}. Give the ID of one.")
     return found[0]
 
 

@@ -1,7 +1,6 @@
 """The three actions of an order, each through the provider that the settings name."""
 
 import re
-from contextlib import suppress
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -39,7 +38,15 @@ def configured_action(name: str) -> Action:
     raise ImproperlyConfigured(f"{variable} must be an address in http:// or https://{others}.")
 
 
-# Declared on import, so that the ledger can look up an entry outside any order's run.
-for _name in settings.CHECKPOINTS_PROVIDERS:
-    with suppress(ImproperlyConfigured):
-        configured_action(_name)
+def faulty_settings() -> list[str]:
+    """What is wrong with the providers that are set. Asking declares the sound ones."""
+    faults = []
+    for name, config in settings.CHECKPOINTS_PROVIDERS.items():
+        try:
+            configured_action(name)
+        except ImproperlyConfigured as fault:
+            faults += [str(fault)] if config["url"] else []
+    return faults
+
+
+faulty_settings()  # so that the ledger can look up an entry outside any order's run

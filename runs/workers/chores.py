@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 
 from runs.alerts import raising, sending
+from runs.engine import control
 from runs.engine.watch import Phase
 from runs.nights import firing
 from runs.workers.board import ENGINE_SECONDS, Slot
@@ -19,7 +20,11 @@ Chores = dict[Callable[[], None], float]  # each with the seconds between its tu
 
 def rosters() -> dict[str, Chores]:
     """A process each. The messenger waits on outside services, so it is kept from the schedules."""
-    scheduler: Chores = {firing.fire_due: 1, firing.resume_for_files: 5}
+    scheduler: Chores = {
+        firing.fire_due: 1,
+        firing.resume_for_files: 5,
+        control.cancel_called_off_undos: 2,
+    }
     messenger: Chores = {}
     if settings.CHECKPOINTS_ALERT_URLS:
         sending.check_addresses()

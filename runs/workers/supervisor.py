@@ -16,6 +16,7 @@ from django.db import connections
 
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
+from runs.providers.configured import faulty_settings
 from runs.workers import children, chores, strays, tasks
 from runs.workers.board import Crew, Slot
 from runs.workers.keeper import Keeper
@@ -50,6 +51,8 @@ class Child:
 
 class Supervisor:
     def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
+        for fault in faulty_settings():
+            log.warning("Orders will fail: %s", fault)
         crews = [Crew(queue, workers) for queue in queues]
         heard, self.obituaries = socket.socketpair(type=socket.SOCK_DGRAM)
         self.obituaries.setblocking(False)

@@ -3,8 +3,9 @@
 from ledger import amendments
 from ledger.amendments import Kind, NotAmended
 from ledger.models import UNSETTLED, State
-from runs.engine import errands
-from runs.models.states import FINAL
+from runs.engine import control, errands
+from runs.models import Run
+from runs.models.states import FINAL, MOVING
 
 
 def truths(world, entry):
@@ -28,6 +29,8 @@ def truths(world, entry):
 def say(world, entry, kind):
     gateway = world.gateway
     if kind == Kind.UNDO:
+        for run in Run.objects.filter(steps__entry=entry, state__in=MOVING):
+            control.cancel(run.pk, "admin")
         errands.start_undo(entry.pk, entry.version, "admin", "returned")
         return
     # Beyond the promise: an override while a request really is on its way.

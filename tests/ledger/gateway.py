@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
+from itertools import count
 
 from ledger import clock
 from ledger.actions import NotSent, Refused
@@ -20,6 +21,9 @@ class Reply(Enum):
     NOT_SENT = "can't be reached"
     REFUSE = "says no at the door, without looking at the key"
     DECLINE = "declines that key for good, and the answer is lost"
+
+
+_numbers = count(1)
 
 
 class HappenedTwice(AssertionError):
@@ -63,7 +67,7 @@ class Gateway:
             raise Refused("declined")
         if self.remembers(key, clock.now()):
             return self.find(key).id
-        self.record.append(Done(f"id-{len(self.record) + 1}", key, clock.now(), refund_of))
+        self.record.append(Done(f"id-{next(_numbers)}", key, clock.now(), refund_of))
         return self.record[-1].id
 
     def catch_up(self):

@@ -123,9 +123,10 @@ def test_an_effect_that_the_agent_dropped_is_released_from_its_run(admin):
     assert entry_of().state == "confirmed"
 
 
-def test_a_release_is_no_way_round_a_doubt_and_says_so(admin, provider, in_doubt):
+def test_a_release_is_no_way_round_a_doubt(admin, provider, in_doubt):
     run = in_doubt()
-    assert "still asks for it" in amend(admin, entry_of(), "Release it from this run")
+    assert "Release it from" not in admin.get(entry_of().get_absolute_url()).text
+    control.release_entry(run.pk, entry_of().pk, entry_of().version, "ada", "Tried anyway")
     assert (resumed(run).state, provider.done()) == ("blocked", ["payment"])
 
 

@@ -85,7 +85,8 @@ def test_no_exported_cell_can_become_a_formula(operator):
 
     cells = [(row["subject"], row["detail"], row["confirmation_id"]) for row in exported(operator)]
 
-    assert cells == [(f"'{each}", f"'{each}", 'a",=1\n=2') for each in formulas]
+    inert = ["'" + each.replace("\t", "\t'") for each in formulas]
+    assert cells == [(each, each, 'a",=1\n=2') for each in inert]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_each_difference_is_listed_and_nothing_is_changed_or_sent(provider, caps
     finish(order(order_id="restored"))
     entries, done = list(Entry.objects.order_by("pk").values()), provider.done()
 
-    with pytest.raises(CommandError, match=r"checked: 6\. Differences: 5\."):
+    with pytest.raises(CommandError, match=r"checked: 5\. Differences: 4\. .* 1 whose lookup"):
         call_command("reconcile", "--action", "payment")
 
     lines = capsys.readouterr().out.splitlines()

@@ -7,9 +7,11 @@ from django.core.management.base import CommandError
 
 from ledger import holds
 from ledger.pages.forms import SearchForm
-from ledger.reconciling import compare_all
+from ledger.reconciling import LOOKUP_FAILED, compare_all
 from runs.engine.agents import all_agents
 from runs.management import base
+
+UNANSWERED = "whose lookup failed"
 
 
 class Command(base.Command):
@@ -17,7 +19,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--action", default="")
-        parser.add_argument("--since", metavar="YYYY-MM-DD", type=iso_date, help="by creation")
+        parser.add_argument("--since", metavar="YYYY-MM-DD", type=day, help="by creation")
 
     def handle(self, *args: Any, **options: Any) -> None:
         all_agents()  # which declare the actions
@@ -30,18 +32,20 @@ class Command(base.Command):
             if compared.skipped:
                 skipped[compared.skipped] += 1
                 continue
-            checked += 1
+            failed = compared.difference.startswith(LOOKUP_FAILED)
+            checked += not failed
+            skipped.update([UNANSWERED] if failed else [])
             if compared.difference:
-                differences += 1
+                differences += not failed
                 entry = compared.entry
                 self.say(f"{entry} ({entry.get_absolute_url()}): {compared.difference}")
         left_out = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
         summary = f"Entries checked: {checked:,}. Differences: {differences:,}."
         summary += f" Not checked: {left_out}." if left_out else ""
-        if differences:
+        if differences or skipped[UNANSWERED]:
             raise CommandError(summary)
         self.say(summary)
 
 
-def iso_date(text: str) -> date:
+def day(text: str) -> date:
     return date.fromisoformat(text)

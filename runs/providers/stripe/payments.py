@@ -4,7 +4,7 @@ After Refused the ledger moves to a new key and so a new intent. An intent is th
 reported refused until it is canceled, when no sender, however late, can have it paid.
 """
 
-from ledger.actions import Call, InProgress, NotSent, Refused
+from ledger.actions import Call, InProgress, Mismatch, NotSent, Refused
 from runs.providers.stripe.amounts import stripe_amount
 from runs.providers.stripe.api import KEY_FIELD, Api, Object, Unreadable
 
@@ -56,7 +56,7 @@ def _create(api: Api, call: Call) -> Object:
         automatic_payment_methods={"enabled": True, "allow_redirects": "never"},
     )
     if reply.key_misused:
-        raise RuntimeError(f"Stripe has another payment under this key ({reply})")
+        raise Mismatch(f"Stripe has another payment under this key ({reply})")
     if not reply.ok:
         raise Refused(reply.message) if reply.rejected else NotSent(str(reply))
     saved = call.remember(reply.body["id"])
@@ -108,6 +108,6 @@ def _search(api: Api, call: Call) -> str | None:
         if intent["status"] not in ("succeeded", "processing"):
             continue
         if any(intent[name] != value for name, value in _terms(call.request).items()):
-            raise RuntimeError(f"Stripe has {intent['id']} under this key, for another amount")
+            raise Mismatch(f"Stripe has {intent['id']} under this key, for another amount")
         return _settle(api, intent)
     return None
