@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 
 from runs.engine import agents
 from runs.providers.configured import configured_action
+from tests.support.model import Model
 from tests.support.postgres import Postgres
 from tests.support.processes import Processes
 from tests.support.provider import Provider
@@ -96,3 +97,11 @@ def processes(database, provider, postgres, tmp_path):
 def operator(database, client):
     client.force_login(User.objects.create_user("operator"))
     return client
+
+
+@pytest.fixture
+def model(settings):
+    with Model() as server:
+        for name, value in server.env.items():
+            setattr(settings, name, value)
+        yield server

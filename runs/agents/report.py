@@ -1,53 +1,33 @@
-"""Writes a research report: the passages that best match a question, quoted and cited."""
+"""Writes a research report as Markdown, in which fetched text and a model's words stay text."""
 
-import heapq
-import math
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
-MAX_EXTRACTS = 8
-MAX_PASSAGE = 700
-
-_STOP_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a about an and are as at be been but by can could did do does for from had has have how
-        i if in into is it its many me much my of on or our s should so t than that the their them
-        there these they this to was we were what when where which who why will with would you
-        your""",
-    )
-)
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# \w leaves out the vowel signs of Indic scripts, which would break their words apart.
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
-_SENTENCE_ENDS = (".", "!", "?", "。", "！", "？", "।")
-# The longest start that ends at a sentence, or else at a word.
-_BREAKS = (re.compile(r".{100,}(?:[.!?।] |[。！？])"), re.compile(r".{100,} "))
+from runs.agents.citations import Checker, Claim
+from runs.agents.passages import Passage, best, passages_of
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKUP = re.compile(r"[\\`*\[\]<>~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^#")
 _LINK_LIKE = re.compile(r"://|www\.|\S@\S", re.IGNORECASE)
 
 
-class _Passage(NamedTuple):
-    source_number: int
-    text: str
-
-
-def write_report(question: str, sources: Sequence[Mapping[str, str]]) -> str:
+def write_report(
+    question: str, sources: Sequence[Mapping[str, str]], synthesis: Mapping[str, str] | None = None
+) -> str:
     """Markdown that depends only on the arguments. A source with an "error" was not read."""
     read = {number: source for number, source in enumerate(sources, 1) if "error" not in source}
     # A passage that several sources share is quoted once, from the first.
-    passages: dict[str, _Passage] = {}
+    passages: dict[str, Passage] = {}
     for number, source in read.items():
-        for text in _passages(source.get("text", "")):
-            passages.setdefault(text, _Passage(number, text))
-    blocks = [f"# {_as_text(question)}", "## Extracts"]
-    if extracts := _best(question, list(passages.values())):
+        for text in passages_of(source.get("text", "")):
+            passages.setdefault(text, Passage(number, text))
+    blocks = [f"# {_as_text(question)}"]
+    if synthesis:
+        blocks += _answer(
+            synthesis, {number: page.get("text", "") for number, page in read.items()}
+        )
+    blocks.append("## Extracts")
+    if extracts := best(question, list(passages.values())):
         blocks.append("Quoted from the sources, best match first.")
         blocks += [f'> "{_as_text(text)}" [{number}]' for number, text in extracts]
     elif read:
@@ -59,79 +39,31 @@ def write_report(question: str, sources: Sequence[Mapping[str, str]]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _paragraphs(text: str) -> Iterator[str]:
-    """Rejoins the lines of wrapped text, and leaves a heading or list item by itself."""
-    lines: list[str] = []
-    for line in map(str.strip, text.splitlines()):
-        if lines:
-            stops_mid_sentence = 50 <= len(lines[-1]) <= 130 and lines[-1][-1] not in ".!?:;。"
-            if not (line[:1].islower() or (line[:1].isalnum() and stops_mid_sentence)):
-                yield " ".join(lines)
-                lines = []
-        if line:
-            lines.append(" ".join(line.split()))
-    yield " ".join(lines)
+def _answer(synthesis: Mapping[str, str], texts: dict[int, str]) -> list[str]:
+    model = _as_text(synthesis["model"])
+    checker = Checker(texts)
+    paragraphs = [checker.claims(line) for line in synthesis["text"].splitlines() if line.strip()]
+    claims = [claim for paragraph in paragraphs for claim in paragraph]
+    if not claims:
+        return ["## Answer", f"The model {model} found nothing on the question in the sources."]
+    supported = sum(bool(claim.sources) for claim in claims)
+    return [
+        "## Answer",
+        *(" ".join(map(_claim_as_text, paragraph)) for paragraph in paragraphs if paragraph),
+        f"*Written by the model {model}. {supported} of its {len(claims)} sentences match the "
+        "wording of a source, and cite it. A match is not proof: read the source.*",
+    ]
 
 
-def _passages(text: str) -> Iterator[str]:
-    for paragraph in _paragraphs(text):
-        start = 0
-        while start < len(paragraph):
-            passage = paragraph[start : start + MAX_PASSAGE]
-            if start + MAX_PASSAGE < len(paragraph):
-                passage = next((cut[0] for at in _BREAKS if (cut := at.match(passage))), passage)
-            start += len(passage)
-            yield passage.strip()
-
-
-def _terms(text: str) -> list[str]:
-    bare = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
-    terms = []
-    for unspaced, word in _WORD.findall(unicodedata.normalize("NFC", bare)):
-        if unspaced:
-            # With no spaces to go by, pairs of characters stand in for words.
-            terms += [unspaced[at : at + 2] for at in range(max(len(unspaced) - 1, 1))]
-        elif word not in _STOP_WORDS:
-            terms.append(_stem(word))
-    return terms
-
-
-@lru_cache(maxsize=16384)
-def _stem(word: str) -> str:
-    """Enough English for "retries" to find "retry" and "logging" to find "log"."""
-    word = re.sub(r"(?<=..)ie[sd]$", "y", word)
-    word = re.sub(r"(?<=..[^su])s$", "", word)
-    word = re.sub(r"(?<=...)(ing|ed|e)$", "", word)
-    return re.sub(r"(?<=..)([a-z])\1$", r"\1", word)
-
-
-def _scores(question: str, passages: Sequence[_Passage]) -> Iterator[tuple[float, _Passage]]:
-    """BM25 for each passage that has a term of the question."""
-    wanted = set(_terms(question))
-    matches, total_length = [], 0
-    for passage in passages:
-        terms = _terms(passage.text)
-        total_length += len(terms)
-        if counts := Counter(term for term in terms if term in wanted):
-            matches.append((passage, counts, len(terms)))
-    holders = Counter(term for _, counts, _ in matches for term in counts)
-    rarity = {
-        term: math.log(1 + (len(passages) - held + 0.5) / (held + 0.5))
-        for term, held in holders.items()
-    }
-    for passage, counts, length in matches:
-        # Brevity earns nothing below 30 terms, or headings would beat the text beneath them.
-        relative_length = max(length, 30) / max(total_length / len(passages), 30)
-        damping = 1.2 * (0.25 + 0.75 * relative_length)
-        score = sum(rarity[term] * count / (count + damping) for term, count in counts.items())
-        is_prose = length >= 20 or passage.text.rstrip("\"”')").endswith(_SENTENCE_ENDS)
-        yield score if is_prose else score / 2, passage
-
-
-def _best(question: str, passages: Sequence[_Passage]) -> list[_Passage]:
-    """The top passages, ties in the order of the sources, less any far behind the first."""
-    top = heapq.nlargest(MAX_EXTRACTS, _scores(question, passages), key=lambda pair: pair[0])
-    return [passage for score, passage in top if score >= top[0][0] / 4]
+def _claim_as_text(claim: Claim) -> str:
+    marks = "".join(f"[{number}]" for number in claim.sources)
+    if claim.failed:
+        marks += f" *(cited {', '.join(map(str, claim.failed))}, where it was not found)*"
+    elif not claim.sources:
+        marks = "*(not found in the sources)*"
+    # A leading "-" or "1." would begin a list.
+    text = re.sub(r"^(\d*)([-+=.)])", r"\1\\\2", _as_text(claim.text))
+    return f"{text} {marks.strip()}"
 
 
 def _source_entry(number: int, source: Mapping[str, str]) -> str:

@@ -2,8 +2,17 @@
 
 from runs.engine.agents import agent
 from runs.engine.context import RunContext
-from runs.engine.errors import Fatal, InvalidInput, Reject
+from runs.engine.errors import Fatal, InvalidInput, Reject, RetryLater
 from runs.engine.starting import start
 from runs.engine.uploads import Upload
 
-__all__ = ["Fatal", "InvalidInput", "Reject", "RunContext", "Upload", "agent", "start"]
+__all__ = [
+    "Fatal",
+    "InvalidInput",
+    "Reject",
+    "RetryLater",
+    "RunContext",
+    "Upload",
+    "agent",
+    "start",
+]

@@ -1,5 +1,6 @@
 """One worker's turn at a run: what it has replayed, what it may write, and when it must stop."""
 
+import hashlib
 import random
 import threading
 import time
@@ -10,16 +11,21 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import DatabaseError, InterfaceError, connection, transaction
 
-from ledger.redaction import describe, trace
+from ledger import clock
+from ledger.redaction import describe, safe_text, trace
 from ledger.values import check_name
 from runs.engine import sql
-from runs.engine.errors import EngineFailed, Fatal, LeaseLost, Stop
+from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
+from runs.engine.usage import Usage
 from runs.engine.watch import Watch
-from runs.models import State, Step
+from runs.models import Event, State, Step
 
 LONGEST_RETRY_SECONDS = 300
+# Being asked to wait is hardly a failure, but a spent quota must not be waited on for ever.
+PATIENT_RETRIES = 12
+LONGEST_ASKED_SECONDS = 86_400
 
 
 class Attempt:
@@ -27,10 +33,12 @@ class Attempt:
         self.claim = claim
         self.watch = watch
         self.saved = sql.saved_steps(claim) if claim.attempt > 1 else {}
+        self.usage = Usage(claim)
         self.replayed: set[str] = set()
         self.stop: Stop | None = None
         self.pause_requested = False
         self.progressed = False
+        self._marks: set[str] | None = None
         self._inside: str | None = None
         self._thread = threading.get_ident()
         self._began = time.monotonic()
@@ -94,6 +102,32 @@ class Attempt:
         ):
             raise Stop(State.QUEUED)
 
+    def note(self, text: str) -> None:
+        mark = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        notes = Event.objects.filter(run=self.claim.run_id)
+        try:
+            if self._marks is None:
+                self._marks = set(notes.exclude(mark="").values_list("mark", flat=True))
+            if mark in self._marks:
+                return
+            with transaction.atomic():
+                self.hold_fence()
+                notes.get_or_create(
+                    run_id=self.claim.run_id,
+                    mark=mark,
+                    defaults={
+                        "kind": Event.Kind.NOTE,
+                        "attempt": self.claim.attempt,
+                        "by": f"the agent {self.claim.agent}",
+                        "detail": safe_text(text),
+                        "at": clock.now(),
+                    },
+                )
+            self._marks.add(mark)
+        except (DatabaseError, InterfaceError) as error:
+            self.stop = self.stop or EngineFailed(error)
+            raise self.stop from None
+
     def hold_fence(self) -> None:
         """Call it first in a transaction, and nothing else in it can outlive the lease."""
         if sql.lock(self.claim) is None:
@@ -131,6 +165,18 @@ class Turn:
             self.attempt.watch.enter_engine()
 
     def checkpoint(self, value_json: str, *, done: bool = True, **more: Any) -> sql.Written:
+        usage = self.attempt.usage
+        if not (usage.unsaved or usage.summary):
+            return self._write(value_json, done, more)
+        with transaction.atomic():
+            self.attempt.hold_fence()
+            written = self._write(value_json, done, more)
+            usage.save()
+            summary, usage.summary = safe_text(usage.summary, 300), ""
+            Step.objects.filter(pk=written.step_id).update(summary=summary)
+        return written
+
+    def _write(self, value_json: str, done: bool, more: dict[str, Any]) -> sql.Written:
         written = sql.checkpoint(
             self.attempt.claim,
             name=self.name,
@@ -158,7 +204,9 @@ class Turn:
             raise self.attempt.stop
 
     def may_retry(self, error: BaseException | None) -> bool:
-        return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
+        patient = self.retries and isinstance(error, RetryLater)
+        retries = max(self.retries, PATIENT_RETRIES) if patient else self.retries
+        return self.saved.tries_spent < retries and not isinstance(error, Fatal)
 
     def failure(self, error: BaseException | None, reason: str = "", **step_changes: Any) -> Stop:
         """Spends a try. The wait for the next one holds no worker."""
@@ -171,6 +219,8 @@ class Turn:
         stop.traceback = trace(error) if error and error.__traceback__ else ""
         wait = settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(self.saved.tries_spent, 30)
         stop.delay = timedelta(seconds=min(wait, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1))
+        if isinstance(error, RetryLater) and error.seconds > 0:
+            stop.delay += timedelta(seconds=min(error.seconds, LONGEST_ASKED_SECONDS))
         return stop
 
     def stop(self, state: str, reason: str, /, **step_changes: Any) -> Stop:

@@ -77,6 +77,18 @@ class RunContext:
         with self._attempt.turn(name, Step.Kind.SHARDS, *self._limits(retries, timeout)) as turn:
             return Batch(turn, pages, work, size, concurrency).run()
 
+    def halt(self, name: str, reason: str) -> None:
+        """Fails the run with `reason`. After a person's Resume, it returns instead."""
+        with self._attempt.turn(name, Step.Kind.STEP, *self._limits(0, None)) as turn:
+            if not turn.saved.state:
+                raise turn.failure(Fatal(reason))
+            if not turn.done:
+                turn.checkpoint("null")
+
+    def note(self, text: str) -> None:
+        """Adds to the run's thread. The same text is added once, however often it is replayed."""
+        self._attempt.note(str(text))
+
     def _limits(self, retries: int | None, timeout: Duration | None) -> tuple[int, float]:
         limit = timedelta() if timeout is None else span("timeout", timeout)
         return (

@@ -9,6 +9,14 @@ class Fatal(Exception):
     """Raise in a step when trying again can't help."""
 
 
+class RetryLater(Exception):
+    """Raise in a step when a service has asked for patience, as with a 429."""
+
+    def __init__(self, reason: str, seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
 class Reject(Exception):
     """Raise in a batch's `work` to set that record aside, with the reason."""
 

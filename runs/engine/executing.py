@@ -1,6 +1,7 @@
 """Runs a claimed attempt to its end, and writes down how it ended."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,15 @@ from runs.models.states import DUE, TROUBLED
 
 log = logging.getLogger(__name__)
 
+MakeContext = Callable[[Attempt, int], RunContext]
 
-def execute(claim: sql.Claim, watch: Watch) -> None:
+
+def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
     """If this raises, the attempt could not write its ending, and its process must not go on."""
+    attempt = Attempt(claim, watch)
     try:
-        result_json = _call_agent(Attempt(claim, watch))
+        result_json = _call_agent(attempt, context)
+        watch.returned(result_json)
     except LeaseLost:
         log.info(
             "Run %s was taken from attempt %s, which wrote nothing.", claim.run_id, claim.attempt
@@ -37,7 +42,7 @@ def execute(claim: sql.Claim, watch: Watch) -> None:
     except EngineFailed as failed:
         raise failed.cause from None
     except Stop as stop:
-        _record_stop(claim, stop)
+        _record_stop(attempt, stop)
     else:
         sql.fenced_run(claim).update(
             state=State.SUCCEEDED,
@@ -50,7 +55,7 @@ def execute(claim: sql.Claim, watch: Watch) -> None:
         )
 
 
-def _call_agent(attempt: Attempt) -> str:
+def _call_agent(attempt: Attempt, context: MakeContext) -> str:
     claim = attempt.claim
     upload = _upload(attempt)
     attempt.watch.enter_agent()
@@ -59,7 +64,7 @@ def _call_agent(attempt: Attempt) -> str:
         arguments = agent.parameters.arguments(values.decode(claim.input_json))
         if upload is not None and agent.parameters.file:
             arguments[agent.parameters.file] = upload
-        result = agent.function(RunContext(attempt, agent.retries), **arguments)
+        result = agent.function(context(attempt, agent.retries), **arguments)
     except (Exception, SystemExit) as error:
         expected = isinstance(error, InvalidInput | ImproperlyConfigured)
         failure = Stop(State.FAILED, describe(error), "" if expected else trace(error))
@@ -99,12 +104,14 @@ def _upload(attempt: Attempt) -> Upload | None:
     return Upload(snapshot)
 
 
-def _record_stop(claim: sql.Claim, stop: Stop) -> None:
+def _record_stop(attempt: Attempt, stop: Stop) -> None:
+    claim = attempt.claim
     if not connection.is_usable():  # often the very reason that the step failed
         connection.close()
     with transaction.atomic():
         if sql.lock(claim) is None:
             return
+        attempt.usage.save()
         run, now = Run.objects.get(pk=claim.run_id), clock.now()
         if stop.step_changes:
             write_step(run, stop.step_name, stop.step_changes)

@@ -13,7 +13,7 @@ from ledger import values
 from ledger.redaction import describe, safe_text
 from runs.engine import sql
 from runs.engine.attempt import Turn
-from runs.engine.errors import Fatal, LeaseLost, Reject
+from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater
 from runs.engine.sources import Pager, Slice, record_json
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, State, Step
@@ -60,14 +60,16 @@ class Batch:
         self._stop_if_too_many_are_rejected()
         while not turn.done:
             turn.attempt.yield_if_asked()
-            self.at = None
+            self.at, shard = None, Shard()
             try:
                 with turn.authors_code():
                     self.total = self.source.count() if self.total is None else self.total
                     part = self.source.after(self.cursor, self.size, self.done + self.rejected)
                     self._raise_if_overdue(part)
-                    shard = self._work_through(part)
+                    self._work_through(part, shard)
             except (Exception, SystemExit) as error:
+                if isinstance(error, RetryLater) and self.at:
+                    self._keep_the_start_of(shard, part)
                 stop = turn.failure(error)
                 if self.at:
                     stop.record, stop.record_json = self.at[0], record_json(self.at[1])
@@ -77,6 +79,11 @@ class Batch:
             self._stop_if_too_many_are_rejected()
         return Totals(self.done, self.rejected)
 
+    def _keep_the_start_of(self, shard: Shard, part: Slice) -> None:
+        """Under a steady rate limit, a shard that always began anew might never end."""
+        if self.source.numbers_hold and (count := len(shard.rows) + len(shard.rejections)):
+            self._commit(shard, part.numbers[count - 1], last=False)
+
     def _raise_if_overdue(self, part: Slice) -> None:
         if overdue := self.turn.overdue():
             run = sql.fenced_run(self.turn.attempt.claim)
@@ -85,8 +92,8 @@ class Batch:
                 self.at = number, part.records[part.numbers.index(number)]
             raise overdue
 
-    def _work_through(self, part: Slice) -> Shard:
-        attempt, shard = self.turn.attempt, Shard()
+    def _work_through(self, part: Slice, shard: Shard) -> None:
+        attempt = self.turn.attempt
         careful = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
         records = self._without_those_set_aside(part) if self.at_first_shard else part.records
         self.at_first_shard = False
@@ -106,7 +113,6 @@ class Batch:
                 else:
                     shard.rows.append(outcome[0])
                     shard.columns.update(outcome[1])
-        return shard
 
     def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
         """A row of a queryset is known by its content, since its number may have shifted."""

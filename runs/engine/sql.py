@@ -28,7 +28,7 @@ WHERE id = (
     ORDER BY due_at LIMIT 1 {skip_locked}
 )
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
-    max_rejected_percent, retry_of_id
+    max_rejected_percent, turns, tokens_in + tokens_out, retry_of_id
 """
 _SAVED_STEPS = """
 SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.entry_id, s.refusal_seen, c.value_json
@@ -99,6 +99,8 @@ class Claim:
     crashes: int
     file_path: str
     max_rejected_percent: float | None
+    turns: int
+    tokens: int
     retry_of: UUID | None
 
 

@@ -21,6 +21,8 @@ class Watch:
     def at_record(self, number: int) -> None:
         """A batch has moved on to this record, which gets the step's time limit anew."""
 
+    def returned(self, result_json: str) -> None: ...
+
     def stopping(self) -> bool:
         return False
 

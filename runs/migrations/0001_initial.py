@@ -139,6 +139,10 @@ class Migration(migrations.Migration):
                 ("records_done", models.BigIntegerField(default=0)),
                 ("records_rejected", models.BigIntegerField(default=0)),
                 ("records_total", models.BigIntegerField(null=True)),
+                ("turns", models.PositiveBigIntegerField(default=0)),
+                ("tool_calls", models.PositiveBigIntegerField(default=0)),
+                ("tokens_in", models.PositiveBigIntegerField(default=0)),
+                ("tokens_out", models.PositiveBigIntegerField(default=0)),
                 ("result_json", models.TextField(default="null")),
                 ("error", models.TextField(blank=True)),
                 ("traceback", models.TextField(blank=True)),
@@ -187,45 +191,6 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="runs",
                         to="runs.snapshot",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Event",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[
-                            ("crashed", "Crashed"),
-                            ("failed", "Failed"),
-                            ("blocked", "Blocked"),
-                            ("resumed", "Resumed"),
-                            ("paused", "Paused"),
-                            ("cancelled", "Cancelled"),
-                            ("amended", "Amended"),
-                            ("set aside", "Record set aside"),
-                        ],
-                        max_length=20,
-                    ),
-                ),
-                ("attempt", models.PositiveIntegerField()),
-                ("by", models.CharField(blank=True, max_length=200)),
-                ("detail", models.TextField(blank=True)),
-                ("at", models.DateTimeField()),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="events",
-                        to="runs.run",
                     ),
                 ),
             ],
@@ -316,6 +281,7 @@ class Migration(migrations.Migration):
                 ("failures", models.PositiveIntegerField(default=0)),
                 ("tries_spent", models.PositiveIntegerField(default=0)),
                 ("error", models.TextField(blank=True)),
+                ("summary", models.TextField(blank=True, db_default="")),
                 ("refusal_seen", models.PositiveIntegerField(null=True)),
                 ("started_at", models.DateTimeField()),
                 ("finished_at", models.DateTimeField(null=True)),
@@ -424,6 +390,56 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("crashed", "Crashed"),
+                            ("failed", "Failed"),
+                            ("blocked", "Blocked"),
+                            ("resumed", "Resumed"),
+                            ("paused", "Paused"),
+                            ("cancelled", "Cancelled"),
+                            ("amended", "Amended"),
+                            ("note", "Note"),
+                            ("set aside", "Record set aside"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("attempt", models.PositiveIntegerField()),
+                ("by", models.CharField(blank=True, max_length=200)),
+                ("detail", models.TextField(blank=True)),
+                ("mark", models.CharField(blank=True, max_length=64)),
+                ("at", models.DateTimeField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="events",
+                        to="runs.run",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("mark", ""), _negated=True),
+                        fields=("run", "mark"),
+                        name="note_once",
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Night",

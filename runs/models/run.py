@@ -82,6 +82,12 @@ class Run(models.Model):
     records_rejected = models.BigIntegerField(default=0)
     records_total = models.BigIntegerField(null=True)
 
+    # What it has asked of language models.
+    turns = models.PositiveBigIntegerField(default=0)
+    tool_calls = models.PositiveBigIntegerField(default=0)
+    tokens_in = models.PositiveBigIntegerField(default=0)
+    tokens_out = models.PositiveBigIntegerField(default=0)
+
     result_json = models.TextField(default="null")
     error = models.TextField(blank=True)
     traceback = models.TextField(blank=True)
@@ -188,6 +194,7 @@ class Event(models.Model):
         PAUSED = "paused"
         CANCELLED = "cancelled"
         AMENDED = "amended"
+        NOTE = "note"
         SET_ASIDE = "set aside", "Record set aside"
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events")
@@ -195,4 +202,11 @@ class Event(models.Model):
     attempt = models.PositiveIntegerField()
     by = models.CharField(max_length=200, blank=True)
     detail = models.TextField(blank=True)
+    # For a note: what makes a repeat of it the same note.
+    mark = models.CharField(max_length=64, blank=True)
     at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "mark"], condition=~Q(mark=""), name="note_once")
+        ]

@@ -34,6 +34,8 @@ class Step(models.Model):
     failures = models.PositiveIntegerField(default=0)
     tries_spent = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
+    # A line for the run's page, such as what a model said.
+    summary = models.TextField(blank=True, db_default="")
     entry = models.ForeignKey(
         "ledger.Entry", models.PROTECT, null=True, related_name="steps", db_index=False
     )

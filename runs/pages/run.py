@@ -15,6 +15,7 @@ from runs.batch_progress import BatchProgress
 from runs.loose_ends import loose_ends
 from runs.models import Checkpoint, Night, Run, State, Step
 from runs.nights.overview import lateness
+from runs.pages.report import as_html, report_in
 from runs.pages.story import stages_of
 from runs.standing import ORDERS, standing
 
@@ -44,8 +45,8 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "story": stages_of([run])[0] if run.agent == ORDERS else None,
         "loose_ends": loose_ends(PAGE_SIZE, pk__in=[entry.pk for entry in entries]),
         "events": run.events.order_by("-pk")[:20],
-        "result": result,
-        "report": result.get("report") if isinstance(result, dict) and len(result) == 1 else None,
+        "result": None if report_in(result) and len(result) == 1 else result,
+        "report": as_html(report) if (report := report_in(result)) else "",
         "moving": run.is_moving or any(entry.state == "pending" for entry in entries),
     }
     return render(request, "runs/run.html", context)

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.pages import alerts, batch, buttons, entries, lists, nights, run, starting
+from runs.pages import alerts, batch, buttons, entries, lists, nights, report, run, starting
 
 urlpatterns = [
     path("", lists.home, name="home"),
@@ -15,6 +15,7 @@ urlpatterns = [
     ),
     path("runs/<uuid:run_id>/rejects/", batch.rejects, name="rejects"),
     path("runs/<uuid:run_id>/rejects/rerun/", batch.retry_rejects, name="rerun"),
+    path("runs/<uuid:run_id>/report.md", report.download, name="report"),
     path("start/", starting.choose_agent, name="agents"),
     path("start/<path:agent>/", starting.start_page, name="start"),
     path("nights/", nights.nights, name="nights"),

@@ -69,6 +69,22 @@ def enricher(columns: Sequence[str]) -> Callable[[Mapping[str, Any]], dict[str, 
     return enrich
 
 
+def check_email(address: str) -> dict[str, Any]:
+    """Says whether an email address is well formed, and gives its domain."""
+    return dict(zip(_ADDED_FIELDS["email"], _email_facts(_text(address)), strict=True))
+
+
+def check_phone(number: str, country: str = "") -> dict[str, Any]:
+    """Gives a phone number's international form, line type and time zone, or nulls."""
+    facts = _phone_facts(_text(number), _region({"country": country}, ["country"]))
+    return dict(zip(_ADDED_FIELDS["phone"], facts, strict=True))
+
+
+def check_country(country: str) -> dict[str, Any]:
+    """Gives a country's ISO code and name, from a code or a name, or nulls."""
+    return dict(zip(_ADDED_FIELDS["country"], find_country(country) or (None, None), strict=True))
+
+
 def planned(columns: Sequence[str]) -> dict[str, str]:
     """What `enricher` does with each column that it recognises."""
     return {

@@ -14,6 +14,7 @@ from functools import partial
 from django.conf import settings
 from django.db import connections
 
+from runs import llm
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
 from runs.providers.configured import faulty_settings
@@ -51,6 +52,7 @@ class Child:
 
 class Supervisor:
     def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
+        llm.warm_up()
         for fault in faulty_settings():
             log.warning("Orders will fail: %s", fault)
         crews = [Crew(queue, workers) for queue in queues]

@@ -8,6 +8,7 @@ from tests.support.installation import installations
 # Each name is a module here, with the databases that it runs on.
 BENCHMARKS = {
     "night": ("sqlite", "postgres"),
+    "concurrency": ("sqlite",),
 }
 
 

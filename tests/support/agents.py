@@ -13,6 +13,7 @@ from django.db import connection
 
 from ledger.actions import action
 from runs.engine import Upload, agent
+from runs.llm import durable
 
 PYTHON = [sys.executable, "-c"]
 
@@ -117,3 +118,13 @@ def starts_a_program(run, url: str):
 @agent("fussy", queue="batch", retries=0)
 def fussy(run, file: Upload):
     return run.shards("all", file, lambda row: {**row, "double": int(row["n"]) * 2}).done
+
+
+@agent("assistant")
+def assistant(run, site: str):
+    from pydantic_ai import Agent
+
+    def look_up(page: str) -> str:
+        return visit(f"{site}/pages/{page}")
+
+    return durable(run, Agent(tools=[look_up])).run_sync("Read on.").output

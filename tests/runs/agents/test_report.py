@@ -1,6 +1,7 @@
 import pytest
 
-from runs.agents.report import MAX_EXTRACTS, MAX_PASSAGE, write_report
+from runs.agents.passages import MAX_EXTRACTS, MAX_PASSAGE
+from runs.agents.report import write_report
 
 
 def source(text, title="Notes", url="https://example.com/notes"):

@@ -250,3 +250,19 @@ def test_the_time_spent_replaying_does_not_use_up_the_slice(settings, monkeypatc
     execute(claim(), Crowded())
 
     assert fresh(run).state == "succeeded"
+
+
+def test_a_note_is_added_once_and_a_halt_lets_a_resume_past():
+    def agent(run):
+        run.note("Before")
+        run.halt("approval", "it needs a look")
+        run.step("noting", run.note, "After")
+
+    run = ran(agent)
+    assert (run.state, run.error) == ("failed", "it needs a look")
+
+    assert resumed(run).state == "succeeded"
+    assert [note.detail for note in run.events.filter(kind="note").order_by("pk")] == [
+        "Before",
+        "After",
+    ]

@@ -1,0 +1,30 @@
+"""What a run has asked of language models. It is written down with the next checkpoint or stop."""
+
+import threading
+from collections import Counter
+
+from django.db.models import F
+
+from runs.engine import sql
+
+
+class Usage:
+    def __init__(self, claim: sql.Claim) -> None:
+        self.claim = claim
+        self.turns, self.tokens = claim.turns, claim.tokens
+        self.unsaved = Counter[str]()
+        self.summary = ""  # for the step in hand
+        self._lock = threading.Lock()
+
+    def add(self, **counts: int) -> None:
+        """Safe from any thread. The names are the run's columns."""
+        with self._lock:
+            self.unsaved.update(counts)
+            self.turns += counts.get("turns", 0)
+            self.tokens += counts.get("tokens_in", 0) + counts.get("tokens_out", 0)
+
+    def save(self) -> None:
+        with self._lock:
+            counts, self.unsaved = self.unsaved, Counter()
+        if counts:
+            sql.fenced_run(self.claim).update(**{name: F(name) + n for name, n in counts.items()})

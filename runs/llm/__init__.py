@@ -1,0 +1,62 @@
+"""Language models, through pydantic-ai. See docs/models.md. It is imported only when used."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from ledger.actions import Action
+from runs.engine import RunContext
+
+if TYPE_CHECKING:
+    from pydantic_ai import Tool
+    from pydantic_ai.agent import AbstractAgent
+
+    from runs.llm.durability import DurableAgent
+
+__all__ = ["durable", "effect_tool"]
+
+# Otherwise it prints a banner, and asks its makers for the newest version.
+os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
+os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+
+
+def durable(
+    run: RunContext,
+    agent: "AbstractAgent[Any, Any]",
+    *,
+    name: str = "",
+    max_turns: int = 100,
+    max_tokens: int = 5_000_000,
+    timeout: float | None = None,
+) -> "DurableAgent":
+    """The same agent, with each of its model requests and tool calls a step of `run`."""
+    require_extra()
+    from runs.llm.durability import DurableAgent
+
+    return DurableAgent(run, agent, name, max_turns, max_tokens, timeout)
+
+
+def effect_tool(action: Action, subject: str | Callable[[Any], str]) -> "Tool[Any]":
+    """A tool that goes through the ledger. `subject` is an argument or a function of deps."""
+    require_extra()
+    from runs.llm.effects import ledger_tool
+
+    return ledger_tool(action, subject)
+
+
+def require_extra() -> None:
+    if find_spec("pydantic_ai") is None:
+        raise ImproperlyConfigured("Language models need an extra: pip install 'checkpoints[llm]'")
+
+
+def warm_up() -> None:
+    """Before workers fork: a bad setting shows at start-up, and a resume pays for no import."""
+    if settings.CHECKPOINTS_MODEL:
+        require_extra()
+        from runs.llm import asking, durability, requests  # noqa: F401
+
+        requests.configured_model()

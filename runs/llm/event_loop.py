@@ -1,0 +1,84 @@
+"""One event loop a process, on a thread of its own. A model's open connections belong to a loop."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_starting = threading.Lock()
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    with _starting:
+        loop = _loop_of(os.getpid())
+    return asyncio.run_coroutine_threadsafe(_without_exits(coroutine), loop)
+
+
+@cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+async def _without_exits(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except SystemExit as error:  # it would end the loop
+        raise RuntimeError(f"SystemExit: {error}") from error
+
+
+class Bridge:
+    """Lets a coroutine have `run.*` called on the agent's own thread, which waits for it here."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def serve(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        ended = submit(coroutine)
+        ended.add_done_callback(lambda _: self._jobs.put(None))
+        while job := self._jobs.get():
+            job()
+        return ended.result()
+
+    def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
+        outcome = Future[T]()
+
+        def job() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(function())
+                except BaseException as error:
+                    outcome.set_exception(error)
+
+        self._jobs.put(job)
+        return asyncio.wrap_future(outcome)
+
+    async def around(
+        self, step: Callable[[Callable[[], T]], T], work: Callable[[], Awaitable[T]]
+    ) -> T:
+        """Calls `step(fn)` there. If that calls `fn`, `work` is awaited here, in this very task."""
+        asked, answer = Future[None](), Future[T]()
+
+        def fn() -> T:
+            asked.set_result(None)
+            return answer.result()
+
+        saved = self.call(lambda: step(fn))
+        try:
+            either: list[asyncio.Future[Any]] = [saved, asyncio.wrap_future(asked)]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if asked.done():
+                answer.set_result(await _without_exits(work()))
+        except Exception as error:
+            answer.set_exception(error)
+        except BaseException as error:  # cancelled, and the other thread must not wait for ever
+            answer.set_exception(RuntimeError(f"it was interrupted ({type(error).__name__})"))
+            raise
+        return await saved
