@@ -1,0 +1,5 @@
+"""A crash test for your own agents. See docs/testing.md."""
+
+from runs.testing.crashing import CrashTestFailed, crash_test
+
+__all__ = ["CrashTestFailed", "crash_test"]

@@ -1,0 +1,179 @@
+"""Runs an agent cleanly, then with a crash at each boundary, and compares what came of it."""
+
+import os
+import re
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from django.core import mail
+from django.db import connection
+
+from ledger import values
+from ledger.models import Amendment, Entry, Finding, Installation, Send
+from runs.engine.outputs import Export
+from runs.engine.starting import start_for
+from runs.models import Checkpoint, Run, State, Step
+from runs.testing.trial import Trial
+
+OUTSIDE_A_STEP = (
+    "Something outside a step differs from one call of the agent to the next: the clock, a random "
+    "number, a query, or a variable that a step changes. Move it into a step, and use what that "
+    "returns."
+)
+
+
+class CrashTestFailed(AssertionError):
+    pass
+
+
+@dataclass
+class Outcome:
+    trial: Trial
+    result: str
+    saved: dict[str, str]
+    outputs: str
+    effects: Counter[str]
+
+
+def crash_test(
+    agent: str,
+    *,
+    input: dict[str, Any] | None = None,
+    file: str | os.PathLike[str] | None = None,
+    effects: Callable[[], Iterable[Any]] | None = None,
+    reset: Callable[[], None] | None = None,
+    max_crashes: int = 200,
+) -> Any:
+    """Returns the agent's result, or raises CrashTestFailed with an account of the first fault."""
+    __tracebackhide__ = True
+    _check_database()
+    run_id = uuid.uuid4()  # the same each time, since an agent may build on it
+
+    def outcome(crash_at: int | None, *, much_later: bool = False) -> Outcome:
+        _forget_everything()
+        if reset:
+            reset()
+        before = Counter(map(repr, effects())) if effects else Counter()
+        run = start_for(
+            "", agent, input=input, file=None if file is None else Path(file), id=run_id
+        )
+        trial = Trial(run, crash_at, real_actions=effects is not None, replay_much_later=much_later)
+        trial.go()
+        return _outcome(trial, Counter(map(repr, effects())) - before if effects else Counter())
+
+    clean = outcome(None)
+    result, boundaries = clean.trial.run.result, clean.trial.boundaries
+    if clean.trial.run.state != State.SUCCEEDED:
+        run = clean.trial.run
+        raise CrashTestFailed(
+            f"{agent} is {run.state} even with no crash: {run.error}\n{run.traceback}"
+        )
+    again = outcome(None)
+    last = len(boundaries) - 1
+    chosen = sorted({round(n * last / max(max_crashes - 1, 1)) for n in range(max_crashes)})
+    for number in chosen if boundaries else ():
+        crashed = outcome(number, much_later=number == last)
+        if fault := next(_faults(clean, again, crashed), None):
+            where = crashed.trial.boundaries[number : number + 1] or ["that it never reached"]
+            raise CrashTestFailed(
+                f"{agent} does not survive a crash {where[0]} "
+                f"(boundary {number + 1} of {len(boundaries)}).\n{fault}"
+            )
+    return result
+
+
+def _faults(clean: Outcome, again: Outcome, crashed: Outcome) -> Iterator[str]:
+    trial = crashed.trial
+    # Steps may rightly give other values in another run. Only like is compared with like.
+    alike = all(clean.saved.get(name, value) == value for name, value in crashed.saved.items())
+    for path in trial.paths[:-1]:
+        for first, second in zip_longest(path, trial.paths[-1][: len(path)]):
+            if first != second and (second or trial.run.state == State.SUCCEEDED):
+                yield (
+                    f"It took another path on replay.\n  Before the crash: {first}\n"
+                    f"  After the crash:  {second or 'it returned'}\n{OUTSIDE_A_STEP}"
+                )
+    for entry, made in trial.done.items():
+        if len(made) > 1:
+            yield f"{entry} happened twice, as {' and '.join(made)}. Is call.key passed on?"
+    if alike and (extra := crashed.effects - clean.effects) and again.effects == clean.effects:
+        yield _twice(next(iter(extra)))
+    if crashed.effects.total() > clean.effects.total() and (
+        alike or again.effects.total() == clean.effects.total()
+    ):
+        yield _twice(next(iter(crashed.effects - clean.effects)))
+    if trial.run.state != State.SUCCEEDED:
+        yield f"It ended as {trial.run.state}: {trial.run.error}\n{trial.run.traceback}"
+    if alike and crashed.effects.total() < clean.effects.total():
+        yield f"This effect was lost: {next(iter(clean.effects - crashed.effects))}"
+    if alike and crashed.result != clean.result:
+        yield (
+            f"Its result differs.\n  With no crash: {clean.result[:500]}\n"
+            f"  After the crash: {crashed.result[:500]}\n{OUTSIDE_A_STEP}"
+        )
+    if len(set(trial.results)) > 1:
+        first, second = trial.results[0], trial.results[-1]
+        yield (
+            f"Its result differs on replay.\n  Before the crash: {first}\n"
+            f"  After the crash:  {second}\n{OUTSIDE_A_STEP}"
+        )
+    if alike and again.outputs == clean.outputs != crashed.outputs:
+        yield "Its batch's outputs differ. Does `work` keep anything from one record to the next?"
+
+
+def _twice(effect: str) -> str:
+    return (
+        f"This effect happened once too often: {effect}\nA step may run twice, and so may the code "
+        "between steps. Make changes through run.effect, and pass call.key to the provider."
+    )
+
+
+def _outcome(trial: Trial, effects: Counter[str]) -> Outcome:
+    names = {made: f"<{entry}>" for entry, ids in trial.done.items() for made in ids}
+
+    def named(value: Any) -> Any:
+        """A provider gives other IDs in another run."""
+        if isinstance(value, dict):
+            return {key: named(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [named(item) for item in value]
+        if isinstance(value, str):
+            for made in names if trial.real_actions else ():
+                value = re.sub(
+                    rf"(?<!\w){re.escape(made)}(?!\w)", lambda found: names[found[0]], value
+                )
+        return value
+
+    saved = Checkpoint.objects.filter(step__run=trial.run, step__kind=Step.Kind.STEP)
+    return Outcome(
+        trial,
+        values.as_json(named(trial.run.result)),
+        {
+            each.step.name: values.as_json(named(each.value))
+            for each in saved.select_related("step")
+        },
+        "".join(Export(trial.run).as_jsonl()),
+        effects,
+    )
+
+
+def _check_database() -> None:
+    if not hasattr(mail, "outbox") or connection.in_atomic_block:  # Django's test set-up adds it
+        raise RuntimeError(
+            "crash_test empties the tables of runs and the ledger, so it needs a test database "
+            "with real commits. Mark the test with @pytest.mark.django_db(transaction=True)."
+        )
+
+
+def _forget_everything() -> None:
+    """A new installation has new keys, so that a provider doesn't take one trial for another."""
+    Run.objects.all().delete()
+    with connection.cursor() as cursor:
+        for model in (Amendment, Finding, Send, Entry):
+            cursor.execute(f"DELETE FROM {model._meta.db_table}")
+    Installation.objects.update_or_create(pk=1, defaults={"identity": uuid.uuid4()})
