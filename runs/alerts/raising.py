@@ -12,9 +12,10 @@ from django.urls import reverse
 from ledger import clock
 from ledger.models import Entry
 from runs.engine import sql
+from runs.groups import Group
 from runs.models import Alert, Night, Risk, Run, State, Worker
 from runs.models.run import BULKY
-from runs.models.states import FINAL, TROUBLED
+from runs.models.states import FINAL
 from runs.nights import overview
 from runs.standing import counted, standing
 
@@ -27,12 +28,11 @@ STOPS = "stops:"
 Condition = tuple[str, str, str]  # key, sentence, path
 
 
-@transaction.atomic
 def raise_alerts() -> None:
-    if sql.take_turn(_LOCK_NUMBER):
-        now = clock.now()
-        _note_stops(now)
-        _note_conditions(now, list(_conditions(now)))
+    for note in (_note_stops, _note_conditions):  # apart, so that a fault in one spares the other
+        with transaction.atomic():
+            if sql.take_turn(_LOCK_NUMBER):
+                note(clock.now())
 
 
 def store(key: str, sentence: str, path: str, now: datetime, count: int = 1) -> Alert:
@@ -58,7 +58,7 @@ def _note_stops(now: datetime) -> None:
     for key, group in groupby(stopped, key=_outage):
         runs = list(group)
         alert = outages.filter(key=key).first()
-        if alert and alert.tries and not _any_still_stopped(runs[0], since=alert.created_at):
+        if alert and alert.tries and not _still_stopped(alert):
             outages.filter(pk=alert.pk).update(is_open=False)  # that was dealt with; this is new
             alert = None
         count = len(runs) + (alert.count if alert else 0)
@@ -69,6 +69,9 @@ def _note_stops(now: datetime) -> None:
         outages.filter(pk=alert.pk).update(count=count, last_seen_at=now)
         outages.filter(pk=alert.pk, tries=0).update(sentence=sentence, path=path)
     Run.objects.filter(pk__in=[run.pk for run in stopped]).update(alert_due=False)
+    for unsent in outages.filter(tries=0):
+        if not _still_stopped(unsent):  # someone was quicker
+            outages.filter(pk=unsent.pk, tries=0).delete()
 
 
 def _outage(run: Run) -> str:
@@ -78,20 +81,24 @@ def _outage(run: Run) -> str:
     return f"{STOPS}{run.agent}:{run.stage}:{run.risk == Risk.DECLINED}"
 
 
-def _any_still_stopped(like: Run, since: datetime) -> bool:
-    same = Run.objects.filter(state__in=TROUBLED, agent=like.agent, stage=like.stage)
-    return same.filter(alert_due=False, changed_at__gt=since - timedelta(minutes=1)).exists()
+def _still_stopped(alert: Alert) -> bool:
+    since = alert.created_at - timedelta(minutes=1)
+    told_of = Run.objects.filter(risk__isnull=False, alert_due=False, changed_at__gt=since)
+    return any(_outage(run) == alert.key for run in told_of.defer(*BULKY).iterator())
 
 
 def _account(run: Run, count: int) -> tuple[str, str]:
     if count == 1:
         return f"{run} ({run.state}): {standing(run).sentence}", run.get_absolute_url()
     at = f" at {run.stage}" if run.stage else ""
-    return f"{counted(count, run.agent)} have stopped{at}, the latest with: {run.error}", "/"
+    return f"{counted(count, run.agent)} have stopped{at}, the latest with: {run.error}", Group(
+        run.agent, run.stage
+    ).path
 
 
-def _note_conditions(now: datetime, present: list[Condition]) -> None:
+def _note_conditions(now: datetime) -> None:
     """One alert for as long as a condition lasts."""
+    present = list(_conditions(now))
     lasting = Alert.objects.filter(is_open=True).exclude(key__startswith=STOPS)
     known = set(lasting.values_list("key", flat=True))
     for key, sentence, path in present:
@@ -122,17 +129,19 @@ def _conditions(now: datetime) -> Iterator[Condition]:
 
 
 def _night_conditions(now: datetime) -> Iterator[Condition]:
-    latest = {
-        (row.night.schedule_id, row.state): row for row in overview.nights_amiss(now, 200)[::-1]
-    }
-    for (schedule_id, state), row in latest.items():
+    amiss = sorted(overview.nights_amiss(now, 200), key=lambda row: row.night.at)
+    for schedule_id, row in {row.night.schedule_id: row for row in amiss}.items():
+        # One a schedule, until a night that is amiss comes well after the last alert.
+        last = Alert.objects.filter(key__startswith=f"night:{schedule_id}:").order_by("pk").last()
         sentence = f"{row.night} ({row.label.lower()}): {row.sentence}"
-        key = f"night:{schedule_id}:{row.night.slot}:{state}"
-        if not Alert.objects.filter(key=key, is_open=False).exists():
-            yield key, sentence, reverse("nights")
+        if not last or row.night.at > last.created_at + REMIND_AFTER:
+            yield f"night:{schedule_id}:{row.night.slot}", sentence, reverse("nights")
+        elif last.is_open:
+            yield last.key, sentence, last.path
     unfinished = Night.objects.filter(
+        # One that a person started after its hour is no surprise.
+        Q(due_at__gt=F("run__created_at")) | Q(run__started_by__startswith="the schedule "),
         run__in=Run.objects.filter(state__in=set(State.values) - set(FINAL)),
-        due_at__gt=F("run__created_at"),  # one that was started after its hour is no surprise
     )
     for night in overview.with_runs(unfinished):
         assert night.run

@@ -16,7 +16,7 @@ from runs.models import Alert, Worker
 log = logging.getLogger(__name__)
 
 # A sender that dies is replaced after this long.
-CLAIM = timedelta(seconds=60)
+CLAIM = timedelta(seconds=100)
 LONGEST_WAIT_SECONDS = 300
 # Chat services read <!channel>, <link|label> and @everyone as commands.
 _INERT = str.maketrans("<>", "‹›")
@@ -43,7 +43,10 @@ def send_next() -> None:
         return  # another host has it
     alert.refresh_from_db()
     ours, errors = Alert.objects.filter(pk=alert.pk), []
-    for url in settings.CHECKPOINTS_ALERT_URLS:
+    # Another goes first each time, so that one which hangs can't starve the rest.
+    urls = settings.CHECKPOINTS_ALERT_URLS
+    first = (alert.tries - 1) % len(urls)
+    for url in urls[first:] + urls[:first]:
         digest = hashlib.sha256(url.encode()).hexdigest()[:16]
         if digest in alert.taken_by:
             continue

@@ -53,7 +53,7 @@ class Batch:
         # The totals when a person last resumed it past its limit on rejects.
         self.excused = self._totals_at(turn.saved.refusal_seen)
         self.at_first_shard = turn.attempt.claim.attempt > 1  # the one that it had stopped in
-        self.at: tuple[int, Any] | None = None  # the record in hand, and its number
+        self.at: int | None = None  # the place in its shard of the record in hand
 
     def run(self) -> Totals:
         turn = self.turn
@@ -68,11 +68,10 @@ class Batch:
                     self._raise_if_overdue(part)
                     self._work_through(part, shard)
             except (Exception, SystemExit) as error:
-                if isinstance(error, RetryLater) and self.at:
+                if isinstance(error, RetryLater) and self.at is not None:
                     self._keep_the_start_of(shard, part)
                 stop = turn.failure(error)
-                if self.at:
-                    stop.record, stop.record_json = self.at[0], record_json(self.at[1])
+                stop.at_record = {} if self.at is None else _about(part, self.at)
                 raise stop from None
             turn.raise_if_stopped()
             self._commit(shard, part.cursor, last=part.last)
@@ -87,46 +86,38 @@ class Batch:
     def _raise_if_overdue(self, part: Slice) -> None:
         if overdue := self.turn.overdue():
             run = sql.fenced_run(self.turn.attempt.claim)
-            number = run.values_list("record", flat=True).first()
-            if number is not None and number in part.numbers:
-                self.at = number, part.records[part.numbers.index(number)]
+            number, key = run.values_list("record", "record_key").first() or (None, "")
+            self.at = _place_of(part, number, key)
             raise overdue
 
     def _work_through(self, part: Slice, shard: Shard) -> None:
         attempt = self.turn.attempt
-        careful = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
+        crashing = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
+        # If a queryset's row hangs again, its number alone won't say which row it was.
+        failed_before = self.turn.saved.state in (Step.State.WAITING, Step.State.FAILED)
+        careful = crashing or (failed_before and not self.source.numbers_hold)
         records = self._without_those_set_aside(part) if self.at_first_shard else part.records
         self.at_first_shard = False
         with closing(self._outcomes(records, 1 if careful else self.concurrency)) as outcomes:
-            for self.at in zip(part.numbers, part.records, strict=True):
-                number, record = self.at
+            for self.at, number in enumerate(part.numbers):
                 attempt.watch.at_record(number)
                 # Written down first, so the record at fault is known even if the whole host dies.
-                if careful and not sql.fenced_run(attempt.claim).update(
-                    record=number, record_json=record_json(record)
-                ):
+                if careful and not sql.fenced_run(attempt.claim).update(**_about(part, self.at)):
                     raise LeaseLost
                 outcome = next(outcomes)
                 if isinstance(outcome, Rejection):
-                    outcome.number, outcome.record_json = number, record_json(record)
+                    outcome.number, outcome.record_json = number, record_json(part.records[self.at])
                     shard.rejections.append(outcome)
                 else:
                     shard.rows.append(outcome[0])
                     shard.columns.update(outcome[1])
 
     def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
-        """A row of a queryset is known by its content, since its number may have shifted."""
         records, run_id = list(part.records), self.turn.attempt.claim.run_id
         wanted = SetAside.objects.filter(run=run_id, step_name=self.turn.name)
         for aside in wanted.filter(number__gt=self.done + self.rejected):
-            for at, (number, record) in enumerate(zip(part.numbers, part.records, strict=True)):
-                by_number = self.source.numbers_hold
-                if (
-                    number == aside.number
-                    if by_number
-                    else record_json(record) == aside.record_json
-                ):
-                    records[at] = BadRecord(aside.reason, {})
+            if (at := _place_of(part, aside.number, aside.record_key)) is not None:
+                records[at] = BadRecord(aside.reason, {})
         return records
 
     def _totals_at(self, shard: int | None) -> Totals:
@@ -215,3 +206,18 @@ class Batch:
             sql.fenced_run(self.turn.attempt.claim).update(
                 records_done=seen, records_rejected=self.rejected, records_total=self.total
             )
+
+
+def _about(part: Slice, at: int) -> dict[str, Any]:
+    return {
+        "record": part.numbers[at],
+        "record_json": record_json(part.records[at]),
+        "record_key": record_json(part.keys[at]) if part.keys else "",
+    }
+
+
+def _place_of(part: Slice, number: int | None, key: str) -> int | None:
+    """A queryset's row is found by its key, since its number may have shifted."""
+    among: list[Any] = list(map(record_json, part.keys) if part.keys else part.numbers)
+    wanted = key if part.keys else number
+    return among.index(wanted) if wanted in among else None

@@ -18,6 +18,8 @@ class Slice(NamedTuple):
     numbers: Sequence[int]  # from 1, in source order
     cursor: Any
     last: bool
+    # What each record is known by from one reading to the next, if not by its number.
+    keys: Sequence[Any] | None = None
 
 
 class Pager(Protocol):
@@ -71,7 +73,23 @@ class _ByPosition:
         return Slice(self._at(range(start, end)), numbers, end, end >= self.count())
 
     def again(self, rejections: list[Rejection]) -> list[Any]:
-        return self._at([each.number - 1 for each in rejections])
+        if isinstance(self.source, Upload):
+            return self._at([each.number - 1 for each in rejections])
+        return list(map(self._same_record, rejections))
+
+    def _same_record(self, rejection: Rejection) -> Any:
+        """A new run has fetched the sequence anew, and it may have shifted."""
+        stored = values.decode(rejection.record_json)
+        (there,) = (
+            self._at([rejection.number - 1]) if rejection.number <= self.count() else [stored]
+        )
+        if record_json(there) == rejection.record_json:
+            return there
+        return (
+            stored
+            if type(stored) is type(there)
+            else BadRecord("it has moved in the source", stored)
+        )
 
     def _at(self, positions: Sequence[int]) -> list[Any]:
         if isinstance(self.source, Upload):
@@ -100,7 +118,10 @@ class _ByPrimaryKey:
             return Slice([], [], cursor, True)
         end = keys[:size][-1]
         records = list(rest.filter(pk__lte=end))
-        return Slice(records, range(seen + 1, seen + len(records) + 1), end, len(keys) <= size)
+        numbers = range(seen + 1, seen + len(records) + 1)
+        steady = list(rest.filter(pk__lte=end).values_list("pk", flat=True)) == keys[:size]
+        known = keys[:size] if steady and len(records) == len(keys[:size]) else records
+        return Slice(records, numbers, end, len(keys) <= size, known)
 
     def again(self, rejections: list[Rejection]) -> list[Any]:
         return [self._as_it_is_now(values.decode(each.record_json)) for each in rejections]

@@ -59,6 +59,7 @@ def take_snapshot(
                 data = f"[{','.join(rows)}]".encode()
                 digest.update(data)
                 snapshot.count += len(rows)
+                snapshot.malformed += sum(row[0] == "[" for row in rows)
                 snapshot.chunks.create(end=snapshot.count, data=zlib.compress(data, 1))
                 on_progress()
             snapshot.columns_json = values.encode(records.columns)
@@ -67,7 +68,7 @@ def take_snapshot(
     except BaseException as error:
         snapshot.delete()
         if isinstance(error, UnreadableFile | values.Unstorable):
-            raise InvalidInput(str(error)) from None
+            raise InvalidInput(str(error), "file") from None
         raise
     return snapshot
 

@@ -21,7 +21,9 @@ def check_cron(line: str) -> str:
             raise CronSimError("it needs five fields: minute, hour, day, month and weekday")
         next(CronSim(line, datetime.now(UTC)))
     except (CronSimError, ValueError) as error:
-        raise ValueError(f"{line!r} is not a cron line such as 0 2 * * * ({error}).") from None
+        raise ValueError(
+            f"{line!r} is not a cron line that can fire, such as 0 2 * * * ({error})."
+        ) from None
     except StopIteration:
         raise ValueError(f"{line!r} never fires.") from None
     return line

@@ -1,7 +1,7 @@
 """Making and changing schedules. The page and the command both come through this form."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -18,9 +18,12 @@ from ledger.pages.forms import Form
 from runs.engine.agents import find_agent, public_agents
 from runs.engine.errors import InvalidInput
 from runs.engine.starting import parsed_input, stored_input
-from runs.models import Schedule
+from runs.models import Night, Run, Schedule
+from runs.models.states import STOPPED
 from runs.nights import calendar, firing
 from runs.paths import named_file
+
+SECOND = timedelta(seconds=1)
 
 
 @cache
@@ -42,7 +45,7 @@ class ScheduleForm(Form):
         r"\A[^\x00-\x1f]+\Z", max_length=100, strip=True, help_text="Such as Customers."
     )
     agent = forms.CharField()
-    file = forms.CharField(label="File (optional)", required=False, max_length=2000)
+    file = forms.CharField(label="File, if the agent reads one", required=False, max_length=2000)
     input = forms.CharField(
         label="Input (optional)",
         required=False,
@@ -123,12 +126,15 @@ class ScheduleForm(Form):
         """None if the name is taken, which is then among the form's errors."""
         try:
             with transaction.atomic():
-                schedule = _locked(self.schedule.pk) if self.schedule.pk else self.schedule
+                schedule, now = (
+                    _locked(self.schedule.pk) if self.schedule.pk else (self.schedule, clock.now())
+                )
                 is_on = not schedule.pk or schedule.next_at is not None
                 verb = "Changed" if schedule.pk else "Made"
                 for name, value in self.cleaned_data.items():
                     setattr(schedule, name, value)
-                _save(schedule, by, verb, on=is_on)
+                _save(schedule, now, by, verb, on=is_on)
+                _repoint_waiting_nights(schedule)
         except IntegrityError:
             self.add_error("name", "Another schedule has that name.")
             return None
@@ -153,8 +159,10 @@ def initial_values(schedule: Schedule) -> dict[str, Any]:
 @transaction.atomic
 def switch(schedule_id: int, by: str, *, on: bool) -> Schedule:
     """The nights that pass while it is off are not missed, and are not made up."""
-    schedule = _locked(schedule_id)
-    _save(schedule, by, "Switched on" if on else "Switched off", on=on)
+    schedule, now = _locked(schedule_id)
+    for held in () if on else schedule.nights.filter(state=Night.State.HELD):
+        firing.mark(held, Night.State.SKIPPED, "its schedule was switched off")
+    _save(schedule, now, by, "Switched on" if on else "Switched off", on=on)
     return schedule
 
 
@@ -162,18 +170,44 @@ def switch(schedule_id: int, by: str, *, on: bool) -> Schedule:
 def remove(schedule: Schedule, by: str) -> None:
     """Its runs stay."""
     Deed.record(by, f"Removed the schedule {schedule}")
-    schedule.delete()
+    for locked in firing.lockable().filter(pk=schedule.pk):
+        locked.delete()
 
 
-def _locked(schedule_id: int) -> Schedule:
-    """With what was due dealt with, so that an edit never swallows a firing."""
-    schedule = Schedule.objects.select_for_update(no_key=True).get(pk=schedule_id)
-    firing.catch_up(schedule)
-    return schedule
+def _locked(schedule_id: int) -> tuple[Schedule, datetime]:
+    """With what was due by the moment returned dealt with, so an edit never swallows a firing."""
+    schedule, now = firing.lockable().get(pk=schedule_id), clock.now()
+    firing.catch_up(schedule, now)
+    return schedule, now
 
 
-def _save(schedule: Schedule, by: str, verb: str, *, on: bool) -> None:
-    schedule.next_at = next(calendar.firings_after(schedule, clock.now()), None) if on else None
+def _repoint_waiting_nights(schedule: Schedule) -> None:
+    """A night that has not yet read its file takes the corrected path."""
+    unread = Run.objects.filter(state__in=STOPPED, snapshot=None).exclude(file_path="")
+    for night in schedule.nights.filter(run__in=unread) if schedule.file else ():
+        path = calendar.dated(schedule.file, calendar.local(schedule, night.at).date())
+        unread.filter(night=night).update(file_path=path)
+
+
+def _note_a_date_passed_over(schedule: Schedule, now: datetime) -> None:
+    """Its firing was still to come today, and has been moved to a time that has passed."""
+    today = calendar.local(schedule, now).replace(hour=0, minute=0, second=0, microsecond=0)
+    first, coming = (
+        next(calendar.firings_after(schedule, at), now) for at in (today - SECOND, now)
+    )
+    dates = [
+        calendar.local(schedule, at).date() for at in (schedule.next_at or coming, first, coming)
+    ]
+    if dates[0] == dates[1] == today.date() != dates[2]:
+        night = firing.night_at(schedule, first, now)
+        if not night.pk:
+            firing.mark(night, Night.State.MISSED, "its time was moved to one that had passed")
+
+
+def _save(schedule: Schedule, now: datetime, by: str, verb: str, *, on: bool) -> None:
+    if on and schedule.pk:
+        _note_a_date_passed_over(schedule, now)
+    schedule.next_at = next(calendar.firings_after(schedule, now), None) if on else None
     schedule.save()
     what = f"{verb} the schedule {schedule} ({schedule.cron}, {schedule.time_zone})"
     Deed.record(by, what, schedule.get_absolute_url())

@@ -1,19 +1,23 @@
 """Turning firings into runs. Each change locks its schedule, so every host may try at once."""
 
+import logging
 import os
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Q, QuerySet
 
 from ledger import clock, values
 from ledger.models import Deed
-from runs.engine import control
+from runs.engine import control, sql
 from runs.engine.control import AlreadyDone, NotPossible
 from runs.models import Night, Run, Schedule, State
 from runs.models.states import MOVING
 from runs.nights import calendar
+
+log = logging.getLogger(__name__)
 
 # A firing is on time for this long, so a restart at the wrong moment doesn't skip a night.
 ON_TIME = timedelta(minutes=5)
@@ -26,26 +30,38 @@ def fire_due() -> None:
     due = Schedule.objects.filter(next_at__lte=clock.now()).values_list("pk", flat=True)
     held = Night.objects.filter(state=Night.State.HELD).values_list("schedule", flat=True)
     for schedule_id in {*due, *held}:
-        with transaction.atomic():
-            free = Schedule.objects.select_for_update(skip_locked=True, no_key=True)
-            if schedule := free.filter(pk=schedule_id).first():
-                catch_up(schedule)
+        try:
+            with transaction.atomic():
+                if schedule := lockable(skip_locked=True).filter(pk=schedule_id).first():
+                    catch_up(schedule, clock.now())
+        except (InterfaceError, OperationalError):
+            raise
+        except Exception:  # it shows as never started, and the others still fire
+            log.exception("Schedule %s could not be fired.", schedule_id)
 
 
-def catch_up(schedule: Schedule) -> None:
+def lockable(*, skip_locked: bool = False) -> QuerySet[Schedule]:
+    sql.expire_if_idle()
+    return Schedule.objects.select_for_update(skip_locked=skip_locked, no_key=True)
+
+
+def catch_up(schedule: Schedule, now: datetime) -> None:
     """Deals with every firing that is due. The caller has locked the schedule."""
-    now = clock.now()
     if due := calendar.unfired(schedule, now, MISSED_KEPT):
         for at in due:
-            night = _night(schedule, at, now)
-            if night.pk:  # run or skipped by hand
+            night = night_at(schedule, at, now)
+            tried_early = (
+                night.run and night.run.state == State.CANCELLED and night.run.changed_at < at
+            )
+            if night.pk and not tried_early:  # run or skipped by hand
                 continue
+            night.run = None
             if at != due[-1] or (schedule.skip_missed and now - at > ON_TIME):
-                _mark(night, Night.State.MISSED, "nothing was running when it was due")
+                mark(night, Night.State.MISSED, "nothing was running when it was due")
                 continue
             for older in schedule.nights.filter(state=Night.State.HELD):
-                _mark(older, Night.State.MISSED, "it was held back until the next one was due")
-            _mark(night, Night.State.HELD, "an earlier night is still going")
+                mark(older, Night.State.MISSED, "it was held back until the next one was due")
+            mark(night, Night.State.HELD, "an earlier night is still going")
         schedule.next_at = next(calendar.firings_after(schedule, now), None)
         schedule.save(update_fields=["next_at"])
     held = schedule.nights.filter(state=Night.State.HELD).first()
@@ -71,35 +87,60 @@ def skip(schedule_id: int, at: datetime, by: str) -> Night:
     if night.run and night.run.state != State.CANCELLED:
         raise NotPossible(f"{night} has already been started. Cancel its run instead.")
     night.run = None
-    _mark(night, Night.State.SKIPPED, f"skipped by {values.storable(by)}")
+    mark(night, Night.State.SKIPPED, f"skipped by {values.storable(by)}")
     Deed.record(by, f"Skipped {night}", night.schedule.get_absolute_url())
     return night
 
 
+@transaction.atomic
+def unskip(schedule_id: int, at: datetime, by: str) -> None:
+    night = _by_hand(schedule_id, at)
+    if night.state != Night.State.SKIPPED or night.at <= clock.now():
+        raise NotPossible(f"{night} is not a skipped night that is still to come.")
+    Deed.record(by, f"Took back the skipping of {night}", night.schedule.get_absolute_url())
+    night.delete()
+
+
 def resume_for_files() -> None:
     """A night that failed for want of a readable file goes on once that file has changed."""
-    waiting = Run.objects.filter(state=State.FAILED, snapshot=None, night__isnull=False)
-    for run in waiting.exclude(file_path="").select_related("night__schedule").order_by("pk"):
+    waiting = Run.objects.filter(state=State.FAILED, snapshot=None).exclude(file_path="")
+    nights = Night.objects.filter(run__in=waiting, schedule__next_at__isnull=False)
+    for night in nights.select_related("run").order_by("at"):
+        assert night.run
         with suppress(OSError, ValueError, NotPossible):
-            changed = os.stat(run.file_path).st_ctime
-            # A little before the failure too: the file may have been growing as it was read.
-            fresh = changed > run.changed_at.timestamp() - 2
-            quiet = time.time() - changed > QUIET_SECONDS
-            if fresh and quiet and not _is_going(run.night.schedule):
-                control.resume(run.pk, "its file's arrival", attempt=run.attempt)
+            _resume_if_arrived(night, night.run)
+
+
+def _resume_if_arrived(night: Night, run: Run) -> None:
+    status = os.stat(run.file_path)
+    stamp = f"{status.st_size} {status.st_ctime_ns}"
+    # A little before the failure too: the file may have been growing as it was read.
+    new = status.st_ctime > run.changed_at.timestamp() - 2 or "no such file" in run.error
+    if not new or stamp == run.file_last_tried or time.time() - status.st_ctime <= QUIET_SECONDS:
+        return
+    with transaction.atomic():
+        schedule = lockable(skip_locked=True).filter(pk=night.schedule_id).first()
+        if not schedule or _is_going(schedule):
+            return
+        # Under a name with no date, the file is the latest night's alone.
+        if not schedule.nights.filter(at__gt=night.at, run__file_path=run.file_path).exists():
+            control.resume(run.pk, "its file's arrival", attempt=run.attempt)
+        Run.objects.filter(pk=run.pk).update(file_last_tried=stamp)
 
 
 def _by_hand(schedule_id: int, at: datetime) -> Night:
-    schedule = Schedule.objects.select_for_update(no_key=True).get(pk=schedule_id)
+    schedule = lockable().get(pk=schedule_id)
     known = schedule.nights.filter(at=at).first()
     if not known and next(calendar.firings_after(schedule, at - timedelta(seconds=1)), None) != at:
         raise NotPossible(f"{schedule} doesn't fire at {calendar.local(schedule, at):%F %H:%M}.")
-    return known or _night(schedule, at, clock.now())
+    if not known and abs(at - clock.now()) > timedelta(days=370) and at != schedule.next_at:
+        raise NotPossible(f"{calendar.local(schedule, at):%F} is more than a year away.")
+    return known or night_at(schedule, at, clock.now())
 
 
-def _night(schedule: Schedule, at: datetime, now: datetime) -> Night:
+def night_at(schedule: Schedule, at: datetime, now: datetime) -> Night:
     slot = calendar.slot_of(schedule, at)
-    return schedule.nights.filter(slot=slot).first() or Night(
+    return schedule.nights.filter(Q(slot=slot) | Q(at=at)).first() or Night(
         schedule=schedule, slot=slot, at=at, due_at=calendar.due_at(schedule, at), changed_at=now
     )
 
@@ -108,7 +149,7 @@ def _is_going(schedule: Schedule) -> bool:
     return Run.objects.filter(state__in=MOVING, night__schedule=schedule).exists()
 
 
-def _mark(night: Night, state: str, reason: str) -> None:
+def mark(night: Night, state: str, reason: str) -> None:
     night.state, night.reason, night.changed_at = state, reason, clock.now()
     night.save()
 
@@ -132,5 +173,5 @@ def _start(night: Night, by: str) -> Run:
         changed_at=now,
         due_at=now,
     )
-    _mark(night, Night.State.STARTED, "")
+    mark(night, Night.State.STARTED, "")
     return night.run

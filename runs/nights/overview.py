@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from cronsim import CronSimError
 from django.db.models import QuerySet
 
 from runs.batch_progress import BatchProgress
 from runs.models import Night, Run, Schedule, State
 from runs.models.run import BULKY
+from runs.models.states import TROUBLED
 from runs.nights import calendar
 
 # Schedules are looked at every second, so this is more than any running host needs.
@@ -36,7 +38,7 @@ class NightRow:
 
     @property
     def is_amiss(self) -> bool:
-        return self.state in (NOT_STARTED, Night.State.MISSED, Night.State.HELD)
+        return self.state in (NOT_STARTED, Night.State.MISSED, Night.State.HELD, *TROUBLED)
 
     @property
     def sentence(self) -> str:
@@ -51,10 +53,8 @@ class NightRow:
 
     @property
     def seconds(self) -> float | None:
-        if not self.run:
-            return None
-        ended = self.now if self.run.is_moving else self.run.changed_at
-        return (ended - self.run.created_at).total_seconds()
+        """The time that it has spent working."""
+        return self.run.work_seconds if self.run else None
 
     @property
     def done(self) -> int:
@@ -74,9 +74,11 @@ def with_runs(nights: QuerySet[Night]) -> QuerySet[Night]:
 
 def never_started(schedule: Schedule, now: datetime, most: int) -> list[Night]:
     """Unsaved rows for the firings that no host has come to."""
-    due = {
-        calendar.slot_of(schedule, at): at for at in calendar.unfired(schedule, now - PROMPT, most)
-    }
+    try:
+        firings = calendar.unfired(schedule, now - PROMPT, most)
+        due = {calendar.slot_of(schedule, at): at for at in firings}
+    except (KeyError, ValueError, CronSimError):  # this host can't read its zone or its cron line
+        due = {f"{schedule.next_at:%F}": schedule.next_at or now}
     known = set(schedule.nights.filter(slot__in=due).values_list("slot", flat=True)) if due else ()
     return [
         Night(schedule=schedule, slot=slot, at=at, state=NOT_STARTED)

@@ -160,3 +160,37 @@ def test_real_workers_alert_and_ping_the_monitor(processes, provider):
         assert "Not delivered" in refused.stderr
         assert hook.SECRET not in refused.stderr
     assert "Address 1 in" in processes.run("work", CHECKPOINTS_ALERT_URLS="nowhere://x").stderr
+
+
+def test_an_old_decline_does_not_hide_a_second_outage(hook, provider):
+    provider.fail("payment", 402, *[429] * 4)
+    finish(order())
+    first = finish(order(order_id="2"))
+    told(hook)
+    finish(control.resume(first.pk, "operator"))
+    provider.fail("payment", *[429] * 4)
+    finish(order(order_id="3"))
+    assert len(told(hook)) == 3
+
+
+def test_a_failure_that_is_dealt_with_at_once_wakes_nobody(hook):
+    run = finish(order())
+    raising.raise_alerts()
+    control.cancel(run.pk, "operator")
+    assert told(hook) == []
+
+
+def test_a_frequent_schedule_that_is_stuck_does_not_flood(hook, at, scheduled):
+    at("2020-01-01 12:00")
+    scheduled(cron="*/5 * * * *")
+    for minute in range(5, 60, 5):
+        at(f"2020-01-01 12:{minute:02}")
+        told(hook)
+    assert len(hook.messages) == 1
+
+
+def test_a_night_that_starts_after_it_was_due_is_said(hook, at, scheduled):
+    at("2020-01-01 12:00")
+    scheduled(due_by="06:00")
+    at("2020-01-02 06:30")
+    assert "was due by 06:00 UTC" in told(hook)[0]

@@ -2,6 +2,7 @@
 
 import pytest
 from django.contrib.auth.models import Group
+from django.db.models import Value
 
 from runs.engine import Fatal, Reject, Upload, agent, control, start
 from runs.models import Run
@@ -132,3 +133,19 @@ def test_rejected_rows_are_read_afresh_when_they_run_again():
 
     assert [row["record"]["name"] for row in outputs(again)] == ["mended"]
     assert outputs(again, rejected=True)[0]["reason"] == "it is no longer in the source"
+
+
+def test_a_list_that_has_shifted_still_gives_the_rejected_record_again():
+    source, bad = ["a", "b"], {"b"}
+    run = ran(batch(source, raising(Reject, lambda letter: letter in bad)))
+    source.insert(0, "new")
+    bad.clear()
+    assert outputs(finish(control.retry_rejects(run.pk, "operator"))) == [{"record": "b"}]
+
+
+def test_one_of_several_equal_rows_is_set_aside():
+    Group.objects.bulk_create(Group(name=name) for name in "abcd")
+    calls = []
+    rows = Group.objects.annotate(same=Value(1)).values("same")
+    run = ran(batch(rows, raising(Fatal, lambda row: calls.append(row) or len(calls) == 3)))
+    assert finish(control.set_aside(run.pk, 3, "operator")).result == {"done": 3, "rejected": 1}

@@ -208,3 +208,61 @@ def test_a_schedule_made_by_command_is_fired_once_by_two_real_hosts(processes, t
     again = processes.run("schedule", "run", "Customers", "--date", run.night.slot)
     assert "already been started" in again.stdout
     assert Run.objects.count() == 1
+
+
+def test_a_file_with_no_date_in_its_name_is_only_the_latest_nights(
+    at, scheduled, folder, monkeypatch
+):
+    monkeypatch.setattr(firing, "QUIET_SECONDS", -1)
+    at("2020-01-01 12:00")
+    scheduled(file="latest.csv")
+    for day in (2, 3):
+        at(f"2020-01-0{day} 02:00")
+        drain()
+    (folder / "latest.csv").write_text("country\nFR\n")
+    for _ in range(2):
+        firing.resume_for_files()
+        drain()
+    assert [night.run.state for night in Night.objects.order_by("at")] == ["failed", "succeeded"]
+
+
+def test_correcting_the_path_rescues_the_night(at, schedule, scheduled, folder):
+    (folder / "right.csv").write_text("country\nFR\n")
+    at("2020-01-02 02:00")
+    run = finish(Run.objects.get())
+    scheduled(schedule, file="right.csv")
+    assert finish(control.resume(run.pk, "operator")).state == "succeeded"
+
+
+def test_moving_the_time_to_one_that_has_passed_shows_the_date_as_missed(at, schedule, scheduled):
+    at("2020-01-02 01:30")
+    scheduled(schedule, cron="0 1 * * *")
+    assert nights() == [("2020-01-02", "missed")]
+
+
+def test_a_slot_that_was_run_early_stays_used_when_the_schedule_gains_a_time(
+    at, schedule, scheduled
+):
+    finish(firing.run_by_hand(schedule.pk, two_am(2), "operator"))
+    at("2020-01-02 01:00")
+    scheduled(schedule, cron="0 2,14 * * *")
+    at("2020-01-02 02:00")
+    assert Run.objects.count() == 1
+
+
+def test_a_night_that_was_tried_early_and_cancelled_or_unskipped_still_fires(at, schedule):
+    control.cancel(firing.run_by_hand(schedule.pk, two_am(2), "operator").pk, "operator")
+    firing.skip(schedule.pk, two_am(3), "operator")
+    firing.unskip(schedule.pk, two_am(3), "operator")
+    for day in (2, 3):
+        at(f"2020-01-0{day} 02:00")
+        drain()
+    assert [night.run.state for night in Night.objects.all()] == ["failed", "failed"]
+
+
+def test_a_schedule_that_cannot_be_read_stops_no_other(at, schedule, scheduled, operator):
+    scheduled(name="Sound")
+    Schedule.objects.filter(pk=schedule.pk).update(time_zone="Gone/Away")
+    at("2020-01-02 02:05")
+    assert Night.objects.get().schedule.name == "Sound"
+    assert "Never started" in operator.get("/").text
