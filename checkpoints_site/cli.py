@@ -13,7 +13,7 @@ from django.db import DatabaseError, InterfaceError
 
 OURS = [
     *("serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"),
-    *("rerun", "schedule", "hold", "release", "reconcile", "adduser", "testalert"),
+    *("rerun", "schedule", "hold", "release", "reconcile", "adduser", "token", "testalert"),
 ]
 
 

@@ -1,16 +1,30 @@
-"""Who may do what. Everyone who can sign in is an operator; admins may also amend the ledger."""
+"""Viewers look, operators start and resume, and admins amend the ledger and manage access."""
 
 from django.contrib.auth.models import Group, Permission, User
+from django.db import transaction
 
-ROLES = ("operator", "admin")
+from ledger.models import Deed
+
+_PERMISSIONS = {"viewer": [], "operator": ["operate"], "admin": ["operate", "amend_entry"]}
+ROLES = tuple(_PERMISSIONS)
 
 
-def give_role(user: User, role: str) -> None:
-    admins, _ = Group.objects.get_or_create(name="admins")
-    admins.permissions.add(
-        Permission.objects.get(content_type__app_label="ledger", codename="amend_entry")
-    )
-    if role == "admin":
-        user.groups.add(admins)
-    else:
-        user.groups.remove(admins)
+@transaction.atomic
+def give_role(user: User, role: str, by: str = "") -> None:
+    group, _ = Group.objects.get_or_create(name=f"{role}s")
+    ours = Permission.objects.filter(content_type__app_label__in=["runs", "ledger"])
+    group.permissions.add(*ours.filter(codename__in=_PERMISSIONS[role]))
+    user.groups.remove(*Group.objects.filter(name__in=[f"{each}s" for each in ROLES]))
+    user.groups.add(group)
+    if role != "admin" and user.is_superuser:
+        user.is_superuser = False
+        user.save(update_fields=["is_superuser"])
+    if by:
+        Deed.record(by, f"Made {user.username} {'a' if role == 'viewer' else 'an'} {role}")
+
+
+def role_of(user: User) -> str:
+    """Someone with no role may only look."""
+    names = {group.name for group in user.groups.all()}
+    held = [role for role in ROLES if f"{role}s" in names]
+    return "admin" if user.is_superuser else (held or ["viewer"])[-1]

@@ -1,6 +1,8 @@
 """Django settings. To extend them, write `from checkpoints_site.settings import *` in your own."""
 
+from datetime import timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from checkpoints_site import environment as env
 
@@ -38,6 +40,8 @@ SECRET_KEY = env.text("CHECKPOINTS_SECRET_KEY") or env.kept_secret(
 )
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.names("CHECKPOINTS_ALLOWED_HOSTS")]
+ALLOWED_HOSTS += [urlsplit(CHECKPOINTS_URL).hostname or ""]
+CHECKPOINTS_PROXY = env.text("CHECKPOINTS_PROXY") or "127.0.0.1"
 
 DATABASES = {"default": env.database(env.text("DATABASE_URL"), CHECKPOINTS_HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -51,12 +55,14 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "django_htmx",
     "django_q",
 ]
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -66,6 +72,8 @@ MIDDLEWARE = [
     "checkpoints_site.signin.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "runs.api.errors.as_json",
+    "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "checkpoints_site.urls"
@@ -76,6 +84,30 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword")
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+# By name and address together, and for a while: a stranger's guesses never lock an operator out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_CALLABLE = "checkpoints_site.signin.throttled"
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
+        **{f"{kind}-src": ["'self'"] for kind in ("script", "style", "img", "connect")},
+        "form-action": ["'self'"],
+    }
+}
+if CHECKPOINTS_URL.startswith("https://"):
+    CSRF_TRUSTED_ORIGINS = [f"https://{urlsplit(CHECKPOINTS_URL).netloc}"]
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = [r"^(health|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 86_400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 # Cookies ignore ports, so the demo's must not sign anyone out of a real site on the same host.
 SESSION_COOKIE_NAME = "checkpoints_demo" if CHECKPOINTS_SANDBOX else "checkpoints"
 
@@ -136,6 +168,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "apprise": {"propagate": False},  # what it says is stored with the alert, redacted
+        "axes": {"level": "ERROR"},
         "django": {"handlers": [], "level": "ERROR"},
         "runs": {"level": "INFO"},
         "waitress.queue": {"level": "ERROR"},

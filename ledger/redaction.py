@@ -28,7 +28,7 @@ _PATTERNS = [
     re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"),
     re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I),
     re.compile(rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
-    re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"),
+    re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|ckpt_|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"),
 ]
 
 

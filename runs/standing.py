@@ -1,17 +1,23 @@
 """Where a run stands, in the words that the pages and the commands both use."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
+from uuid import UUID
 
 from ledger import clock
 from ledger.consequences import money_in_doubt
 from ledger.models import Entry
 from ledger.money import shown_amount
+from runs.forecast import Forecast, forecast
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
 
 ORDERS = "fulfillment"
+MANY_STEPS = 500
+PATIENCE = timedelta(seconds=10)
 
 
 @dataclass
@@ -20,7 +26,7 @@ class Standing:
     now: datetime
     served: bool  # some worker is taking runs from its queue
     step: Step | None  # the one that it is on, or stopped at
-    payment: Entry | None  # one that it has taken, if it has stopped since
+    entries: list[Entry]  # those of its finished steps, if it is stopped
 
     @property
     def state(self) -> str:
@@ -38,11 +44,21 @@ class Standing:
     def can_resume(self) -> bool:
         return self.run.state in STOPPED
 
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        return forecast(self.run, self.step, self.entries, self.now) if self.can_resume else None
+
     @property
     def needs_review(self) -> bool:
         """Blocked, and nothing has changed in the ledger since."""
         blocked = self.run.state == State.BLOCKED
         return blocked and self.entry is not None and self.entry.changed_at <= self.run.changed_at
+
+    @property
+    def is_overlooked(self) -> bool:
+        """Due, and no worker has taken it."""
+        waited = self.run.state == State.QUEUED and self.now - self.run.changed_at > PATIENCE
+        return waited or self.unattended
 
     @property
     def done(self) -> int:
@@ -76,6 +92,8 @@ class Standing:
         match run.state:
             case State.QUEUED | State.WAITING if self.unattended:
                 return f"No worker is running for the {run.queue} queue, so it can't go on."
+            case State.QUEUED if self.is_overlooked:
+                return f"No worker has taken it yet: all those of the {run.queue} queue are busy."
             case State.QUEUED:
                 return "Waiting for a free worker."
             case State.RUNNING if run.pause_requested:
@@ -97,7 +115,10 @@ class Standing:
                 return "Finished."
             case State.BLOCKED if self.entry and not self.needs_review:
                 return f"The ledger's {self.entry} has changed since this was blocked. Resume it."
-        if self.payment and (amount := shown_amount(self.payment.request)):
+        paid = [
+            each for each in self.entries if (each.action, each.state) == ("payment", "confirmed")
+        ]
+        if len(paid) == 1 and (amount := shown_amount(paid[0].request)):
             return f"{self._what_stopped_it()} The customer has been charged {amount}."
         return self._what_stopped_it()
 
@@ -107,9 +128,14 @@ class Standing:
         if run.record:
             of = f" of {run.records_total:,}" if run.records_total and not run.retry_of_id else ""
             return f"Stopped at record {run.record:,}{of}: {error}"
-        if run.step_name and not entry and run.state == State.FAILED:
-            return f"Stopped at {run.step_name}: {error}"
+        in_a_batch = self.step and self.step.kind == Step.Kind.SHARDS
+        if run.step_name and not entry and not in_a_batch and run.state == State.FAILED:
+            return f"Stopped at {run.step_name[:120]}: {error}"
+        if run.file_path and not run.snapshot_id:
+            return f"{error} The night goes on by itself once a readable file is there."
         warning = money_in_doubt(entry) if entry else ""
+        if warning and run.agent == ORDERS:
+            warning += " Nothing is reserved or sent."
         return f"{warning} {error[:1].upper()}{error[1:]}".lstrip()
 
 
@@ -120,17 +146,14 @@ def standings(runs: Iterable[Run]) -> list[Standing]:
     at_a_step = [run for run in runs if run.step_name]
     steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
     found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
-    paid = Step.objects.filter(
-        run__in=[run for run in runs if run.state in STOPPED],
-        state=Step.State.DONE,
-        entry__action="payment",
-        entry__state="confirmed",
-    )
-    payments = {step.run_id: step.entry for step in paid.select_related("entry")[: len(runs)]}
+    entries: dict[UUID, list[Entry]] = defaultdict(list)
+    # A run of many steps is not searched for its effects, so a page's cost has a bound.
+    stopped = [run for run in runs if run.state in STOPPED and run.steps_done <= MANY_STEPS]
+    done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0)
+    for step in done.select_related("entry").order_by("run", "pk"):
+        entries[step.run_id] += filter(None, [step.entry])
     return [
-        Standing(
-            run, now, run.queue in served, found.get((run.pk, run.step_name)), payments.get(run.pk)
-        )
+        Standing(run, now, run.queue in served, found.get((run.pk, run.step_name)), entries[run.pk])
         for run in runs
     ]
 

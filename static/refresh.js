@@ -17,13 +17,16 @@
   let opened = [];
   let focused = null;
   addEventListener("htmx:beforeSwap", (event) => {
+    if (!live()) return;
     const selection = getSelection();
     const selecting = !selection.isCollapsed && live().contains(selection.anchorNode);
-    if (pressing || selecting) event.detail.shouldSwap = false;
+    const typing = live().contains(document.activeElement) && document.activeElement.matches("input");
+    if (pressing || selecting || typing) event.detail.shouldSwap = false;
     opened = [...live().querySelectorAll("details[open]")].map((details) => details.id);
     focused = live().contains(document.activeElement) ? identity(document.activeElement) : null;
   });
   addEventListener("htmx:afterSwap", () => {
+    if (!live()) return;
     for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
     controls().find((control) => identity(control) === focused)?.focus({ preventScroll: true });
   });

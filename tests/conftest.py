@@ -2,7 +2,6 @@ import os
 
 import pytest
 from django.conf import settings as django_settings
-from django.contrib.auth.models import User
 
 from runs.engine import agents
 from runs.providers.configured import configured_action
@@ -10,6 +9,7 @@ from tests.support.model import Model
 from tests.support.postgres import Postgres
 from tests.support.processes import Processes
 from tests.support.provider import Provider
+from tests.support.routes import as_a
 
 
 def pytest_configure(config):
@@ -20,7 +20,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     on_postgres = os.environ.get("TEST_DATABASE") == "postgres"
     for item in items:
-        if "database" in item.fixturenames:
+        if "database" in item.fixturenames and "browser" not in item.fixturenames:
             item.add_marker("database")
     items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
 
@@ -94,9 +94,8 @@ def processes(database, provider, postgres, tmp_path):
 
 
 @pytest.fixture
-def operator(database, client):
-    client.force_login(User.objects.create_user("operator"))
-    return client
+def operator(database):
+    return as_a("operator")
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from ledger.models import Entry
 from ledger.pages.forms import AmendmentForm, OutsideEffectForm
 
 admins_only = permission_required("ledger.amend_entry", raise_exception=True)
+operators_only = permission_required("runs.operate", raise_exception=True)
 form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 

@@ -19,7 +19,7 @@ _UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
 @register.filter
 def duration(seconds: float) -> str:
     for unit, size in _UNITS:
-        if seconds >= size * (1 if size < 3600 else 2):
+        if seconds >= size * (1 if size == 1 else 2):
             return f"{seconds // size:.0f} {unit}"
     return f"{max(seconds, 0) * 1000:.0f} ms"
 
@@ -58,3 +58,13 @@ def pretty(value: Any, limit: int = 4000) -> str:
     return (
         text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
     )
+
+
+@register.filter
+def roughly(amount: float) -> str:
+    return f"{float(f'{amount:.2g}'):,.10g}"
+
+
+@register.filter
+def section(path: str) -> str:
+    return path.strip("/").partition("/")[0]

@@ -67,7 +67,7 @@ class OutsideEffectForm(Form):
             raise forms.ValidationError(f"That JSON can't be used: {error}.") from None
 
 
-def _date_field(label: str) -> forms.DateField:
+def date_field(label: str) -> forms.DateField:
     return forms.DateField(label=label, required=False, widget=forms.DateInput({"type": "date"}))
 
 
@@ -75,15 +75,15 @@ class SearchForm(Form):
     q = forms.CharField(label="Order or confirmation ID", required=False, max_length=500)
     action = forms.CharField(required=False, max_length=80)
     state = forms.ChoiceField(required=False, choices=[("", "Any"), *State.choices])
-    since = _date_field("From")
-    until = _date_field("To")
+    since = date_field("From")
+    until = date_field("To")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         choices = [("", "Any"), *((name, name) for name in holds.known_actions())]
         self.fields["action"].widget = forms.Select(choices=choices)
 
-    def entries(self) -> QuerySet[Entry]:
+    def entries(self, *, whole: bool = False) -> QuerySet[Entry]:
         entries: QuerySet[Entry] = Entry.objects.all()
         if not self.is_valid():
             return entries.none()
@@ -101,7 +101,9 @@ class SearchForm(Form):
             exact = Q(subject__in=[text, text.removeprefix("#")]) | Q(confirmation_id=text)
             part = Q(subject__icontains=text) | Q(confirmation_id__icontains=text) | Q(key=text)
             part |= Q(left_standing__contains=text)
-            entries = entries.filter(exact if Entry.objects.filter(exact).exists() else part)
+            entries = entries.filter(
+                exact if whole or Entry.objects.filter(exact).exists() else part
+            )
         return entries
 
 

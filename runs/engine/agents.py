@@ -129,7 +129,9 @@ def find_agent(name: str, *, on_a_worker: bool = False) -> Agent:
     hint = f"Did you mean {close[0]}?" if close else "Name your own module in CHECKPOINTS_AGENTS."
     if on_a_worker:
         hint = "Name its module in the workers' CHECKPOINTS_AGENTS, restart them, and resume."
-    raise InvalidInput(f"There is no agent named {name!r}; there are {', '.join(agents)}. {hint}")
+    raise InvalidInput(
+        f"There is no agent named {name!r}; there are {', '.join(agents)}. {hint}", "agent"
+    )
 
 
 def _origin(function: Callable[..., Any]) -> str:

@@ -193,6 +193,7 @@ class Turn:
             self.saved = self.saved._replace(
                 state=state, saved=written.number, tries_spent=0, value_json=value_json
             )
+            self.began = time.monotonic()
             self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
 
         transaction.on_commit(remember)

@@ -8,11 +8,14 @@ from django.db import transaction
 from ledger import clock
 from ledger.amendments import NotAmended, amending
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, Deed, Entry
+from ledger.redaction import safe_text
 from ledger.values import storable
 from runs.engine import errands
 from runs.engine.starting import start_for
 from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import STOPPED
+
+NOTE_CHARACTERS = 2000
 
 
 class NotPossible(Exception):
@@ -85,7 +88,7 @@ def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None)
     run.set_aside.create(
         step_name=run.step_name,
         number=number,
-        record_json=run.record_json,
+        record_key=run.record_key,
         reason=f"Set aside by {storable(by)}: {run.error}",
     )
     _note(run, Event.Kind.SET_ASIDE, by, f"Record {number:,} will be listed among the rejects.")
@@ -138,6 +141,14 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
     return run
 
 
+@transaction.atomic
+def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
+    """The same `mark` adds it once."""
+    run, mark = _locked(run_id), mark and f"by hand {mark}"[:64]
+    earlier = run.events.filter(mark=mark).first() if mark else None
+    return earlier or _note(run, Event.Kind.NOTE, by, safe_text(text, NOTE_CHARACTERS), mark)
+
+
 def cancel_called_off_undos() -> None:
     """The ledger can't reach runs, so the run of an undo that an admin called off is ended here."""
     for run in Run.objects.filter(agent=errands.UNDO, state__in=[*STOPPED, State.WAITING]):
@@ -163,10 +174,12 @@ def _locked(run_id: UUID) -> Run:
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
-def _note(run: Run, kind: str, by: str, detail: str = "") -> None:
+def _note(run: Run, kind: str, by: str, detail: str = "", mark: str = "") -> Event:
     by = storable(by)[:200]
-    run.events.create(kind=kind, attempt=run.attempt, by=by, detail=detail, at=clock.now())
     Deed.record(by, f"{Event.Kind(kind).label}: {run}. {detail}".rstrip(), run.get_absolute_url())
+    return run.events.create(
+        kind=kind, attempt=run.attempt, by=by, detail=detail, mark=mark, at=clock.now()
+    )
 
 
 def _who(run: Run, kind: str) -> str:

@@ -24,6 +24,10 @@ class Reject(Exception):
 class InvalidInput(ValueError):
     """A run could not be started as asked, and nothing was created."""
 
+    def __init__(self, message: str, field: str = "input") -> None:
+        super().__init__(message)
+        self.field = field
+
 
 class KeyTaken(InvalidInput):
     """The key belongs to a run with another input."""
@@ -38,8 +42,8 @@ class Stop(BaseException):
     traceback: str = ""
     delay: timedelta = timedelta()
     step_name: str = ""
-    record: int | None = None
-    record_json: str = ""
+    # The run's `record` columns, if a batch stopped at one.
+    at_record: dict[str, Any] = field(default_factory=dict)
     held_for: str = ""
     # Written to the step, in the transaction that stops the run.
     step_changes: dict[str, Any] = field(default_factory=dict)

@@ -120,8 +120,8 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
             "error": stop.error,
             "traceback": stop.traceback,
             "step_name": stop.step_name,
-            "record": stop.record,
-            "record_json": stop.record_json,
+            "record": None,
+            **stop.at_record,
         }
         if state in TROUBLED:
             stop_in_trouble(run, state, **details)

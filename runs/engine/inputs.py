@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -45,9 +46,9 @@ class Parameters:
 
     def check_file(self, *, given: bool) -> None:
         if given and not self.file:
-            raise InvalidInput(f"{self.agent} doesn't take a file.")
+            raise InvalidInput(f"{self.agent} doesn't take a file.", "file")
         if not given and self.file and self.file not in self.defaults:
-            raise InvalidInput(f"{self.agent} needs a file (--file).")
+            raise InvalidInput(f"{self.agent} needs a file (--file).", "file")
 
     def with_file(self, given: dict[str, Any], snapshot: Snapshot | None) -> dict[str, Any]:
         """Every argument, as the agent's `title`, `steps` and `plan` see them."""
@@ -75,7 +76,10 @@ class Parameters:
         ]
         if problems:
             more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
-            raise InvalidInput(f"Bad input for {self.agent}: {'; '.join(problems[:5])}{more}.")
+            field = "input." + re.split(r": | is ", problems[0])[0].strip("'")
+            raise InvalidInput(
+                f"Bad input for {self.agent}: {'; '.join(problems[:5])}{more}.", field
+            )
         return arguments
 
     def _checked(self, name: str, value: Any) -> tuple[Any, list[str]]:

@@ -60,7 +60,8 @@ def bury(death: Death) -> None:
             _requeue(run)
         elif death.overdue and death.phase == Phase.STEP and not overran_before:
             write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
-            _requeue(run, record=death.record, record_json="")
+            noted = run.record == death.record  # as it is when a shard is run with care
+            _requeue(run, record=death.record, record_key=run.record_key if noted else "")
         elif death.overdue and death.phase == Phase.AGENT:
             limit = settings.CHECKPOINTS_STEP_SECONDS
             error = f"The agent's code between steps took longer than its limit of {limit:g} s."

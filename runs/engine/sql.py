@@ -22,7 +22,7 @@ FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
 _CLAIM = """
 UPDATE runs_run
 SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
-    lease_until = {soon}, changed_at = {now}, error = '', traceback = ''
+    lease_until = {soon}, changed_at = {now}, claimed_at = {now}, error = '', traceback = ''
 WHERE id = (
     SELECT id FROM runs_run WHERE queue = %(queue)s AND due_at <= {now}
     ORDER BY due_at LIMIT 1 {skip_locked}
@@ -38,8 +38,8 @@ WHERE s.run_id = %(run)s
 # It renews the lease too: the keeper skips a locked row, and a fast run's row is mostly locked.
 _ADVANCE_RUN = f"""
 UPDATE runs_run
-SET steps_done = steps_done + %(newly_done)s, crashes = 0, record = NULL, checkpointed_at = {{now}},
-    lease_until = {{soon}}
+SET steps_done = steps_done + %(newly_done)s, crashes = 0, record = NULL, lease_until = {{soon}},
+    work_seconds = work_seconds + %(seconds)s
 WHERE {FENCE} RETURNING pause_requested
 """
 _SAVE_STEP = """
@@ -164,6 +164,7 @@ def checkpoint(
     parameters = {
         **_fence(claim),
         "name": name,
+        "seconds": took,
         "kind": str(kind),
         "state": "done" if done else "started",
         "newly_done": int(newly_done),
@@ -192,15 +193,18 @@ def wait_briefly_for_locks() -> None:
         _execute("SELECT set_config('lock_timeout', '250ms', true)", {})
 
 
+def expire_if_idle() -> None:
+    """For this transaction, so that its locks don't outlast a host that vanishes in it."""
+    if not _on_sqlite():
+        _execute("SELECT set_config('idle_in_transaction_session_timeout', '20s', true)", {})
+
+
 def take_turn(lock_number: int) -> bool:
     """Whether this transaction is the one, among all hosts, that does a shared chore now."""
     if _on_sqlite():
         return True
-    statement = """
-    SELECT pg_try_advisory_xact_lock(%(lock)s),
-        set_config('idle_in_transaction_session_timeout', '20s', true)
-    """
-    return bool(_execute(statement, {"lock": lock_number})[0][0])
+    expire_if_idle()
+    return bool(_execute("SELECT pg_try_advisory_xact_lock(%(lock)s)", {"lock": lock_number})[0][0])
 
 
 def fenced_run(claim: Claim) -> QuerySet[Run]:

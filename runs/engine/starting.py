@@ -83,7 +83,7 @@ def stored_input(key: str | None, given: object) -> str:
     except values.Unstorable as error:
         raise InvalidInput(f"The input's {error}.") from None
     except ValueError as error:
-        raise InvalidInput(f"{error}.") from None
+        raise InvalidInput(f"{error}.", "key") from None
     if len(text) > MAX_INPUT_CHARACTERS:
         raise InvalidInput(
             f"The input is {len(text):,} characters long, and the limit is "
@@ -151,7 +151,8 @@ def _created_or_found(draft: Run) -> Run:
     if not values.same(holder.input_json, draft.input_json) or _digest(holder) != _digest(draft):
         raise KeyTaken(
             f"The key {draft.key!r} belongs to run {holder.pk}, which has a different input. "
-            + ("Use another key." if holder.is_final else "Use another key, or cancel that run.")
+            + ("Use another key." if holder.is_final else "Use another key, or cancel that run."),
+            "key",
         )
     return holder
 

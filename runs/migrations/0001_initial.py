@@ -46,7 +46,27 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(blank=True, max_length=64)),
                 ("columns_json", models.TextField(default="[]")),
                 ("count", models.BigIntegerField(default=0)),
+                ("malformed", models.BigIntegerField(default=0)),
                 ("created_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Token",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("verbs", models.JSONField()),
+                ("agents", models.JSONField()),
+                ("created_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("used_at", models.DateTimeField(null=True)),
+                ("revoked_at", models.DateTimeField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -82,10 +102,59 @@ class Migration(migrations.Migration):
                 ("error", models.TextField(blank=True)),
             ],
             options={
-                "indexes": [models.Index(fields=["next_try_at"], name="alert_due")],
+                "indexes": [
+                    models.Index(fields=["next_try_at"], name="alert_due"),
+                    models.Index(
+                        fields=["key"], name="alert_by_key", opclasses=["varchar_pattern_ops"]
+                    ),
+                ],
                 "constraints": [
                     models.UniqueConstraint(
                         condition=models.Q(("is_open", True)), fields=("key",), name="alert_once"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Recovery",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("agent", models.CharField(max_length=100)),
+                ("stage", models.CharField(max_length=100)),
+                ("cause", models.CharField(blank=True, max_length=100)),
+                ("risk", models.CharField(max_length=8)),
+                ("wanted", models.PositiveIntegerField()),
+                ("resumed", models.PositiveIntegerField(default=0)),
+                ("per_minute", models.PositiveIntegerField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("cancelled", "Stopped"),
+                            ("failed", "Halted"),
+                        ],
+                        default="running",
+                        max_length=10,
+                    ),
+                ),
+                ("detail", models.TextField(blank=True)),
+                ("by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("paced_at", models.DateTimeField()),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("state", "running")),
+                        fields=("agent", "stage"),
+                        name="one_recovery_a_group",
                     )
                 ],
             },
@@ -105,6 +174,7 @@ class Migration(migrations.Migration):
                 ("queue", models.CharField(max_length=50)),
                 ("input_json", models.TextField()),
                 ("file_path", models.TextField(blank=True)),
+                ("file_last_tried", models.CharField(blank=True, max_length=100)),
                 ("max_rejected_percent", models.FloatField(null=True)),
                 ("started_by", models.CharField(blank=True, max_length=200)),
                 (
@@ -134,6 +204,7 @@ class Migration(migrations.Migration):
                 ("step_name", models.TextField(blank=True)),
                 ("record", models.BigIntegerField(null=True)),
                 ("record_json", models.TextField(blank=True)),
+                ("record_key", models.TextField(blank=True)),
                 ("steps_done", models.PositiveIntegerField(default=0)),
                 ("steps_total", models.PositiveIntegerField(null=True)),
                 ("records_done", models.BigIntegerField(default=0)),
@@ -151,19 +222,20 @@ class Migration(migrations.Migration):
                 (
                     "risk",
                     models.CharField(
-                        blank=True,
                         choices=[
                             ("safe", "Safe to resume"),
                             ("doubt", "In doubt"),
                             ("declined", "Declined"),
                         ],
                         max_length=8,
+                        null=True,
                     ),
                 ),
                 ("alert_due", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField()),
                 ("changed_at", models.DateTimeField()),
-                ("checkpointed_at", models.DateTimeField(null=True)),
+                ("claimed_at", models.DateTimeField(null=True)),
+                ("work_seconds", models.FloatField(default=0)),
                 (
                     "errand_for",
                     models.ForeignKey(
@@ -172,6 +244,16 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="errands",
                         to="ledger.entry",
+                    ),
+                ),
+                (
+                    "recovery",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="runs",
+                        to="runs.recovery",
                     ),
                 ),
                 (
@@ -194,6 +276,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "permissions": [("operate", "Can start, resume, pause and cancel runs")],
+                "default_permissions": (),
+            },
         ),
         migrations.CreateModel(
             name="SetAside",
@@ -206,7 +292,7 @@ class Migration(migrations.Migration):
                 ),
                 ("step_name", models.TextField()),
                 ("number", models.BigIntegerField()),
-                ("record_json", models.TextField()),
+                ("record_key", models.TextField()),
                 ("reason", models.TextField()),
                 (
                     "run",
@@ -392,6 +478,38 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Stint",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "run",
+                        "number",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("number", models.PositiveIntegerField()),
+                ("began_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField()),
+                ("ending", models.CharField(max_length=10)),
+                ("steps_done", models.PositiveIntegerField()),
+                ("records_done", models.BigIntegerField()),
+                ("work_seconds", models.FloatField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="stints",
+                        to="runs.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Event",
             fields=[
                 (
@@ -511,6 +629,34 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["agent", "id"], name="run_by_agent"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["key"], name="run_by_key"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("risk__isnull", False)),
+                fields=["agent", "stage", "risk", "cause", "state"],
+                name="run_in_trouble",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("records_total__isnull", False)),
+                fields=["id"],
+                name="run_of_batch",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("recovery__isnull", False)),
+                fields=["recovery"],
+                name="run_by_recovery",
+            ),
         ),
         migrations.AddIndex(
             model_name="run",

@@ -1,9 +1,12 @@
 from runs.models.alerts import Alert
 from runs.models.batches import Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
-from runs.models.run import Event, Risk, Run
+from runs.models.history import Event, Stint
+from runs.models.recovery import Recovery
+from runs.models.run import Risk, Run
 from runs.models.schedules import Night, Schedule
 from runs.models.states import State
 from runs.models.steps import Checkpoint, Step
+from runs.models.tokens import Token
 from runs.models.worker import Worker
 
 __all__ = [
@@ -11,6 +14,7 @@ __all__ = [
     "Checkpoint",
     "Event",
     "Night",
+    "Recovery",
     "Rejection",
     "Risk",
     "Run",
@@ -21,5 +25,7 @@ __all__ = [
     "SnapshotChunk",
     "State",
     "Step",
+    "Stint",
+    "Token",
     "Worker",
 ]

@@ -25,4 +25,7 @@ class Alert(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["key"], condition=Q(is_open=True), name="alert_once")
         ]
-        indexes = [models.Index(fields=["next_try_at"], name="alert_due")]
+        indexes = [
+            models.Index(fields=["next_try_at"], name="alert_due"),
+            models.Index(fields=["key"], name="alert_by_key", opclasses=["varchar_pattern_ops"]),
+        ]

@@ -10,6 +10,7 @@ class Snapshot(models.Model):
     digest = models.CharField(max_length=64, blank=True)
     columns_json = models.TextField(default="[]")
     count = models.BigIntegerField(default=0)
+    malformed = models.BigIntegerField(default=0)
     created_at = models.DateTimeField()
 
 
@@ -50,5 +51,5 @@ class SetAside(models.Model):
     run = models.ForeignKey("runs.Run", models.CASCADE, related_name="set_aside")
     step_name = models.TextField()
     number = models.BigIntegerField()
-    record_json = models.TextField()
+    record_key = models.TextField()
     reason = models.TextField()

@@ -13,7 +13,7 @@ from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, TROUBLED, S
 
 # Runs of these agents are the ledger's own errands. They are listed only when they need a person.
 ERRAND_PREFIX = "ledger."
-BULKY = ("input_json", "result_json", "traceback", "record_json")
+BULKY = ("input_json", "result_json", "traceback", "record_json", "record_key")
 
 
 def new_id() -> uuid.UUID:
@@ -22,6 +22,11 @@ def new_id() -> uuid.UUID:
     raw[6] = raw[6] & 0x0F | 0x70
     raw[8] = raw[8] & 0x3F | 0x80
     return uuid.UUID(bytes=bytes(raw))
+
+
+def first_id_at(moment: datetime) -> uuid.UUID:
+    """Below the ID of every run made since, so a span of dates is a span of the primary key."""
+    return uuid.UUID(int=max(int(moment.timestamp() * 1000), 0) << 80)
 
 
 class Risk(models.TextChoices):
@@ -49,6 +54,7 @@ class Run(models.Model):
     snapshot = models.ForeignKey("runs.Snapshot", models.PROTECT, null=True, related_name="runs")
     # A scheduled run's file, until a worker has taken its snapshot.
     file_path = models.TextField(blank=True)
+    file_last_tried = models.CharField(max_length=100, blank=True)
     # Its batches read only the records that this other run rejected.
     retry_of = models.ForeignKey(
         "self", models.PROTECT, null=True, related_name="retries", db_index=False
@@ -75,6 +81,7 @@ class Run(models.Model):
     step_name = models.TextField(blank=True)
     record = models.BigIntegerField(null=True)
     record_json = models.TextField(blank=True)
+    record_key = models.TextField(blank=True)
     steps_done = models.PositiveIntegerField(default=0)
     steps_total = models.PositiveIntegerField(null=True)
     # Of the batch in hand. Those done include those rejected.
@@ -94,16 +101,24 @@ class Run(models.Model):
     # Why it last failed or blocked, in terms that the runs of one outage share.
     stage = models.CharField(max_length=100, blank=True)
     cause = models.CharField(max_length=100, blank=True)
-    risk = models.CharField(max_length=8, choices=Risk, blank=True)
+    # Null unless it is failed or blocked now, which keeps the index of those small.
+    risk = models.CharField(max_length=8, choices=Risk, null=True)  # noqa: DJ001
+    recovery = models.ForeignKey(
+        "runs.Recovery", models.SET_NULL, null=True, related_name="runs", db_index=False
+    )
     alert_due = models.BooleanField(default=False)
 
     created_at = models.DateTimeField()
     changed_at = models.DateTimeField()
-    checkpointed_at = models.DateTimeField(null=True)
+    claimed_at = models.DateTimeField(null=True)
+    # The time that its checkpoints took to make.
+    work_seconds = models.FloatField(default=0)
 
     objects = RunQuerySet.as_manager()
 
     class Meta:
+        default_permissions = ()
+        permissions = [("operate", "Can start, resume, pause and cancel runs")]
         constraints = [
             models.UniqueConstraint(
                 fields=["key", "agent"],
@@ -127,6 +142,18 @@ class Run(models.Model):
             ),
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
+            models.Index(fields=["key"], name="run_by_key"),
+            models.Index(
+                fields=["agent", "stage", "risk", "cause", "state"],
+                condition=Q(risk__isnull=False),
+                name="run_in_trouble",
+            ),
+            models.Index(
+                fields=["id"], condition=Q(records_total__isnull=False), name="run_of_batch"
+            ),
+            models.Index(
+                fields=["recovery"], condition=Q(recovery__isnull=False), name="run_by_recovery"
+            ),
             models.Index(fields=["id"], condition=Q(alert_due=True), name="run_to_alert"),
             models.Index(
                 fields=["retry_of"], condition=Q(retry_of__isnull=False), name="run_by_original"
@@ -167,6 +194,16 @@ class Run(models.Model):
         """Changes the state of a run that the caller has locked."""
         if (self.state, state) not in ALLOWED:
             raise ValueError(f"A run can't go from {self.state} to {state}.")
+        if self.state == State.RUNNING:
+            self.stints.create(
+                number=self.attempt,
+                began_at=self.claimed_at or now,
+                ended_at=now,
+                ending=state,
+                steps_done=self.steps_done,
+                records_done=self.records_done,
+                work_seconds=self.work_seconds,
+            )
         changes = {
             "state": state,
             "changed_at": now,
@@ -176,37 +213,9 @@ class Run(models.Model):
             "pause_requested": False,
             "held_for": "",
             "alert_due": state in TROUBLED,
+            "risk": None,
             **also,
         }
         for name, value in changes.items():
             setattr(self, name, value)
         self.save(update_fields=list(changes))
-
-
-class Event(models.Model):
-    """Something that happened to a run, other than steady progress."""
-
-    class Kind(models.TextChoices):
-        CRASHED = "crashed"
-        FAILED = "failed"
-        BLOCKED = "blocked"
-        RESUMED = "resumed"
-        PAUSED = "paused"
-        CANCELLED = "cancelled"
-        AMENDED = "amended"
-        NOTE = "note"
-        SET_ASIDE = "set aside", "Record set aside"
-
-    run = models.ForeignKey(Run, models.CASCADE, related_name="events")
-    kind = models.CharField(max_length=20, choices=Kind)
-    attempt = models.PositiveIntegerField()
-    by = models.CharField(max_length=200, blank=True)
-    detail = models.TextField(blank=True)
-    # For a note: what makes a repeat of it the same note.
-    mark = models.CharField(max_length=64, blank=True)
-    at = models.DateTimeField()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["run", "mark"], condition=~Q(mark=""), name="note_once")
-        ]

@@ -1,4 +1,4 @@
-"""Resume, Pause and Cancel. Each is a POST, and safe to press twice."""
+"""Resume, Pause, Cancel and notes. Each is a POST, and safe to press twice."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,11 +7,14 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_POST
 
 from ledger.models import MAY_STAND, Entry
+from ledger.pages.editing import form_page, operators_only
+from ledger.values import storable
 from runs.engine import control
 from runs.models import Run
+from runs.standing import standing
 
 
 @require_POST
@@ -27,20 +30,37 @@ def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return _press(request, run_id, partial(act, attempt=attempt), "Resumed.")
 
 
-@require_POST
+@operators_only
+@form_page
 def pause(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return _press(request, run_id, control.pause, "Asked to pause.")
+    if request.method == "POST":
+        return _press(request, run_id, control.pause, "Asked to pause.")
+    return _confirmation(request, run_id, "runs/pause.html")
 
 
-@require_http_methods(["GET", "POST"])
+@operators_only
+@form_page
 def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return _press(request, run_id, control.cancel, "Cancelled.")
+    return _confirmation(request, run_id, "runs/cancel.html")
+
+
+@require_POST
+def note(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run, text = get_object_or_404(Run, pk=run_id), request.POST.get("text", "").strip()
+    if text:
+        mark = storable(request.POST.get("mark", ""))
+        control.add_note(run.pk, request.user.get_username(), text.replace("\r\n", "\n"), mark)
+    return redirect(f"{run.get_absolute_url()}#thread")
+
+
+def _confirmation(request: HttpRequest, run_id: UUID, template: str) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     if run.is_final:
         return redirect(run)
     left = Entry.objects.filter(steps__run=run, state__in=MAY_STAND).order_by("steps__pk")[:50]
-    return render(request, "runs/cancel.html", {"run": run, "entries": left})
+    return render(request, template, {"run": run, "standing": standing(run), "entries": left})
 
 
 def _press(

@@ -1,58 +1,82 @@
-"""The home page, and the list of all runs."""
+"""Finding runs: the list with its filters, and the search box."""
 
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django import forms
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from ledger import clock
-from ledger.pages.paging import page_of
+from ledger.models import Entry
+from ledger.pages.forms import Form, date_field, start_of
+from ledger.pages.paging import PAGE_SIZE, page_of
 from ledger.values import storable
-from runs.loose_ends import loose_ends
-from runs.models import Alert, Run, Schedule, State, Worker
-from runs.models.states import MOVING
-from runs.nights.overview import nights_amiss
-from runs.pages.story import stages_of
-from runs.standing import ORDERS, standings
-
-SHOWN = 12
+from runs.engine.agents import public_agents
+from runs.models import Run, State, Step
+from runs.models.run import RunQuerySet, first_id_at
+from runs.models.states import MOVING, STOPPED
+from runs.standing import standings
 
 
-@require_safe
-def home(request: HttpRequest) -> HttpResponse:
-    runs, now = Run.objects.listed(), clock.now()
-    stalled = Q(state=State.RUNNING, lease_until__lt=now)
-    troubled = runs.filter(Q(state__in=[State.FAILED, State.BLOCKED]) | stalled)
-    batch = Q(records_total__isnull=False)
-    orders = list(runs.filter(agent=ORDERS)[:SHOWN])
-    ends = loose_ends(SHOWN + 1)
-    context = {
-        "troubled": standings(troubled[:SHOWN]),
-        "more_troubled": max(troubled.count() - SHOWN, 0),
-        "nights": nights_amiss(now, 6),
-        "undelivered": Alert.objects.filter(next_try_at__isnull=False).exclude(error="").first(),
-        "watching": Schedule.objects.exclude(next_at=None).exists(),
-        "loose_ends": ends[:SHOWN],
-        "more_loose_ends": len(ends) > SHOWN,
-        "batches": standings(runs.filter(batch)[:6]),
-        "orders": list(zip(standings(orders), stages_of(orders), strict=True)),
-        "others": standings(runs.exclude(batch).exclude(agent=ORDERS)[:6]),
-        "no_workers": not Worker.served_queues(now),
-        "moving": Run.objects.filter(state__in=MOVING).exists(),
-    }
-    return render(request, "runs/home.html", context)
+class RunFilter(Form):
+    agent = forms.CharField(required=False, max_length=100)
+    state = forms.ChoiceField(required=False, choices=[("", "Any"), *State.choices])
+    since = date_field("From")
+    until = date_field("To")
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        names = dict.fromkeys(filter(None, [*public_agents(), data.get("agent")]))
+        self.fields["agent"].widget = forms.Select(choices=[("", "Any"), *((n, n) for n in names)])
+
+    def runs(self) -> RunQuerySet:
+        if not self.is_valid():
+            return Run.objects.none()
+        asked = self.cleaned_data
+        wanted = {name: asked[name] for name in ("agent", "state") if asked[name]}
+        if asked["since"]:
+            wanted["pk__gte"] = first_id_at(start_of(asked["since"]))
+        if asked["until"]:
+            wanted["pk__lt"] = first_id_at(start_of(asked["until"], days_later=1))
+        return Run.objects.listed().filter(**wanted)
 
 
 @require_safe
 def run_list(request: HttpRequest) -> HttpResponse:
-    wanted = {
-        name: storable(request.GET[name]) for name in ("agent", "state") if request.GET.get(name)
-    }
-    page = page_of(request, Run.objects.listed().filter(**wanted))
+    form = RunFilter(request.GET)
+    page = page_of(request, form.runs())
     context = {
+        "form": form,
         "page": page,
         "standings": standings(page.rows),
-        "states": State.choices,
         "moving": any(run.is_moving for run in page.rows),
     }
     return render(request, "runs/list.html", context)
+
+
+@require_safe
+def search(request: HttpRequest) -> HttpResponse:
+    """Whole numbers and IDs, each by an index. The ledger's own search takes parts of them."""
+    text = storable(request.GET.get("q", "")).strip()[:500]
+    number = text.removeprefix("Order ").removeprefix("order ").removeprefix("#")
+    named = Entry.objects.filter(Q(subject__in=[text, number]) | Q(confirmation_id=text))
+    entries = list(named[:PAGE_SIZE]) if text else []
+    found = [
+        Step.objects.filter(entry__in=entries).values_list("run", flat=True),
+        Run.objects.filter(key__in=filter(None, [text, number])).values_list("pk", flat=True),
+        # An order that has sent nothing yet has no entry.
+        Run.objects.filter(state__in=[*MOVING, *STOPPED], title=f"Order {number}").values_list(
+            "pk", flat=True
+        ),
+    ]
+    ids = {run_id for each in found for run_id in each[: PAGE_SIZE * 3]}
+    with suppress(ValueError):
+        ids.add(UUID(text))
+    runs = list(Run.objects.listed().filter(pk__in=ids)[:PAGE_SIZE])
+    if len(runs) == 1:
+        return redirect(runs[0])
+    context = {"text": text, "standings": standings(runs), "entries": entries}
+    return render(request, "runs/search.html", context)

@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from ledger import clock
-from ledger.pages.editing import form_page
+from ledger.pages.editing import form_page, operators_only
 from runs.engine.control import NotPossible
-from runs.models import Schedule
+from runs.models import Schedule, Worker
 from runs.nights import calendar, editing, firing, overview
 
 
@@ -27,6 +27,7 @@ def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse
             (schedule, calendar.in_words(schedule), overview.next_night(schedule, now), rows)
             for schedule, rows in recent.items()
         ],
+        "no_workers": not Worker.served_queues(now),
         "one": chosen and chosen[0],
         "moving": any(row.run and row.run.is_moving for rows in recent.values() for row in rows),
         "watching": any(schedule.next_at for schedule in recent),
@@ -34,6 +35,7 @@ def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse
     return render(request, "nights/list.html", context)
 
 
+@operators_only
 @form_page
 def edit(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse:
     schedule = get_object_or_404(Schedule, pk=schedule_id) if schedule_id else Schedule()
@@ -56,6 +58,8 @@ def act(request: HttpRequest, schedule_id: int) -> HttpResponse:
         if "skip" in request.POST:
             night = firing.skip(schedule.pk, _moment(request.POST["skip"]), by)
             messages.success(request, f"Skipped {night}.")
+        elif "unskip" in request.POST:
+            firing.unskip(schedule.pk, _moment(request.POST["unskip"]), by)
         elif "switch" in request.POST:
             editing.switch(schedule.pk, by, on=request.POST["switch"] == "on")
         elif "remove" in request.POST:

@@ -1,8 +1,9 @@
-"""A run's page."""
+"""A run's page, and the pages of its steps and its thread."""
 
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
+from django.db.models import QuerySet
 from django.db.models.functions import Left, Length
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
@@ -17,20 +18,26 @@ from runs.models import Checkpoint, Night, Run, State, Step
 from runs.nights.overview import lateness
 from runs.pages.report import as_html, report_in
 from runs.pages.story import stages_of
+from runs.pages.timeline import spared, timeline
 from runs.standing import ORDERS, standing
 
-PREVIEW_CHARACTERS = 1500
+PREVIEW_CHARACTERS = 600
+CHECKPOINT_CHARACTERS = 12_000
+THREAD = 12
 
 
 @require_safe
 def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
-    now = standing(run)
+    now, result = standing(run), run.result
     steps = page_of(request, run.steps.all(), newest_first=run.steps_done > PAGE_SIZE)
-    entries = list(Entry.objects.filter(steps__run=run).order_by("steps__pk")[:PAGE_SIZE])
-    result, night = run.result, Night.objects.select_related("schedule").filter(run=run).first()
-    if night:
+    shown = sorted(steps.rows, key=lambda step: step.pk)
+    by_id = Entry.objects.in_bulk([step.entry_id for step in shown if step.entry_id])
+    entries = [by_id[step.entry_id] for step in shown if step.entry_id]
+    if night := Night.objects.select_related("schedule").filter(run=run).first():
         night.run = run
+    bars, report = timeline(run, now.now), report_in(result)
+    events = list(run.events.order_by("-pk")[: THREAD + 1])
     context = {
         "run": run,
         "standing": now,
@@ -38,30 +45,56 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "night": night,
         "lateness": lateness(night, now.now) if night else "",
         "record": values.decode(run.record_json) if run.record and run.record_json else None,
+        "timeline": bars,
+        "spared": spared(run, bars),
         "steps": steps,
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
         "last_checkpoint": _last_checkpoint(run),
         "entries": entries,
         "story": stages_of([run])[0] if run.agent == ORDERS else None,
-        "loose_ends": loose_ends(PAGE_SIZE, pk__in=[entry.pk for entry in entries]),
-        "events": run.events.order_by("-pk")[:20],
-        "result": None if report_in(result) and len(result) == 1 else result,
-        "report": as_html(report) if (report := report_in(result)) else "",
+        "loose_ends": loose_ends(PAGE_SIZE, pk__in=list(by_id)),
+        "events": events[:THREAD][::-1],
+        "more_events": len(events) > THREAD,
+        "mark": uuid4().hex,
+        "result": None if report and len(result) == 1 else result,
+        "report": as_html(report) if report else "",
         "moving": run.is_moving or any(entry.state == "pending" for entry in entries),
     }
     return render(request, "runs/run.html", context)
 
 
-def _last_checkpoint(run: Run) -> dict[str, Any] | None:
-    """Only its beginning is read, however large it is."""
-    step = run.steps.filter(saved__gt=0).order_by("-pk").first()
-    if step is None:
-        return None
-    found: dict[str, Any] = dict(
-        Checkpoint.objects.filter(step=step, number=step.saved)
-        .annotate(text=Left("value_json", PREVIEW_CHARACTERS), size=Length("value_json"))
-        .values("text", "size", "created_at")
-        .get()
+@require_safe
+def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
+    step = get_object_or_404(Step.objects.select_related("run"), run=run_id, pk=step_id)
+    if "whole" in request.GET:
+        last = get_object_or_404(step.checkpoints, number=step.saved)
+        headers = {"Content-Disposition": 'attachment; filename="checkpoint.json"'}
+        return HttpResponse(last.value_json, content_type="application/json", headers=headers)
+    page = page_of(request, _beginnings(step.checkpoints.all(), CHECKPOINT_CHARACTERS), by="number")
+    for saved in page.rows:
+        saved.cut = saved.size > CHECKPOINT_CHARACTERS
+        saved.shown = saved.text if saved.cut else values.decode(saved.text)
+    return render(request, "runs/step.html", {"run": step.run, "step": step, "page": page})
+
+
+@require_safe
+def thread_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run = get_object_or_404(Run, pk=run_id)
+    return render(
+        request, "runs/thread.html", {"run": run, "page": page_of(request, run.events.all())}
     )
-    totals = values.decode(found["text"]) if step.kind == Step.Kind.SHARDS else None
-    return {**found, "step": step, "totals": totals, "cut": found["size"] > PREVIEW_CHARACTERS}
+
+
+def _last_checkpoint(run: Run) -> Any:
+    saved = run.steps.filter(saved__gt=0).order_by("-pk").first()
+    if saved is None:
+        return None
+    last = _beginnings(saved.checkpoints.filter(number=saved.saved), PREVIEW_CHARACTERS).get()
+    last.step, last.cut = saved, last.size > PREVIEW_CHARACTERS
+    return last
+
+
+def _beginnings(checkpoints: QuerySet[Checkpoint], characters: int) -> QuerySet[Any]:
+    """However large a checkpoint is, no more of it is read."""
+    begun = checkpoints.annotate(text=Left("value_json", characters), size=Length("value_json"))
+    return begun.defer("value_json")

@@ -1,5 +1,6 @@
 """Starting a run from a form. A file is copied and previewed first, and that copy is what runs."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from ledger.pages.editing import form_page
+from ledger.pages.editing import form_page, operators_only
 from ledger.pages.forms import Form
 from runs.engine.agents import Agent, find_agent, public_agents
 from runs.engine.errors import InvalidInput
@@ -95,12 +96,14 @@ class StartForm(Form):
         )
 
 
+@operators_only
 @require_safe
 def choose_agent(request: HttpRequest) -> HttpResponse:
     agents = [find_agent(name) for name in public_agents()]
     return render(request, "runs/agents.html", {"agents": agents})
 
 
+@operators_only
 @form_page
 def start_page(request: HttpRequest, agent: str) -> HttpResponse:
     if agent not in public_agents():
@@ -116,7 +119,8 @@ def start_page(request: HttpRequest, agent: str) -> HttpResponse:
             preview = _preview(form, snapshot)
             data["copy"] = _signer.sign(str(snapshot.pk))
         except InvalidInput as refusal:
-            form.add_error(None, str(refusal))
+            name = INPUT + re.split(r"[.\[]", refusal.field.removeprefix("input."))[0]
+            form.add_error(name if name in form.fields else None, str(refusal))
     if form.data.get("copy"):
         form.fields["upload"].widget = form.fields["path"].widget = forms.HiddenInput()
     context = {"form": form, "agent": form.agent, "preview": preview}
@@ -136,4 +140,9 @@ def _preview(form: StartForm, snapshot: Snapshot) -> dict[str, Any]:
     columns = [
         (name, [row.get(name) for row in rows], plan.get(name, rest)) for name in upload.columns
     ]
-    return {"file": upload, "count": len(upload), "columns": columns}
+    return {
+        "file": upload,
+        "count": len(upload),
+        "malformed": snapshot.malformed,
+        "columns": columns,
+    }

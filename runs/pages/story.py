@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ledger.models import Entry, State
 from runs.models import Run, Step
 
-_DONE = {"payment": "Paid", "reservation": "Reserved", "notification": "Notified"}
+STAGES = {"payment": "Paid", "reservation": "Reserved", "notification": "Notified"}
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,10 @@ class Stage:
     @property
     def heading(self) -> str:
         done = self.entry and self.entry.state == State.CONFIRMED
-        return _DONE[self.action] if done else self.action.capitalize()
+        return STAGES[self.action] if done else self.action.capitalize()
 
 
 def stages_of(orders: list[Run]) -> list[list[Stage]]:
     steps = Step.objects.filter(run__in=orders).select_related("entry")
     entries = {(step.run_id, step.entry.action): step.entry for step in steps if step.entry}
-    return [[Stage(name, entries.get((order.pk, name))) for name in _DONE] for order in orders]
+    return [[Stage(name, entries.get((order.pk, name))) for name in STAGES] for order in orders]

@@ -1,11 +1,28 @@
 from django.urls import path
 
-from runs.pages import alerts, batch, buttons, entries, lists, nights, report, run, starting
+from runs.pages import (
+    alerts,
+    batch,
+    buttons,
+    entries,
+    home,
+    lists,
+    nights,
+    recovery,
+    report,
+    run,
+    starting,
+)
 
 urlpatterns = [
-    path("", lists.home, name="home"),
+    path("", home.home, name="home"),
     path("runs/", lists.run_list, name="runs"),
     path("runs/<uuid:run_id>/", run.run_page, name="run"),
+    path("search/", lists.search, name="search"),
+    path("stopped/", recovery.group_page, name="group"),
+    path("runs/<uuid:run_id>/steps/<int:step_id>/", run.step_page, name="step"),
+    path("runs/<uuid:run_id>/thread/", run.thread_page, name="thread"),
+    path("runs/<uuid:run_id>/note/", buttons.note, name="note"),
     path("runs/<uuid:run_id>/resume/", buttons.resume, name="resume"),
     path("runs/<uuid:run_id>/pause/", buttons.pause, name="pause"),
     path("runs/<uuid:run_id>/cancel/", buttons.cancel, name="cancel"),

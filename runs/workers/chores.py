@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 
 from django.conf import settings
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import InterfaceError, OperationalError, connection
 
+from runs import recovering
 from runs.alerts import raising, sending
 from runs.engine import control
 from runs.engine.watch import Phase
@@ -22,6 +23,7 @@ def rosters() -> dict[str, Chores]:
     """A process each. The messenger waits on outside services, so it is kept from the schedules."""
     scheduler: Chores = {
         firing.fire_due: 1,
+        recovering.advance_recoveries: 0.25,
         firing.resume_for_files: 5,
         control.cancel_called_off_undos: 2,
     }
@@ -43,7 +45,7 @@ def do_chores(slot: Slot, chores: Chores) -> None:
         time.sleep(wait)
         try:
             chore()
-        except (DatabaseError, InterfaceError):  # the keeper reports the outage
+        except (InterfaceError, OperationalError):  # the keeper reports the outage
             connection.close()
         except Exception:
             log.exception("The chore %s failed, and will be tried again.", chore.__name__)

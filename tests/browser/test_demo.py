@@ -22,9 +22,14 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
         page = signed_in(browser, demo, "admin", printed(demo, r"password (\S+)"))
         heading = page.get_by_role("heading", level=1)
 
-        page.get_by_role("link", name="Research:").click()
+        page.get_by_role("link", name="Research:").first.click()
         page.get_by_role("button", name="Kill its worker").click()
         expect(page.get_by_text("Its worker was killed by SIGKILL.")).to_be_visible()
+        page.get_by_text("Show", exact=True).click()
+        expect(page.locator(".as-of")).not_to_have_text(page.locator(".as-of").inner_text())
+        # Refreshing took neither the open section nor the focus away.
+        expect(page.locator("#input")).to_have_attribute("open", "")
+        expect(page.get_by_text("Show", exact=True)).to_be_focused()
 
         page.goto("/")
         urgent = page.locator("#needs-a-person li")
@@ -40,12 +45,8 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
         page.goto("/")
         night = urgent.filter(has_text="Stopped at record 31,240 of 50,000")
         night.get_by_role("button", name="Resume").click()
-        page.get_by_text("Show", exact=True).click()
         expect(heading).to_contain_text("Succeeded")
         expect(page.get_by_text("50,000 of 50,000 records")).to_be_visible()
-        # Refreshing took neither the open section nor the focus away.
-        expect(page.locator("#input")).to_have_attribute("open", "")
-        expect(page.get_by_text("Show", exact=True)).to_be_focused()
 
     with closing(sqlite3.connect(tmp_path / "home/demo/sandbox.sqlite3")) as record:
         done = record.execute("SELECT action FROM effects WHERE subject = '1042' AND id NOT NULL")
@@ -55,10 +56,15 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
     assert not (tmp_path / "real.sqlite3").exists()
 
 
-def serve(processes, settings, *arguments):
+def an_admin(settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
     give_role(User.objects.create_user("admin", password="a test's password"), "admin")
-    return processes.spawn("serve", "--port", 0, *arguments), "admin", "a test's password"
+    return "admin", "a test's password"
+
+
+def serve(processes, settings, *arguments):
+    credentials = an_admin(settings)
+    return processes.spawn("serve", "--port", 0, *arguments), *credentials
 
 
 def test_resume_works_on_a_phone_with_scripts_off(processes, browser, provider, settings):

@@ -22,7 +22,7 @@ def test_an_admin_settles_a_notification_in_doubt_and_the_mailbox_holds_one_mess
         page.get_by_role("link", name="Review notification").click()
         page.get_by_role("link", name="It happened").click()
         expect(page.get_by_text("sends nothing for it")).to_be_visible()
-        page.get_by_label("Confirmation ID").fill(message_id)
+        page.get_by_label("Confirmation ID", exact=True).fill(message_id)
         page.get_by_label("Reason").fill("It is in the mail server's log")
         page.get_by_role("button", name="Save amendment").click()
         expect(page.locator("#history")).to_contain_text("It is in the mail server's log")

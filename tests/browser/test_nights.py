@@ -23,17 +23,17 @@ def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
     processes.env["CHECKPOINTS_FILES"] = str(tmp_path)
     page = signed_in(browser, *serve(processes, settings), **device)
 
-    page.get_by_role("link", name="Nights").click()
+    page.get_by_role("link", name="Nights", exact=True).click()
     page.get_by_role("link", name="New schedule").click()
     page.get_by_label("Name").fill("Numbers")
-    page.get_by_label("Agent").select_option("fussy")
+    page.get_by_label("Agent", exact=True).select_option("fussy")
     page.get_by_label("File").fill("in.csv")
     page.get_by_label("Cron line").fill("15 3 * * *")
     if device:
         page.get_by_role("button", name="Show the firings").click()
     expect(page.locator("#firings li", has_text="03:15 UTC")).to_have_count(5)
     page.get_by_role("button", name="Save").click()
-    page.get_by_role("button", name="Run now").click()
+    page.get_by_role("button", name=" now").click()
 
     arrives("Stopped at record 777 of 1,200")
     page.get_by_role("button", name="Set record 777 aside and resume").click()

@@ -34,7 +34,7 @@ def test_research_killed_after_nine_sources_goes_on_at_ten(processes, provider, 
     report = reaches(run, "succeeded").result["report"]
     assert [name for name, _ in provider.requests] == [*map(str, [*range(1, 11), 10, 11, 12])]
     assert all(f"/pages/{number}" in report for number in range(1, 13))
-    ninth = Checkpoint.objects.get(step__name="source 9").value
+    ninth = Checkpoint.objects.get(step__name__startswith="source 9:").value
     assert (ninth["url"], ninth["text"][:11]) == (sources[8], "Page 9 says")
 
 

@@ -128,3 +128,13 @@ def assistant(run, site: str):
         return visit(f"{site}/pages/{page}")
 
     return durable(run, Agent(tools=[look_up])).run_sync("Read on.").output
+
+
+@agent("needs-a-service", queue="batch", retries=0)
+def needs_a_service(run, outage: str):
+    def work(number):
+        if number > 1240 and Path(outage).exists():
+            raise TimeoutError("the address service timed out")
+        return {"number": number}
+
+    return run.shards("all", range(3000), work).done

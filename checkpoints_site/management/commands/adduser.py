@@ -31,7 +31,7 @@ class Command(base.Command):
         user.set_password(password)
         with transaction.atomic():
             user.save()
-            give_role(user, options["role"])
+            give_role(user, options["role"], base.whoever_typed())
         self.say(f"Added {user.username}, with the role {options['role']}.")
 
 

@@ -47,7 +47,7 @@ class Command(base.Command):
 
             services += demo.sandbox_services()
             lines += [
-                f"Sign in as admin (or operator) with the password {demo.set_up()}",
+                f"Sign in as admin (or operator, or viewer) with the password {demo.set_up()}",
                 f"This is the demo: its providers are stand-ins, and its data is kept apart in "
                 f"{settings.CHECKPOINTS_HOME}",
             ]
@@ -75,10 +75,15 @@ def _serve_pages(listener: socket.socket) -> None:
 
     from checkpoints_site.wsgi import application
 
+    behind_a_proxy: dict[str, Any] = {
+        "trusted_proxy": settings.CHECKPOINTS_PROXY,
+        "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-proto"},
+    }
     waitress.serve(
         application,
         sockets=[listener],
         threads=6,
         ident="Checkpoints",
         max_request_body_size=limits.UNPACKED_BYTES + 1_000_000,
+        **(behind_a_proxy if settings.SECURE_SSL_REDIRECT else {}),
     )

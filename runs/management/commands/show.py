@@ -3,8 +3,9 @@ from typing import Any
 
 from ledger import values
 from ledger.models import Entry
+from runs.descriptions import run_facts
 from runs.management import base
-from runs.standing import Standing, standing
+from runs.standing import standing
 
 
 class Command(base.RunCommand):
@@ -19,13 +20,15 @@ class Command(base.RunCommand):
         run = now.run
         entries = list(Entry.objects.filter(steps__run=run).order_by("steps__pk"))
         if options["json"]:
-            self.stdout.write(values.as_json(_facts(now, entries), indent=2))
+            self.stdout.write(values.as_json(run_facts(now), indent=2))
             return
         self.say(f"{run} ({now.state})\n{now.sentence}\n")
         rows = [("ID", run.pk), ("Agent", run.agent), ("Key", run.key), ("Progress", now.progress)]
         rows += [("Attempts", run.attempt), ("Started", f"{run.created_at:%Y-%m-%d %H:%M:%S} UTC")]
         for entry in entries:
             rows.append((entry.action.capitalize(), f"{entry.state} {entry.confirmation_id}"))
+        if now.forecast:
+            rows.append(("Resume", now.forecast.sentence))
         if run.result is not None:
             rows.append(("Result", _readable(run.result)))
         for label, value in rows:
@@ -37,33 +40,3 @@ def _readable(result: Any) -> str:
     if isinstance(result, dict) and list(result) == ["report"]:
         return f"\n\n{result['report']}"
     return values.as_json(result)
-
-
-def _facts(now: Standing, entries: list[Entry]) -> dict[str, Any]:
-    run = now.run
-    return {
-        "id": run.pk,
-        "agent": run.agent,
-        "key": run.key or None,
-        "title": run.title,
-        "state": run.state,
-        "stalled": now.state == "stalled",
-        "summary": now.sentence,
-        "progress": {"done": now.done, "total": now.total, "unit": now.unit},
-        "step": run.step_name or None,
-        "attempt": run.attempt,
-        "input": run.input,
-        "result": run.result,
-        "error": run.error or None,
-        "ledger": [
-            {
-                "action": entry.action,
-                "subject": entry.subject,
-                "state": entry.state,
-                "confirmation_id": entry.confirmation_id or None,
-            }
-            for entry in entries
-        ],
-        "created_at": run.created_at,
-        "changed_at": run.changed_at,
-    }

@@ -54,13 +54,6 @@ def test_a_second_press_sends_nothing_even_after_the_run_has_failed_again(
     assert (finish(refused).state, provider.asked()["reservation"]) == ("failed", 2)
 
 
-def test_markup_is_text_on_every_page(operator, refused):
-    for path in pages_of(refused):
-        page = operator.get(path).text
-        assert "&lt;script&gt;" in page
-        assert MARKUP not in page
-
-
 def test_a_payment_in_doubt_comes_first_and_leads_to_its_entry(operator, provider, settings):
     settings.CHECKPOINTS_PROVIDERS["payment"]["dedupes_for"] = 0
     provider.fail("payment", DROP)

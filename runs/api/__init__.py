@@ -1,0 +1,1 @@
+"""The JSON API, and what monitors read. See docs/api.md."""

@@ -1,0 +1,70 @@
+"""/health for anyone, and /metrics for Prometheus."""
+
+from django.db import DatabaseError, InterfaceError
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from ledger import clock
+from ledger.models import Entry
+from ledger.models import State as EntryState
+from runs import workforce
+from runs.api.errors import ApiError, error
+from runs.api.tokens import Bearer
+from runs.models import Alert, Run, State, Worker
+from runs.models.states import MOVING, STOPPED
+from runs.nights.overview import nights_amiss
+
+
+@never_cache
+@require_safe
+def health(request: HttpRequest) -> HttpResponse:
+    try:
+        database, workers = True, bool(Worker.served_queues(clock.now()))
+    except (DatabaseError, InterfaceError):
+        database = workers = False
+    return JsonResponse({"database": database, "workers": workers}, status=200 if workers else 503)
+
+
+@never_cache
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    """Gauges of what is unfinished, read from the database, so every host gives the same."""
+    from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+
+    try:
+        Bearer("metrics")(request)
+    except ApiError as refusal:
+        return error(refusal.status, str(refusal), refusal.field)
+    registry, now = CollectorRegistry(), clock.now()
+
+    def gauge(name: str, about: str, *labels: str) -> Gauge:
+        return Gauge(f"checkpoints_{name}", about, labels, registry=registry)
+
+    runs = gauge("runs", "Runs that are not final.", "agent", "state")
+    unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED])
+    for agent, state, count in unfinished.values_list("agent", "state").annotate(Count("pk")):
+        runs.labels(agent, state).set(count)
+    workers = gauge("workers", "Workers that are alive.", "queue")
+    due = gauge("queue_runs", "Runs that are due and wait for a worker.", "queue")
+    waited = gauge("queue_wait_seconds", "The longest that one of those has waited.", "queue")
+    for queue in workforce.queues(now):
+        workers.labels(queue.name).set(queue.workers)
+        due.labels(queue.name).set(queue.due)
+        waited.labels(queue.name).set((now - (queue.oldest or now)).total_seconds())
+    counts = {
+        ("runs_stalled", "Runs whose lease has run out."): unfinished.filter(
+            state=State.RUNNING, lease_until__lt=now
+        ),
+        ("entries_in_doubt", "Effects that may have happened."): Entry.objects.filter(
+            state=EntryState.UNKNOWN
+        ),
+        ("alerts_unsent", "Alerts still to be delivered."): Alert.objects.exclude(next_try_at=None),
+    }
+    for (name, about), rows in counts.items():
+        gauge(name, about).set(rows.count())
+    gauge("nights_amiss", "Nights missed, held back or never started.").set(
+        len(nights_amiss(now, 200))
+    )
+    return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,226 @@
+"""The API's routes. They call the same functions as the pages and the commands."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
+from typing import Annotated, Any
+from uuid import UUID
+
+from django import forms
+from django.db import InterfaceError, OperationalError
+from django.db.models import Exists, OuterRef, Q
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import NinjaAPI, Schema
+from ninja.errors import HttpError, ValidationError
+from ninja.parser import Parser
+from pydantic import BaseModel, ConfigDict, Field
+
+from ledger import values
+from ledger.pages.forms import SearchForm
+from ledger.pages.paging import page_of
+from runs import descriptions as facts
+from runs.api.errors import ApiError, error
+from runs.api.tokens import Bearer
+from runs.engine import control
+from runs.engine.errors import InvalidInput, KeyTaken
+from runs.engine.starting import parsed_input, start_for
+from runs.models import Run, Step, Token
+from runs.models.run import new_id
+from runs.pages.lists import RunFilter
+from runs.paths import named_file
+from runs.standing import standing, standings
+
+log = logging.getLogger(__name__)
+
+
+class StrictParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        return parsed_input(request.body)  # an amount that is given twice is refused
+
+
+api = NinjaAPI(title="Checkpoints", urls_namespace="api", docs_url=None, parser=StrictParser())
+
+
+class NewRun(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    agent: str
+    key: str | None = Field(None, description="Makes the request safe to repeat.")
+    input: dict[str, Any] = {}
+    file: str | None = Field(None, description="A file in CHECKPOINTS_FILES.")
+
+
+class NewNote(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    text: Annotated[str, Field(pattern=r"\S", max_length=control.NOTE_CHARACTERS)]
+    key: Annotated[str, Field(pattern=r"^[ -~]{1,50}$")] | None = None
+
+
+class Problem(Schema):
+    error: str
+    field: str | None
+
+
+class RunPage(Schema):
+    items: list[facts.RunSummary]
+    next: str | None
+
+
+class NotePage(Schema):
+    items: list[facts.NoteFacts]
+    next: str | None
+
+
+class EntryPage(Schema):
+    items: list[facts.EntryFacts]
+    next: str | None
+
+
+def _answers(shape: Any, *also: int) -> dict[Any, Any]:
+    return {
+        **dict.fromkeys((200, *also), shape),
+        frozenset({400, 401, 403, 404, 409, 413, 422}): Problem,
+    }
+
+
+@api.post("/runs", auth=Bearer("start"), response=_answers(facts.RunFacts, 201))
+def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
+    """201 for a new run, and 200 if the key already has this one."""
+    token, run_id = _token(request), new_id()
+    if not token.covers(body.agent):
+        raise ApiError(403, f"The {token} is only for {', '.join(token.agents)}.", "agent")
+    file = None if body.file is None else named_file(body.file)
+    run = start_for(str(token), body.agent, key=body.key, input=body.input, file=file, id=run_id)
+    return _json(facts.run_facts(standing(run)), 201 if run.pk == run_id else 200)
+
+
+@api.get("/runs", auth=Bearer("read"), response=_answers(RunPage))
+def list_runs(
+    request: HttpRequest,
+    agent: str = "",
+    state: str = "",
+    key: str = "",
+    since: date | None = None,
+    until: date | None = None,
+    after: UUID | None = None,
+) -> HttpResponse:
+    """The newest first. Pass `next` as `after`."""
+    _check(form := RunFilter(request.GET))
+    runs = form.runs().filter(key=values.storable(key)) if key else form.runs()
+    agents = _token(request).agents
+    page = page_of(request, runs.filter(agent__in=agents) if agents else runs)
+    return _page(map(facts.run_summary, standings(page.rows)), page.next_after)
+
+
+@api.get("/runs/{run_id}", auth=Bearer("read"), response=_answers(facts.RunFacts))
+def read_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    return _json(facts.run_facts(standing(_run(request, run_id))))
+
+
+@api.post("/runs/{run_id}/resume", auth=Bearer("resume"), response=_answers(facts.RunSummary))
+def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -> HttpResponse:
+    """With the `attempt` that you saw, a repeat can't answer a later failure."""
+    return _press(request, run_id, lambda run, by: control.resume(run, by, attempt=attempt))
+
+
+@api.post("/runs/{run_id}/pause", auth=Bearer("cancel"), response=_answers(facts.RunSummary))
+def pause_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    return _press(request, run_id, control.pause)
+
+
+@api.post("/runs/{run_id}/cancel", auth=Bearer("cancel"), response=_answers(facts.RunSummary))
+def cancel_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    return _press(request, run_id, control.cancel)
+
+
+@api.get("/runs/{run_id}/notes", auth=Bearer("read"), response=_answers(NotePage))
+def list_notes(request: HttpRequest, run_id: UUID, after: int | None = None) -> HttpResponse:
+    """The run's thread, notes among events, the oldest first."""
+    page = page_of(request, _run(request, run_id).events.all(), newest_first=False)
+    return _page(map(facts.note_facts, page.rows), page.next_after)
+
+
+@api.post("/runs/{run_id}/notes", auth=Bearer("note"), response=_answers(facts.NoteFacts))
+def add_note(request: HttpRequest, run_id: UUID, body: NewNote) -> HttpResponse:
+    run = _run(request, run_id)
+    return _json(
+        facts.note_facts(control.add_note(run.pk, str(_token(request)), body.text, body.key or ""))
+    )
+
+
+@api.get("/ledger", auth=Bearer("ledger"), response=_answers(EntryPage))
+def list_entries(
+    request: HttpRequest,
+    q: str = "",
+    action: str = "",
+    state: str = "",
+    since: date | None = None,
+    until: date | None = None,
+    after: int | None = None,
+) -> HttpResponse:
+    """`q` is a whole subject or confirmation ID."""
+    _check(form := SearchForm(request.GET))
+    entries = form.entries(whole=True)
+    if agents := _token(request).agents:
+        used = Q(entry=OuterRef("pk")) | Q(entry=OuterRef("undoes"))
+        entries = entries.filter(Exists(Step.objects.filter(used, run__agent__in=agents)))
+    page = page_of(request, entries)
+    return _page(map(facts.entry_facts, page.rows), page.next_after)
+
+
+@api.exception_handler(Exception)
+@api.exception_handler(Http404)
+@api.exception_handler(HttpError)
+@api.exception_handler(ValidationError)
+def _refusal(request: HttpRequest, problem: Any) -> HttpResponse:
+    match problem:
+        case ApiError():
+            return error(problem.status, str(problem), problem.field)
+        case InvalidInput():
+            return error(409 if isinstance(problem, KeyTaken) else 422, str(problem), problem.field)
+        case control.NotPossible():
+            return error(409, str(problem))
+        case ValidationError():
+            where, *names = problem.errors[0]["loc"]
+            field = ".".join(map(str, names[1:] if where == "body" else names)) or where
+            return error(422, f"{field}: {problem.errors[0]['msg']}.", field)
+        case HttpError():
+            cause = str(problem.__cause__ or problem).replace("The input", "The body")
+            return error(problem.status_code, cause, "body")
+        case Http404():
+            return error(404, "There is no such page of results.", "after")
+        case InterfaceError() | OperationalError():
+            return error(503, "The database is out of reach. Try again, under the same key.")
+    log.error("The API failed on %s.", request.path, exc_info=problem)
+    return error(500, "Something went wrong. The server's log has the cause.")
+
+
+def _token(request: HttpRequest) -> Token:
+    token: Token = request.auth  # type: ignore[attr-defined]
+    return token
+
+
+def _run(request: HttpRequest, run_id: UUID) -> Run:
+    run = Run.objects.filter(pk=run_id).first()
+    if run is None or not _token(request).covers(run.agent):
+        raise ApiError(404, "There is no such run for this token.", "run_id")
+    return run
+
+
+def _press(request: HttpRequest, run_id: UUID, act: Callable[[UUID, str], Run]) -> HttpResponse:
+    with suppress(control.AlreadyDone):
+        act(_run(request, run_id).pk, str(_token(request)))
+    return _json(facts.run_summary(standing(_run(request, run_id))))
+
+
+def _check(form: forms.Form) -> None:
+    for field, problems in form.errors.items():
+        raise ApiError(422, f"{field}: {problems[0]}", field)
+
+
+def _page(items: Any, after: Any) -> HttpResponse:
+    return _json({"items": list(items), "next": after and str(after)})
+
+
+def _json(body: Any, status: int = 200) -> HttpResponse:
+    return HttpResponse(values.as_json(body), content_type="application/json", status=status)

@@ -1,0 +1,49 @@
+"""What has happened to a run, beside its checkpoints."""
+
+from django.db import models
+from django.db.models import Q
+
+from runs.models.run import Run
+
+
+class Event(models.Model):
+    """Something that happened to a run, other than steady progress."""
+
+    class Kind(models.TextChoices):
+        CRASHED = "crashed"
+        FAILED = "failed"
+        BLOCKED = "blocked"
+        RESUMED = "resumed"
+        PAUSED = "paused"
+        CANCELLED = "cancelled"
+        AMENDED = "amended"
+        NOTE = "note"
+        SET_ASIDE = "set aside", "Record set aside"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events")
+    kind = models.CharField(max_length=20, choices=Kind)
+    attempt = models.PositiveIntegerField()
+    by = models.CharField(max_length=200, blank=True)
+    detail = models.TextField(blank=True)
+    # For a note: what makes a repeat of it the same note.
+    mark = models.CharField(max_length=64, blank=True)
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "mark"], condition=~Q(mark=""), name="note_once")
+        ]
+
+
+class Stint(models.Model):
+    """An attempt that ended short of success, with what had been saved by then."""
+
+    pk = models.CompositePrimaryKey("run", "number")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="stints", db_index=False)
+    number = models.PositiveIntegerField()
+    began_at = models.DateTimeField()
+    ended_at = models.DateTimeField()
+    ending = models.CharField(max_length=10)
+    steps_done = models.PositiveIntegerField()
+    records_done = models.BigIntegerField()
+    work_seconds = models.FloatField()

@@ -1,0 +1,32 @@
+from django.db import models
+from django.db.models import Q
+
+
+class Recovery(models.Model):
+    """A paced resuming of the runs that stopped at one stage. It needs no browser to go on."""
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        DONE = "done"
+        STOPPED = "cancelled", "Stopped"
+        HALTED = "failed", "Halted"
+
+    agent = models.CharField(max_length=100)
+    stage = models.CharField(max_length=100)
+    cause = models.CharField(max_length=100, blank=True)
+    risk = models.CharField(max_length=8)
+    wanted = models.PositiveIntegerField()
+    resumed = models.PositiveIntegerField(default=0)
+    per_minute = models.PositiveIntegerField()
+    state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
+    detail = models.TextField(blank=True)
+    by = models.CharField(max_length=200)
+    created_at = models.DateTimeField()
+    paced_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "stage"], condition=Q(state="running"), name="one_recovery_a_group"
+            )
+        ]
