@@ -20,6 +20,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
 
 from ledger import values
 from runs.engine import Reject, RunContext
@@ -63,16 +64,20 @@ class RecordLoop:
             function_tools=[Tool(tool).tool_def for tool in tools],
             output_tools=[answer],
             output_mode="tool",
-            allow_text_output=False,
+            allow_text_output=True,
         )
-        requests.configured_model()
+        # A small model may answer in prose. A server that can hold it to a schema then does.
+        shape = OutputObjectDefinition(answer.parameters_json_schema, name=ANSWER)
+        held = ModelRequestParameters(output_mode="native", output_object=shape)
+        can_hold = requests.configured_model().profile.get("supports_json_schema_output")
+        self.after_prose = held if can_hold else self.offer
 
     def __call__(self, record: Mapping[str, Any]) -> dict[str, Any]:
         messages: list[ModelMessage] = [_opening(self.instructions, values.as_json(record))]
-        corrected = False
+        corrected, offer = False, self.offer
         for _ in range(RECORD_TURNS):
             try:
-                response = _turn(self.run, messages, self.offer)
+                response = _turn(self.run, messages, offer)
             except requests.TooLong as error:
                 raise Reject(f"it is too long for the model: {error}") from None
             final = next((call for call in response.tool_calls if call.tool_name == ANSWER), None)
@@ -85,7 +90,7 @@ class RecordLoop:
                         raise Reject(
                             f"the model's answer doesn't fit: {_problems(error)}"
                         ) from None
-                    corrected = True
+                    corrected, offer = True, self.offer if final else self.after_prose
                     replies.append(_correction(final, _problems(error)))
             messages += [response, ModelRequest(replies)]
         raise Reject(f"the model gave no answer in {RECORD_TURNS} turns")
@@ -128,7 +133,7 @@ def _turn(
 
 def _correction(call: ToolCallPart | None, problem: str) -> ModelRequestPart:
     if call is None:
-        return UserPromptPart(f"That can't be used ({problem}). Call {ANSWER}.")
+        return UserPromptPart("Now give that answer as the fields that are asked for, in JSON.")
     return ToolReturnPart(call.tool_name, f"{problem}. Try again.", call.tool_call_id)
 
 

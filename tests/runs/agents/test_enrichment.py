@@ -77,3 +77,9 @@ def test_fields_that_cannot_work_are_refused(file, given, cause):
     with pytest.raises(InvalidInput, match=cause):
         start("enrichment", input=given, file=file)
     assert not Run.objects.exists()
+
+
+def test_a_model_that_answers_in_prose_is_then_held_to_the_schema(model, file):
+    fields = json.dumps({"ISO code": "XX", "size": "big"})
+    model.script = lambda request: fields if "response_format" in request else "It is big."
+    assert finish(start("enrichment", input=ASKED, file=file)).result == {"done": 3, "rejected": 0}
