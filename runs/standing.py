@@ -9,7 +9,7 @@ from uuid import UUID
 
 from ledger import clock
 from ledger.consequences import money_in_doubt
-from ledger.models import Entry
+from ledger.models import UNSETTLED, Entry
 from ledger.money import shown_amount
 from runs.forecast import Forecast, forecast
 from runs.models import Run, State, Step, Worker
@@ -136,6 +136,11 @@ class Standing:
         warning = money_in_doubt(entry) if entry else ""
         if warning and run.agent == ORDERS:
             warning += " Nothing is reserved or sent."
+        if entry and entry.state in UNSETTLED and "could do it twice" in error:  # said by Resume
+            said = _full_stop(entry.detail or "no answer came")
+            return (
+                f"{warning or f'The {entry.noun} may have happened.'} {said[:1].upper()}{said[1:]}"
+            )
         return f"{warning} {error[:1].upper()}{error[1:]}".lstrip()
 
 

@@ -117,7 +117,8 @@ def test_the_home_page_shows_who_is_on_what_and_a_run_that_waits_says_so(operato
     waiting = order(order_id="1043")
     home = words(operator.get("/"))
     assert all(
-        text in home for text in ("default 1 waiting", "alpha 7 default Order 1042", "At payment 2")
+        text in home
+        for text in ("default 1 waiting", "alpha 7 default Order 1042", "Payment 2 open")
     )
 
     Run.objects.update(changed_at=F("changed_at") - timedelta(seconds=11))
