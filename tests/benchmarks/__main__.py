@@ -6,9 +6,15 @@ import sys
 from tests.support.installation import installations
 
 # Each name is a module here, with the databases that it runs on.
+BOTH = ("sqlite", "postgres")
 BENCHMARKS = {
-    "night": ("sqlite", "postgres"),
+    "steps": BOTH,
+    "throughput": ("postgres",),
+    "resume": BOTH,
+    "fairness": BOTH,
+    "night": BOTH,
     "concurrency": ("sqlite",),
+    "pages": BOTH,
 }
 
 
@@ -20,6 +26,7 @@ def main(names):
             for database in BENCHMARKS[name]:
                 print(f"\n{name}, on {database}", flush=True)
                 with new_installation(database) as env:
+                    env["CHECKPOINTS_AGENTS"] = "tests.benchmarks.agents"
                     program = (
                         f"import django; django.setup(); from tests.benchmarks.{name} import *"
                     )

@@ -1,6 +1,8 @@
 """What the benchmarks share. A figure is the median of ratios, each from one round."""
 
 import os
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from statistics import median
@@ -17,7 +19,7 @@ ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "5"))
 @contextmanager
 def workers(*queues, each=1, **env):
     with Processes(settings.CHECKPOINTS_HOME, quiet=True) as processes:
-        processes.env = {**os.environ, "CHECKPOINTS_AGENTS": "tests.benchmarks.agents", **env}
+        processes.env = {**os.environ, **env}
         Worker.objects.all().delete()
         flags = [part for queue in queues for part in ("--queue", queue)]
         host = processes.spawn("work", *flags, "--workers", each)
@@ -54,3 +56,14 @@ def report(what, pairs, unit, *, at_least=None, at_most=None):
         f"  {what}: {ratio:.3g}x ({spread}; {ours:,.4g} against {theirs:,.4g} {unit}){goal}",
         flush=True,
     )
+
+
+def peer(name, what, count):
+    """The seconds that it took, in a process of its own."""
+    command = [sys.executable, "-m", "tests.benchmarks.peers", name, what, str(count)]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
+
+
+def took(run):
+    run = finished(run)
+    return (run.changed_at - run.created_at).total_seconds()

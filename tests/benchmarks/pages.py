@@ -1,0 +1,178 @@
+"""Each page with 100,000 runs and a million checkpoints, against itself with 1,000 runs."""
+
+import uuid
+from datetime import timedelta
+from statistics import median
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from ledger import clock
+from ledger.models import Deed, Entry
+from runs.models import Checkpoint, Night, Run, Schedule, Step, Token
+from runs.models.run import first_id_at
+from tests.benchmarks.measuring import report, seconds
+from tests.support.inline import STAGES
+from tests.support.routes import as_a
+
+NOW = clock.now()
+TIMES = {"created_at": NOW, "changed_at": NOW}
+
+
+def state_of(number):
+    """An outage of 400 at either size, and one in a hundred cancelled after it was refunded."""
+    return "failed" if 300 <= number < 700 else "cancelled" if number % 100 == 7 else "succeeded"
+
+
+@transaction.atomic
+def add_orders(numbers):
+    """Each has ten checkpoints, three of them effects. Higher numbers are older."""
+    runs = Run.objects.bulk_create(
+        Run(
+            id=uuid.UUID(int=first_id_at(NOW - timedelta(minutes=n)).int + n),
+            **{"agent": "fulfillment", "key": n, "title": f"Order {n}", "queue": "default"},
+            **{"input_json": "{}", "state": state_of(n), "steps_done": 10, **TIMES},
+            **(
+                {"risk": "safe", "stage": "payment", "error": "no"}
+                if state_of(n) == "failed"
+                else {}
+            ),
+        )
+        for n in numbers
+    )
+    entries = Entry.objects.bulk_create(
+        Entry(
+            **{
+                "action": stage,
+                "subject": run.key,
+                "confirmation_id": f"{stage}_{run.key}",
+                **TIMES,
+            },
+            state="reversed" if run.state == "cancelled" else "confirmed",
+            request_json='{"amount":8420,"currency":"usd"}',
+            confirmed_at=NOW,
+        )
+        for run in runs
+        for stage in STAGES
+    )
+    Deed.objects.bulk_create(Deed(by="token shop", what=f"Started {run}", at=NOW) for run in runs)
+    add_steps(
+        (run, n, entries[at * 3 + n] if n < 3 else None)
+        for at, run in enumerate(runs)
+        for n in range(10)
+    )
+
+
+def add_steps(wanted):
+    common = {"kind": "step", "state": "done", "saved": 1, "started_at": NOW, "finished_at": NOW}
+    steps = Step.objects.bulk_create(
+        Step(run=run, name=f"step {n}", entry=entry, **common) for run, n, entry in wanted
+    )
+    Checkpoint.objects.bulk_create(
+        Checkpoint(step=step, number=1, value_json='"saved"', created_at=NOW) for step in steps
+    )
+
+
+@transaction.atomic
+def long_run(count):
+    run = Run.objects.create(
+        agent="long", title="Long", input_json="{}", state="succeeded", steps_done=count, **TIMES
+    )
+    add_steps((run, n, None) for n in range(count))
+    return run
+
+
+@transaction.atomic
+def add_nights(days):
+    schedule, _ = Schedule.objects.get_or_create(
+        name="Customers", cron="0 2 * * *", time_zone="UTC"
+    )
+    for day in days:
+        at = NOW - timedelta(days=day)
+        run = Run.objects.create(
+            id=first_id_at(at + timedelta(seconds=1)),
+            agent="enrichment",
+            input_json="{}",
+            state="succeeded",
+            records_total=50_000,
+            **TIMES,
+        )
+        Night.objects.create(
+            schedule=schedule, slot=f"{at:%F}", at=at, state="started", run=run, changed_at=at
+        )
+
+
+def measure(client, long):
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":  # as autovacuum would have by now
+            cursor.execute("VACUUM ANALYZE")
+    order, entry = Run.objects.get(key="50"), Entry.objects.get(confirmation_id="payment_50")
+    day = f"{NOW - timedelta(hours=8):%F}"
+    paths = {
+        **{
+            path: path
+            for path in (
+                "/",
+                "/runs/",
+                "/nights/",
+                "/ledger/",
+                "/alerts/",
+                "/log/",
+                "/api/runs",
+                "/metrics",
+            )
+        },
+        **{
+            path: path
+            for path in (
+                "/runs/?state=failed",
+                "/runs/?agent=fulfillment&state=failed",
+                "/runs/?agent=research",
+            )
+        },
+        **{
+            path: path
+            for path in (
+                "/search/?q=payment_50",
+                "/ledger/?q=50",
+                "/ledger/?state=unknown",
+                "/ledger/?action=payment",
+            )
+        },
+        "runs of a day": f"/runs/?since={day}&until={day}",
+        "entries of an empty day": "/ledger/?since=2020-01-01&until=2020-01-01",
+        "an outage": "/stopped/?agent=fulfillment&stage=payment",
+        "an order": order.get_absolute_url(),
+        "an entry": entry.get_absolute_url(),
+        "a run of 50,000 steps, against 500": long.get_absolute_url(),
+    }
+    found = {}
+    for name, path in paths.items():
+        with CaptureQueriesContext(connection) as queries:
+            answer = client.get(path)
+        assert answer.status_code in (200, 302), path
+        count = len(queries)
+        found[name] = (
+            median(seconds(client.get, path) for _ in range(15)) * 1000,
+            count,
+            len(answer.content),
+        )
+    return found
+
+
+def main():
+    settings.ALLOWED_HOSTS += ["testserver"]
+    client = as_a("admin")
+    client.defaults["HTTP_AUTHORIZATION"] = (
+        f"Bearer {Token.issue('b', ['read', 'metrics'], [], 'admin')}"
+    )
+    client.get("/metrics")
+    add_orders(range(1000)), add_nights(range(10))
+    small = measure(client, long_run(500))
+    for first in range(1000, 100_000, 1000):
+        add_orders(range(first, first + 1000))
+    add_nights(range(10, 1000))
+    for name, (took, queries, size) in measure(client, long_run(50_000)).items():
+        what = f"{name} ({queries} queries against {small[name][1]}, {size / 1000:.0f} kB)"
+        report(what, [(took, small[name][0])], "ms", at_most=2)
