@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -50,6 +51,14 @@ class PersonForm(Form):
     @transaction.atomic
     def save(self, by: str) -> None:
         person, given = self.person, self.cleaned_data
+        # Two admins who demote each other at once take turns, and the second is no longer one.
+        pair = (
+            User.objects.select_for_update()
+            .filter(username__in=[by, person.username])
+            .order_by("pk")
+        )
+        if not any(each.username == by and each.has_perm("ledger.amend_entry") for each in pair):
+            raise PermissionDenied
         was = role_of(person) if person.pk else None
         person.username = given.get("username", person.username)
         if person.is_active != given.get("is_active", True):

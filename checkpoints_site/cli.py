@@ -13,7 +13,18 @@ from django.db import DatabaseError, InterfaceError
 
 OURS = [
     *("serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"),
-    *("rerun", "schedule", "hold", "release", "reconcile", "adduser", "token", "testalert"),
+    *(
+        "rerun",
+        "schedule",
+        "hold",
+        "release",
+        "reconcile",
+        "adduser",
+        "token",
+        "testalert",
+        "prune",
+        "backup",
+    ),
 ]
 
 

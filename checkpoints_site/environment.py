@@ -119,6 +119,8 @@ def database(url: str, folder: Path) -> dict[str, Any]:
             "keepalives_interval": 5,
             "keepalives_count": 3,
             "tcp_user_timeout": 25_000,
+            # Only the engine's few hot statements are bound on the server, and so prepared.
+            "prepare_threshold": None if flag("CHECKPOINTS_NO_PREPARE") else 2,
         }
     else:
         # The value is not repeated: it may hold a password.

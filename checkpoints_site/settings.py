@@ -29,6 +29,7 @@ CHECKPOINTS_MODEL_URL = env.web_address("CHECKPOINTS_MODEL_URL")
 CHECKPOINTS_MODEL_KEY = env.text("CHECKPOINTS_MODEL_KEY")
 CHECKPOINTS_MODEL_CONTEXT = int(env.number("CHECKPOINTS_MODEL_CONTEXT", 16_000, 2000, 1e7))
 CHECKPOINTS_MAX_TOKENS = int(env.number("CHECKPOINTS_MAX_TOKENS", 200_000_000, 1, 1e15))
+CHECKPOINTS_KEEP_DAYS = env.number("CHECKPOINTS_KEEP_DAYS", 90, 0, 36_500)
 CHECKPOINTS_PROVIDERS = {
     action: env.provider(action) for action in ("payment", "reservation", "notification")
 }
@@ -159,12 +160,15 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "redacted": {
-            "class": "ledger.redaction.RedactingFormatter",
-            "format": "%(asctime)s %(levelname)s %(message)s",
+        "text": {"class": "runs.logs.TextFormatter"},
+        "json": {"class": "runs.logs.JsonFormatter"},
+    },
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": "json" if env.flag("CHECKPOINTS_LOG_JSON") else "text",
         }
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacted"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "apprise": {"propagate": False},  # what it says is stored with the alert, redacted

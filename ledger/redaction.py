@@ -1,6 +1,5 @@
 """Takes secrets out of text before it is stored, shown or logged."""
 
-import logging
 import os
 import re
 import traceback
@@ -59,11 +58,6 @@ def describe(error: BaseException) -> str:
 
 def trace(error: BaseException) -> str:
     return safe_text("".join(traceback.format_exception(error)), 20_000)
-
-
-class RedactingFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
 
 
 def _known_secrets() -> set[str]:

@@ -12,6 +12,7 @@ from runs.providers.contacts import enricher
 
 @agent("demo-night", queue="batch", retries=2, title="Demo night of {file}")
 def night(run: RunContext, file: Upload) -> dict[str, int]:
+    """Enrichment, with an address service that is down for a while."""
     enrich = enricher(file.columns)
 
     def work(customer: dict[str, Any]) -> dict[str, Any]:

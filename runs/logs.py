@@ -1,0 +1,41 @@
+"""Log lines that name the run, attempt and step which they come from, as text or as JSON."""
+
+import json
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+from ledger.redaction import redact
+
+# A worker has one run at a time, whichever of its threads is logging.
+working_on: dict[str, Any] = {}
+
+
+def about(record: logging.LogRecord) -> dict[str, Any]:
+    found = {**working_on, **getattr(record, "about", {})}
+    return {name: value for name, value in found.items() if value}
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        where = " ".join(f"{name}={json.dumps(value)}" for name, value in about(record).items())
+        # Indented, so that a user's text can't pass for a line of its own.
+        message = super().format(record).replace("\r", "\\r").replace("\n", "\n  ")
+        head = f"{self.formatTime(record)} {record.levelname}" + (f" [{where}]" if where else "")
+        return redact(f"{head} {message}")
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
+            "level": record.levelname,
+            "logger": record.name,
+            **about(record),
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(
+            {name: redact(part) if isinstance(part, str) else part for name, part in line.items()}
+        )
