@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ledger.models import UNSETTLED, Entry
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
+from ledger.money import shown_amount
 from ledger.protocol.settling import still_deduped
 from runs.models import Run, State, Step
 
@@ -26,7 +27,12 @@ def forecast(run: Run, step: Step | None, entries: list[Entry], now: datetime) -
         if why := _obstacle(run, entry, entry == at, now):
             return Forecast(f"Resume is off: {why}.", entry)
     done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
-    return Forecast(" ".join(filter(None, [_kept(run, done), _next(run, step, at, now)])))
+    # An admin has said that these, which the run had done, are to be done after all.
+    anew = [entry for entry in entries if entry.state in DID_NOT_HAPPEN and entry != at]
+    again = " and ".join(f"{entry.noun} {shown_amount(entry.terms)}".rstrip() for entry in anew)
+    kept = _kept(run, done, run.steps_done - len(anew))
+    parts = [again and f"Sends {again} again, as amended.", kept, _next(run, step, at, now)]
+    return Forecast(" ".join(filter(None, parts)))
 
 
 def _obstacle(run: Run, entry: Entry, stopped_here: bool, now: datetime) -> str:
@@ -51,7 +57,7 @@ def _way_to_settle(entry: Entry, now: datetime) -> str:
     return ""
 
 
-def _kept(run: Run, done: list[Entry]) -> str:
+def _kept(run: Run, done: list[Entry], steps: int) -> str:
     if run.records_done:
         return f"Keeps {run.records_done:,} records."
     how = {"payment": "captured as "}
@@ -59,7 +65,7 @@ def _kept(run: Run, done: list[Entry]) -> str:
         f"{entry.noun} ({how.get(entry.noun, '')}{_short(entry.confirmation_id)})"
         for entry in done[:NAMED]
     ]
-    if (rest := run.steps_done - len(named)) > 0:
+    if (rest := steps - len(named)) > 0:
         named.append(f"{rest:,} saved step{'' if rest == 1 else 's'}")
     return f"Skips {' and '.join(named)}." if named else ""
 
@@ -68,6 +74,8 @@ def _next(run: Run, step: Step | None, entry: Entry | None, now: datetime) -> st
     if entry and entry.state in UNSETTLED:
         return _way_to_settle(entry, now)
     if entry and entry.state == EntryState.REFUSED:
+        if step and step.refusal_seen != entry.generation:
+            return f"Stops again at once, to show that {entry.noun} has been refused since."
         return f"Tries {entry.noun} again, as a new request."
     if entry and entry.state == EntryState.UNSENT:
         return f"Tries {entry.noun} again."

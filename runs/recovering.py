@@ -4,14 +4,14 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db import IntegrityError, transaction
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from ledger import clock
-from ledger.models import Deed
+from ledger.models import Amendment, Deed
 from runs.engine import control, sql
 from runs.engine.control import AlreadyDone, NotPossible
 from runs.groups import Group
-from runs.models import Recovery, Risk, Run, State
+from runs.models import Recovery, Risk, Run, State, Step
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, TROUBLED
 from runs.standing import counted
@@ -24,7 +24,20 @@ FAILURES, RECENT = 3, 20
 
 def resumable(group: Group, risk: str) -> RunQuerySet:
     """Never a blocked run, which needs an admin, or a declined one, which needs a decision."""
-    return group.runs().filter(state=State.FAILED, risk=risk).exclude(risk=Risk.DECLINED)
+    failed = group.runs().filter(state=State.FAILED, risk=risk).exclude(risk=Risk.DECLINED)
+    return failed.exclude(Exists(_amended_steps().filter(run=OuterRef("pk"))))
+
+
+def reclassify_amended() -> None:
+    """A run that had done something which an admin has since amended is no longer safe."""
+    recent = Amendment.objects.order_by("-pk").values("entry")[:200]
+    runs = _amended_steps().filter(entry__in=recent, run__risk=Risk.SAFE)
+    if found := list(runs.values_list("run", flat=True)):
+        Run.objects.filter(pk__in=found, risk=Risk.SAFE).update(risk=Risk.DOUBT)
+
+
+def _amended_steps() -> QuerySet[Step]:
+    return Step.objects.filter(saved__gt=0, entry__isnull=False).exclude(entry__state="confirmed")
 
 
 def begin(
@@ -96,7 +109,7 @@ def _advance(recovery: Recovery, now: datetime) -> None:
     ]
     if len(again) >= min(FAILURES, recovery.wanted):
         recovery.state = Recovery.State.HALTED
-        recovery.detail = f"It halted by itself, since {len(again)} stopped again: {again[0]}"
+        recovery.detail = f"It halted by itself, since the failures returned: {again[0]}"
         return
     group = Group(recovery.agent, recovery.stage, recovery.cause)
     # Only those that the person saw, and each once.
@@ -111,7 +124,7 @@ def _advance(recovery: Recovery, now: datetime) -> None:
     room = min(int((now - recovery.paced_at) / interval), IN_FLIGHT - in_flight)
     for run_id, attempt in left.values_list("pk", "attempt")[: max(room, 0)]:
         with suppress(NotPossible):
-            control.resume(run_id, f"{recovery.by} (in bulk)", attempt=attempt)
+            control.resume(run_id, f"{recovery.by} (in bulk)", attempt=attempt, in_bulk=True)
             Run.objects.filter(pk=run_id).update(recovery=recovery)
             recovery.resumed += 1
             recovery.paced_at += interval

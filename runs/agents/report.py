@@ -44,14 +44,22 @@ def _answer(synthesis: Mapping[str, str], texts: dict[int, str]) -> list[str]:
     checker = Checker(texts)
     paragraphs = [checker.claims(line) for line in synthesis["text"].splitlines() if line.strip()]
     claims = [claim for paragraph in paragraphs for claim in paragraph]
+    unread = (
+        synthesis.get("refused")
+        and f"The model refused some of the text: {_as_text(synthesis['refused'])}"
+    )
     if not claims:
-        return ["## Answer", f"The model {model} found nothing on the question in the sources."]
+        return [
+            "## Answer",
+            unread or f"The model {model} found nothing on the question in the sources.",
+        ]
     supported = sum(bool(claim.sources) for claim in claims)
     return [
         "## Answer",
         *(" ".join(map(_claim_as_text, paragraph)) for paragraph in paragraphs if paragraph),
         f"*Written by the model {model}. {supported} of its {len(claims)} sentences match the "
         "wording of a source, and cite it. A match is not proof: read the source.*",
+        *([unread] if unread else []),
     ]
 
 

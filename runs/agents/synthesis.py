@@ -33,6 +33,7 @@ def synthesise(
         return None
     llm.require_extra()
     from runs.llm.asking import ask
+    from runs.llm.requests import Unacceptable
 
     # Saved, so that a change of settings can't move the chunks under their notes.
     model = run.step("model", _settings)
@@ -41,12 +42,30 @@ def synthesise(
     def asked(name: str, instructions: str, heading: str, text: str) -> str:
         return run.step(name, ask, run, instructions, f"{heading}:\n{text}\n\nQuestion: {question}")
 
-    notes = []
+    def attempted(prompt: str) -> str | dict[str, str]:
+        try:
+            return ask(run, NOTE, prompt)
+        except Unacceptable as refusal:
+            return {"refused": str(refusal)}
+
+    def noted(name: str, chunk: str, halvings: int = 2) -> list[str]:
+        """A chunk that the model refuses, as too long or otherwise, is tried in halves."""
+        note = run.step(name, attempted, f"Text:\n{chunk}\n\nQuestion: {question}")
+        if isinstance(note, str):
+            return [] if note.strip(" .").upper() in ("", NOTHING) else [" ".join(note.split())]
+        if not halvings:
+            refused.append(note["refused"])
+            return []
+        halves = {"a": chunk[: len(chunk) // 2], "b": chunk[len(chunk) // 2 :]}
+        return [
+            each for end, half in halves.items() for each in noted(name + end, half, halvings - 1)
+        ]
+
+    notes, refused = list[str](), list[str]()
     for number, page in enumerate(pages, 1):
         for part, chunk in enumerate(_packed(page.get("text", "").splitlines(), room), 1):
-            note = asked(f"notes on source {number}, part {part}", NOTE, "Text", chunk)
-            if note and note.strip(" .").upper() != NOTHING:
-                notes.append(f"Source [{number}]: {' '.join(note.split())}")
+            found = noted(f"notes on source {number}, part {part}", chunk)
+            notes += [f"Source [{number}]: {note}" for note in found]
     rounds = count(1)
     while len(batches := list(_packed(notes, room))) > 1:
         name = f"condensing {next(rounds)}, part"
@@ -55,7 +74,7 @@ def synthesise(
         ]
         notes = [_cut(note, room // 2 - 1) for note in shorter]  # so each round halves them
     text = asked("synthesis", WRITE, "Notes", batches[0]) if batches else ""
-    return {"model": model["name"], "text": text}
+    return {"model": model["name"], "text": text, "refused": "".join(refused[:1])}
 
 
 def _settings() -> dict[str, Any]:

@@ -14,7 +14,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Schema
 from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from ledger import values
 from ledger.pages.forms import SearchForm
@@ -52,7 +52,10 @@ class NewRun(BaseModel):
 
 class NewNote(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
-    text: Annotated[str, Field(pattern=r"\S", max_length=control.NOTE_CHARACTERS)]
+    text: Annotated[
+        str,
+        StringConstraints(strip_whitespace=True, min_length=1, max_length=control.NOTE_CHARACTERS),
+    ]
     key: Annotated[str, Field(pattern=r"^[ -~]{1,50}$")] | None = None
 
 
@@ -91,7 +94,8 @@ def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
         raise ApiError(403, f"The {token} is only for {', '.join(token.agents)}.", "agent")
     file = None if body.file is None else named_file(body.file)
     run = start_for(str(token), body.agent, key=body.key, input=body.input, file=file, id=run_id)
-    return _json(facts.run_facts(standing(run)), 201 if run.pk == run_id else 200)
+    describe = facts.run_facts if "read" in token.verbs else facts.run_summary
+    return _json(describe(standing(run)), 201 if run.pk == run_id else 200)
 
 
 @api.get("/runs", auth=Bearer("read"), response=_answers(RunPage))
@@ -120,6 +124,8 @@ def read_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
 @api.post("/runs/{run_id}/resume", auth=Bearer("resume"), response=_answers(facts.RunSummary))
 def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -> HttpResponse:
     """With the `attempt` that you saw, a repeat can't answer a later failure."""
+    if (ahead := standing(_run(request, run_id)).forecast) and ahead.obstacle:
+        raise ApiError(409, ahead.sentence)
     return _press(request, run_id, lambda run, by: control.resume(run, by, attempt=attempt))
 
 

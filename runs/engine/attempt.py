@@ -20,6 +20,7 @@ from runs.engine import sql
 from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
 from runs.engine.usage import Usage
 from runs.engine.watch import Watch
+from runs.logs import working_on
 from runs.models import Event, State, Step
 
 LONGEST_RETRY_SECONDS = 300
@@ -52,15 +53,15 @@ class Attempt:
         try:
             self._check(name, kind)
             self.replayed.add(name)
-            self._inside = name
+            self._inside = working_on["step"] = name
             self.watch.enter_engine()
             try:
                 saved = self.saved.pop(name, None) or sql.SavedStep(
-                    kind, "", 0, 0, None, None, None
+                    kind, "", 0, 0, 0, None, None, None
                 )
                 yield Turn(self, name, saved, retries, seconds)
             finally:
-                self._inside = None
+                self._inside = working_on["step"] = None
                 self.watch.enter_agent()
         except Stop as stop:
             self.stop = self.stop or stop
@@ -191,7 +192,11 @@ class Turn:
         def remember() -> None:
             state = Step.State.DONE if done else Step.State.STARTED
             self.saved = self.saved._replace(
-                state=state, saved=written.number, tries_spent=0, value_json=value_json
+                state=state,
+                saved=written.number,
+                tries_spent=0,
+                waits_spent=0,
+                value_json=value_json,
             )
             self.began = time.monotonic()
             self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
@@ -205,20 +210,24 @@ class Turn:
             raise self.attempt.stop
 
     def may_retry(self, error: BaseException | None) -> bool:
-        patient = self.retries and isinstance(error, RetryLater)
-        retries = max(self.retries, PATIENT_RETRIES) if patient else self.retries
-        return self.saved.tries_spent < retries and not isinstance(error, Fatal)
+        if self.retries and isinstance(error, RetryLater):
+            return self.saved.waits_spent < PATIENT_RETRIES
+        return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
 
     def failure(self, error: BaseException | None, reason: str = "", **step_changes: Any) -> Stop:
         """Spends a try. The wait for the next one holds no worker."""
+        asked_to_wait = isinstance(error, RetryLater)
         stop = self.stop(
             State.WAITING if self.may_retry(error) else State.FAILED,
             describe(error) if error and not reason else reason,
-            tries_spent=self.saved.tries_spent + 1,
+            tries_spent=self.saved.tries_spent + (not asked_to_wait),
+            waits_spent=self.saved.waits_spent + asked_to_wait,
             **step_changes,
         )
         stop.traceback = trace(error) if error and error.__traceback__ else ""
-        wait = settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(self.saved.tries_spent, 30)
+        wait = settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(
+            self.saved.tries_spent + self.saved.waits_spent, 30
+        )
         stop.delay = timedelta(seconds=min(wait, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1))
         if isinstance(error, RetryLater) and error.seconds > 0:
             stop.delay += timedelta(seconds=min(error.seconds, LONGEST_ASKED_SECONDS))

@@ -81,7 +81,7 @@ class RunContext:
         """Fails the run with `reason`. After a person's Resume, it returns instead."""
         with self._attempt.turn(name, Step.Kind.STEP, *self._limits(0, None)) as turn:
             if not turn.saved.state:
-                raise turn.failure(Fatal(reason))
+                raise turn.failure(Fatal(reason), refusal_seen=1)
             if not turn.done:
                 turn.checkpoint("null")
 

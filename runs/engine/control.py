@@ -1,5 +1,6 @@
 """What people do to runs. The pages and the commands both come through here."""
 
+import hashlib
 from contextlib import suppress
 from uuid import UUID
 
@@ -11,6 +12,7 @@ from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, Deed, Entry
 from ledger.redaction import safe_text
 from ledger.values import storable
 from runs.engine import errands
+from runs.engine.errors import KeyTaken
 from runs.engine.starting import start_for
 from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import STOPPED
@@ -27,19 +29,23 @@ class AlreadyDone(NotPossible):
 
 
 @transaction.atomic
-def resume(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
+def resume(run_id: UUID, by: str, *, attempt: int | None = None, in_bulk: bool = False) -> Run:
     """Pass the `attempt` that the person saw, so a second press can't answer a later failure."""
     run = _locked(run_id)
+    if attempt not in (None, run.attempt) or (in_bulk and run.state != State.FAILED):
+        raise _not_resumed(run)
     if run.pause_requested:
         run.pause_requested = False
         run.save(update_fields=["pause_requested"])
-    elif run.state in STOPPED and attempt in (None, run.attempt):
-        run.steps.filter(tries_spent__gt=0).update(tries_spent=0)
-        run.steps.filter(state=Step.State.OVERDUE).update(state=Step.State.FAILED)
+    elif run.state in STOPPED:
+        run.steps.exclude(tries_spent=0, waits_spent=0).update(tries_spent=0, waits_spent=0)
+        run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
+            state=Step.State.FAILED
+        )
         run.move(State.QUEUED, clock.now(), crashes=0, error="", traceback="", record=None)
     else:
         raise _not_resumed(run)
-    _note(run, Event.Kind.RESUMED, by)
+    _note(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # the log has the bulk resume itself
     return run
 
 
@@ -110,7 +116,7 @@ def retry_rejects(run_id: UUID, by: str) -> Run:
     count = Rejection.objects.filter(step__run=run).count()
     if not run.is_final:
         raise NotPossible(f"{run} has not ended, so its rejects are not all known.")
-    if not count:
+    if not count or run.being_pruned:
         raise NotPossible(f"{run} rejected nothing.")
     return start_for(
         by,
@@ -143,10 +149,13 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
 
 @transaction.atomic
 def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
-    """The same `mark` adds it once."""
-    run, mark = _locked(run_id), mark and f"by hand {mark}"[:64]
+    """The same author and `mark` add it once."""
+    run, text = _locked(run_id), safe_text(text, NOTE_CHARACTERS)
+    mark = mark and hashlib.sha256(ascii([by, mark]).encode()).hexdigest()
     earlier = run.events.filter(mark=mark).first() if mark else None
-    return earlier or _note(run, Event.Kind.NOTE, by, safe_text(text, NOTE_CHARACTERS), mark)
+    if earlier and earlier.detail != text:
+        raise KeyTaken("That key belongs to another note.", "key")
+    return earlier or _note(run, Event.Kind.NOTE, by, text, mark)
 
 
 def cancel_called_off_undos() -> None:
@@ -162,6 +171,8 @@ def _not_resumed(run: Run) -> NotPossible:
     who = _who(run, Event.Kind.RESUMED)
     if run.state == State.CANCELLED:
         return NotPossible(f"{run} was cancelled{_who(run, Event.Kind.CANCELLED)}, which is final.")
+    if run.state in STOPPED and not who:
+        return NotPossible(f"{run} has been tried again since, and is at attempt {run.attempt}.")
     if run.state in STOPPED:
         return NotPossible(f"{run} was already resumed{who}, and has stopped again since.")
     now = "has succeeded" if run.is_final else f"is {run.state}"
@@ -174,9 +185,13 @@ def _locked(run_id: UUID) -> Run:
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
-def _note(run: Run, kind: str, by: str, detail: str = "", mark: str = "") -> Event:
+def _note(
+    run: Run, kind: str, by: str, detail: str = "", mark: str = "", *, logged: bool = True
+) -> Event:
     by = storable(by)[:200]
-    Deed.record(by, f"{Event.Kind(kind).label}: {run}. {detail}".rstrip(), run.get_absolute_url())
+    if logged:
+        what = f"{Event.Kind(kind).label}: {run}" + (f". {detail}" if detail else "")
+        Deed.record(by, what, run.get_absolute_url())
     return run.events.create(
         kind=kind, attempt=run.attempt, by=by, detail=detail, mark=mark, at=clock.now()
     )

@@ -8,7 +8,6 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 from django.db.models import F
-from django.db.models.functions import Now
 
 from ledger import clock, values
 from ledger.redaction import describe, trace
@@ -21,6 +20,7 @@ from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
 from runs.engine.trouble import stop_in_trouble
 from runs.engine.uploads import Upload, take_snapshot
 from runs.engine.watch import Watch
+from runs.logs import working_on
 from runs.models import Run, Snapshot, State, Step
 from runs.models.states import DUE, TROUBLED
 
@@ -31,28 +31,20 @@ MakeContext = Callable[[Attempt, int], RunContext]
 
 def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
     """If this raises, the attempt could not write its ending, and its process must not go on."""
+    working_on.update(run=str(claim.run_id), attempt=claim.attempt, step="")
     attempt = Attempt(claim, watch)
     try:
         result_json = _call_agent(attempt, context)
         watch.returned(result_json)
     except LeaseLost:
-        log.info(
-            "Run %s was taken from attempt %s, which wrote nothing.", claim.run_id, claim.attempt
-        )
+        log.info("The run was taken from attempt %s, which wrote nothing.", claim.attempt)
     except EngineFailed as failed:
         raise failed.cause from None
     except Stop as stop:
         _record_stop(attempt, stop)
     else:
-        sql.fenced_run(claim).update(
-            state=State.SUCCEEDED,
-            result_json=result_json,
-            changed_at=Now(),
-            worker="",
-            lease_until=None,
-            pause_requested=False,
-            step_name="",
-        )
+        sql.succeed(claim, result_json)
+    working_on.clear()
 
 
 def _call_agent(attempt: Attempt, context: MakeContext) -> str:
@@ -75,7 +67,10 @@ def _call_agent(attempt: Attempt, context: MakeContext) -> str:
         raise attempt.stop
     check_all_replayed(attempt)
     try:
-        return values.encode(result)
+        # Unlike a step's value, a result is never replayed, so its JSON form will do.
+        return values.encode(
+            result.model_dump(mode="json") if hasattr(result, "model_dump") else result
+        )
     except values.Unstorable as error:
         raise Stop(State.FAILED, f"The result's {error}.") from None
 
@@ -128,7 +123,7 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
         else:
             run.move(state, now, now + stop.delay, held_for=stop.held_for, **details)
     if stop.error:
-        log.info("Run %s is %s (attempt %s): %s", run.pk, state, run.attempt, stop.error)
+        log.info("%s is %s: %s", run, state, stop.error, extra={"about": {"step": stop.step_name}})
 
 
 def write_step(run: Run, name: str, changes: dict[str, Any]) -> None:

@@ -106,7 +106,8 @@ def _crashed(run: Run, cause: str) -> None:
     crashes = run.crashes + 1
     detail = f"Its worker {cause}."
     run.events.create(kind=Event.Kind.CRASHED, attempt=run.attempt, detail=detail, at=clock.now())
-    log.warning("Run %s, attempt %s: %s", run.pk, run.attempt, detail)
+    about = {"run": str(run.pk), "attempt": run.attempt, "step": run.step_name}
+    log.warning("%s: %s", run, detail, extra={"about": about})
     if crashes < MAX_CRASHES:
         _requeue(run, crashes=crashes)
     else:

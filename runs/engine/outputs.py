@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from ledger import values
 from ledger.spreadsheets import csv_lines
+from runs.engine.control import NotPossible
 from runs.files.xlsx_writer import xlsx_parts
 from runs.models import Rejection, Run, ShardOutput, Step
 
@@ -22,6 +23,8 @@ class Export:
     """What a run's batches had committed when this was made, in source order."""
 
     def __init__(self, run: Run, *, rejected: bool = False, step: str | None = None) -> None:
+        if run.being_pruned:
+            raise NotPossible(f"{run} is past its keeping time, and is being removed.")
         batches = run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk")
         self.steps = [each for each in batches if step in (None, each.name)]
         self.rejected = rejected

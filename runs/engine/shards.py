@@ -68,7 +68,8 @@ class Batch:
                     self._raise_if_overdue(part)
                     self._work_through(part, shard)
             except (Exception, SystemExit) as error:
-                if isinstance(error, RetryLater) and self.at is not None:
+                paid_for = turn.attempt.usage.unsaved or isinstance(error, RetryLater)
+                if paid_for and self.at is not None:
                     self._keep_the_start_of(shard, part)
                 stop = turn.failure(error)
                 stop.at_record = {} if self.at is None else _about(part, self.at)
@@ -79,7 +80,7 @@ class Batch:
         return Totals(self.done, self.rejected)
 
     def _keep_the_start_of(self, shard: Shard, part: Slice) -> None:
-        """Under a steady rate limit, a shard that always began anew might never end."""
+        """With a flaky model or a rate limit, a shard that always began anew might never end."""
         if self.source.numbers_hold and (count := len(shard.rows) + len(shard.rejections)):
             self._commit(shard, part.numbers[count - 1], last=False)
 

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.backends.utils import CursorWrapper
 from django.db.models import QuerySet
 
 from runs.engine.errors import LeaseLost
@@ -30,8 +31,18 @@ WHERE id = (
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
     max_rejected_percent, turns, tokens_in + tokens_out, retry_of_id
 """
+_DUE = """(SELECT count(*) FROM (
+    SELECT 1 FROM runs_run WHERE queue = %(queue{number})s AND due_at <= {now} LIMIT {most}
+) due)"""
+_SUCCEED = f"""
+UPDATE runs_run
+SET state = 'succeeded', result_json = %(result)s, changed_at = {{now}}, worker = '',
+    lease_until = NULL, pause_requested = false, step_name = ''
+WHERE {FENCE} RETURNING attempt
+"""
 _SAVED_STEPS = """
-SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.entry_id, s.refusal_seen, c.value_json
+SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.waits_spent, s.entry_id, s.refusal_seen,
+    c.value_json
 FROM runs_step s LEFT JOIN runs_checkpoint c ON c.step_id = s.id AND c.number = s.saved
 WHERE s.run_id = %(run)s
 """
@@ -52,7 +63,7 @@ SELECT %(run)s, %(name)s, %(kind)s, %(state)s, 1, %(failed)s, 0, %(error)s, %(en
 ON CONFLICT (run_id, name) DO UPDATE
 SET state = excluded.state, saved = runs_step.saved + 1, tries_spent = 0, error = excluded.error,
     failures = runs_step.failures + excluded.failures, entry_id = excluded.entry_id,
-    finished_at = excluded.finished_at
+    waits_spent = 0, finished_at = excluded.finished_at
 RETURNING id, saved
 """
 _SAVE_VALUE = """
@@ -109,6 +120,7 @@ class SavedStep(NamedTuple):
     state: str
     saved: int
     tries_spent: int
+    waits_spent: int
     entry_id: int | None
     refusal_seen: int | None
     value_json: str | None
@@ -131,6 +143,21 @@ def claim(queue: str, worker: str) -> Claim | None:
     run_id, attempt, *rest = rows[0]
     rest[-1] = rest[-1] and UUID(str(rest[-1]))
     return Claim(UUID(str(run_id)), attempt, worker, *rest)
+
+
+def due_counts(queues: Sequence[str], most: int) -> list[int]:
+    """For each queue, how many runs are due, up to `most`. It is asked forty times a second."""
+    now = (_SQLITE if _on_sqlite() else _POSTGRES)["now"]
+    counts = ", ".join(
+        _DUE.format(number=number, now=now, most=most) for number in range(len(queues))
+    )
+    names = {f"queue{number}": queue for number, queue in enumerate(queues)}
+    return list(_execute(f"SELECT {counts}", names | _times())[0])
+
+
+def succeed(claim: Claim, result_json: str) -> None:
+    statement = _SUCCEED.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
+    _execute(statement, {**_fence(claim), **_times(), "result": result_json})
 
 
 def saved_steps(claim: Claim) -> dict[str, SavedStep]:
@@ -230,7 +257,19 @@ def _times(seconds_taken: float = 0) -> dict[str, Any]:
 
 
 def _execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(statement, parameters)
         rows: Sequence[Any] = cursor.fetchall()
     return rows
+
+
+def _cursor() -> CursorWrapper:
+    """On PostgreSQL, one whose statements are prepared, and so are planned only once."""
+    if _on_sqlite() or connection.queries_logged:
+        return connection.cursor()
+    from django.db.backends.postgresql.base import ServerBindingCursor
+
+    connection.close_if_health_check_failed()
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        return connection.make_cursor(ServerBindingCursor(connection.connection))  # type: ignore[arg-type,call-arg]

@@ -137,7 +137,7 @@ def _created_or_found(draft: Run) -> Run:
             with transaction.atomic():
                 draft.save(force_insert=True)
                 if draft.started_by:
-                    Deed.record(draft.started_by, f"Started {draft}", draft.get_absolute_url())
+                    Deed.record(draft.started_by, f"Started: {draft}", draft.get_absolute_url())
             return draft
         except IntegrityError:
             if last_try:

@@ -16,7 +16,7 @@ def stop_in_trouble(run: Run, state: str, error: str, step_name: str = "", **als
     """The caller has locked the run, and has written its step."""
     step = run.steps.select_related("entry").filter(name=step_name).first() if step_name else None
     entry, now = step.entry if step else None, clock.now()
-    cause = error.removeprefix(f"the {entry} ").removeprefix(f"The {entry} ") if entry else error
+    cause = error.replace(str(entry), entry.noun) if entry else error
     run.move(
         state,
         now,
@@ -40,5 +40,9 @@ def _risk(state: str, step: Step | None) -> str:
         return Risk.DOUBT
     if entry and entry.state == EntryState.REFUSED:
         return Risk.DECLINED
+    if step and step.saved and step.kind == Step.Kind.SHARDS and step.refusal_seen == step.saved:
+        return Risk.DECLINED  # its rejects stopped it
+    if step and step.kind == Step.Kind.STEP and step.refusal_seen:
+        return Risk.DECLINED  # the agent halted
     unsettled = entry and entry.state not in (*DID_NOT_HAPPEN, EntryState.CONFIRMED)
     return Risk.DOUBT if unsettled else Risk.SAFE

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NoReturn
@@ -14,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from django.db import connections
 from pydantic import TypeAdapter
-from pydantic_ai import AgentRunResult, ToolReturn, UsageLimits, exceptions
+from pydantic_ai import AgentRunResult, RunUsage, ToolReturn, UsageLimits, exceptions
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
@@ -69,7 +70,9 @@ class DurableAgent:
         except BaseException as error:
             if self.run._attempt.stop:  # whatever the library has wrapped it in
                 raise self.run._attempt.stop from None
-            if isinstance(error, exceptions.UnexpectedModelBehavior) and conversation.turn:
+            # A turn that made an effect is never taken back: the model would not hear of it.
+            can_ask_again = conversation.turn and not conversation.changed_the_world
+            if isinstance(error, exceptions.UnexpectedModelBehavior) and can_ask_again:
                 self.run.halt(_verdict(conversation.turn), describe(error).splitlines()[0])
             raise
 
@@ -89,11 +92,13 @@ class Conversation:
     def __init__(self, durable: DurableAgent, prefix: str) -> None:
         self.durable, self.run, self.prefix = durable, durable.run, prefix
         self.attempt, self.bridge = durable.run._attempt, Bridge()
+        self.in_a_tool = False
+        self.changed_the_world = False  # in the turn in hand
         self.turn, self._turns, self._calls = "", count(1), count(1)
 
     async def model_turn(self, request: Callable[[], Awaitable[ModelResponse]]) -> ModelResponse:
         self.turn, self._calls = f"{self.prefix}turn {next(self._turns)}", count(1)
-        first, tries = self.turn, count(2)
+        first, tries, self.changed_the_world = self.turn, count(2), False
         # An answer that ended the run is not replayed, so that Resume really asks again.
         while _verdict(self.turn) in self.attempt.saved:
             self.turn = f"{first}, try {next(tries)}"
@@ -102,7 +107,8 @@ class Conversation:
         async def ask() -> Any:
             if usage.turns >= self.durable.max_turns:
                 raise Fatal(
-                    f"it has reached its limit of {self.durable.max_turns:,} turns (max_turns)"
+                    f"it has reached its limit of {self.durable.max_turns:,} turns (max_turns). "
+                    f"{requests.RAISE_IT}"
                 )
             requests.check_tokens(usage, self.durable.max_tokens)
             response = await requests.answered(request(), usage)
@@ -119,8 +125,11 @@ class Conversation:
         assert isinstance(response, ModelResponse)
         return response
 
-    async def tool_call(self, tool: str, arguments: Any, call: Callable[[], Awaitable[Any]]) -> Any:
+    async def tool_call(
+        self, tool: str, arguments: Any, call: Callable[[], Awaitable[Any]], shared: RunUsage
+    ) -> Any:
         async def use() -> Any:
+            before, self.in_a_tool = copy(shared), True
             try:
                 saved = _stored(await call())
             except tuple(kind for kind, _ in _SIGNALS.values()) as signal:
@@ -128,7 +137,15 @@ class Conversation:
                     name for name, (kind, _) in _SIGNALS.items() if isinstance(signal, kind)
                 )
                 saved = {name: to_jsonable_python(getattr(signal, _SIGNALS[name][1]))}
-            self.attempt.usage.add(tool_calls=1)
+            finally:
+                self.in_a_tool = False
+            delegated = shared - before  # by an agent that the tool called with `usage=ctx.usage`
+            self.attempt.usage.add(
+                tool_calls=1,
+                turns=delegated.requests,
+                tokens_in=delegated.input_tokens,
+                tokens_out=delegated.output_tokens,
+            )
             shown = to_jsonable_python(
                 [arguments, saved.get("result", saved)], fallback=str, bytes_mode="base64"
             )
@@ -194,7 +211,7 @@ class _SavedCalls(WrapperToolset[Any]):
 
         if (tool.tool_def.metadata or {}).get(THROUGH_THE_LEDGER):
             return await call()
-        return await self.conversation.tool_call(name, tool_args, call)
+        return await self.conversation.tool_call(name, tool_args, call, ctx.usage)
 
 
 class _Tidy(ThreadPoolExecutor):

@@ -34,6 +34,11 @@ def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic
         conversation = current.get(None)
         if conversation is None:
             raise Fatal(f"The tool {action.name} works only in an agent wrapped by durable().")
+        if conversation.in_a_tool:  # the agent's thread is waiting on that tool's step
+            raise Fatal(
+                f"The tool {action.name} belongs to an agent that another tool calls. "
+                "Give it to the durable agent itself."
+            )
         if isinstance(subject, str):
             about = str(request.pop(subject) if only_the_subject else request[subject]).strip()
         else:
@@ -50,6 +55,7 @@ def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic
         if f"{action.name}:{about}" not in conversation.attempt.saved:
             conversation.attempt.usage.add(tool_calls=1)
         receipt = await conversation.bridge.call(lambda: run.effect(action, about, **request))
+        conversation.changed_the_world = True
         _asked[run][action.name, about] = request, receipt.confirmation_id
         return f"Done: {receipt.confirmation_id}"
 

@@ -13,8 +13,14 @@ from ledger.redaction import describe
 from runs.engine import Fatal, RetryLater
 from runs.engine.usage import Usage
 
+RAISE_IT = "Raise it and restart the workers before you resume"
 
-class TooLong(Fatal):
+
+class Unacceptable(Fatal):
+    """The model refuses this request, and would take others."""
+
+
+class TooLong(Unacceptable):
     """The request doesn't fit the model's context."""
 
 
@@ -54,10 +60,13 @@ def without_retries(model: Model) -> Model:
 
 
 def check_tokens(usage: Usage, limit: int | None = None) -> None:
-    most = min(limit or settings.CHECKPOINTS_MAX_TOKENS, settings.CHECKPOINTS_MAX_TOKENS)
+    most = settings.CHECKPOINTS_MAX_TOKENS
+    most = most if limit is None else min(limit, most)
     if usage.tokens >= most:
         name = "max_tokens" if most == limit else "CHECKPOINTS_MAX_TOKENS"
-        raise Fatal(f"it has used {usage.tokens:,} tokens, and its limit is {most:,} ({name})")
+        raise Fatal(
+            f"it has used {usage.tokens:,} tokens, and its limit is {most:,} ({name}). {RAISE_IT}"
+        )
 
 
 async def answered(request: Awaitable[ModelResponse], usage: Usage) -> ModelResponse:
@@ -83,5 +92,5 @@ def _classified(error: exceptions.ModelAPIError) -> Exception:
     if status == 429 or error.retry_after:
         return RetryLater(reason, error.retry_after or 0)
     if 400 <= status < 500 and status not in (408, 409, 425):
-        return Fatal(reason)
+        return (Unacceptable if status in (400, 413, 422) else Fatal)(reason)
     return ConnectionError(reason)

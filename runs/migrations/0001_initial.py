@@ -231,6 +231,7 @@ class Migration(migrations.Migration):
                         null=True,
                     ),
                 ),
+                ("being_pruned", models.BooleanField(default=False)),
                 ("alert_due", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField()),
                 ("changed_at", models.DateTimeField()),
@@ -269,6 +270,7 @@ class Migration(migrations.Migration):
                 (
                     "snapshot",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="runs",
@@ -366,6 +368,7 @@ class Migration(migrations.Migration):
                 ("saved", models.PositiveIntegerField(default=0)),
                 ("failures", models.PositiveIntegerField(default=0)),
                 ("tries_spent", models.PositiveIntegerField(default=0)),
+                ("waits_spent", models.PositiveSmallIntegerField(db_default=0)),
                 ("error", models.TextField(blank=True)),
                 ("summary", models.TextField(blank=True, db_default="")),
                 ("refusal_seen", models.PositiveIntegerField(null=True)),
@@ -633,6 +636,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["key"], name="run_by_key"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("snapshot__isnull", False)),
+                fields=["snapshot"],
+                name="run_by_snapshot",
+            ),
         ),
         migrations.AddIndex(
             model_name="run",

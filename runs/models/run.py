@@ -32,6 +32,7 @@ def first_id_at(moment: datetime) -> uuid.UUID:
 class Risk(models.TextChoices):
     SAFE = "safe", "Safe to resume"
     DOUBT = "doubt", "In doubt"
+    # By a provider, by the limit on rejects, or by the agent: each needs a decision of its own.
     DECLINED = "declined", "Declined"
 
 
@@ -51,7 +52,9 @@ class Run(models.Model):
     title = models.CharField(max_length=200)
     queue = models.CharField(max_length=50)
     input_json = models.TextField()
-    snapshot = models.ForeignKey("runs.Snapshot", models.PROTECT, null=True, related_name="runs")
+    snapshot = models.ForeignKey(
+        "runs.Snapshot", models.PROTECT, null=True, related_name="runs", db_index=False
+    )
     # A scheduled run's file, until a worker has taken its snapshot.
     file_path = models.TextField(blank=True)
     file_last_tried = models.CharField(max_length=100, blank=True)
@@ -106,6 +109,7 @@ class Run(models.Model):
     recovery = models.ForeignKey(
         "runs.Recovery", models.SET_NULL, null=True, related_name="runs", db_index=False
     )
+    being_pruned = models.BooleanField(default=False)
     alert_due = models.BooleanField(default=False)
 
     created_at = models.DateTimeField()
@@ -143,6 +147,9 @@ class Run(models.Model):
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
             models.Index(fields=["key"], name="run_by_key"),
+            models.Index(
+                fields=["snapshot"], condition=Q(snapshot__isnull=False), name="run_by_snapshot"
+            ),
             models.Index(
                 fields=["agent", "stage", "risk", "cause", "state"],
                 condition=Q(risk__isnull=False),

@@ -33,14 +33,15 @@ class Step(models.Model):
     # Failed tries: in all, and since its last checkpoint or the last Resume.
     failures = models.PositiveIntegerField(default=0)
     tries_spent = models.PositiveIntegerField(default=0)
+    waits_spent = models.PositiveSmallIntegerField(db_default=0)  # those that asked for patience
     error = models.TextField(blank=True)
     # A line for the run's page, such as what a model said.
     summary = models.TextField(blank=True, db_default="")
     entry = models.ForeignKey(
         "ledger.Entry", models.PROTECT, null=True, related_name="steps", db_index=False
     )
-    # The refused key's generation, or the shard at which rejects stopped a batch. Written only as
-    # the run fails, so that a person's Resume always lies between it and going on.
+    # The refused key's generation, the shard at which rejects stopped a batch, or 1 for a halt.
+    # Written only as the run fails, so a person's Resume always lies between it and going on.
     refusal_seen = models.PositiveIntegerField(null=True)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)

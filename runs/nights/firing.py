@@ -75,7 +75,7 @@ def run_by_hand(schedule_id: int, at: datetime, by: str) -> Run:
     if night.run and night.run.state != State.CANCELLED:
         raise AlreadyDone(f"{night} has already been started.")
     run = _start(night, by)
-    Deed.record(by, f"Started {run}", run.get_absolute_url())
+    Deed.record(by, f"Started: {run}", run.get_absolute_url())
     return run
 
 
@@ -88,7 +88,7 @@ def skip(schedule_id: int, at: datetime, by: str) -> Night:
         raise NotPossible(f"{night} has already been started. Cancel its run instead.")
     night.run = None
     mark(night, Night.State.SKIPPED, f"skipped by {values.storable(by)}")
-    Deed.record(by, f"Skipped {night}", night.schedule.get_absolute_url())
+    Deed.record(by, f"Skipped: {night}", night.schedule.get_absolute_url())
     return night
 
 

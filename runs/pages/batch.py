@@ -20,7 +20,7 @@ from runs.models import Rejection, Run, State, Step
 
 @require_safe
 def download(request: HttpRequest, run_id: UUID, which: str, form: str) -> StreamingHttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, being_pruned=False)
     if form not in FORMATS:
         raise Http404
     export = Export(run, rejected=which == "rejects", step=request.GET.get("step"))

@@ -11,7 +11,6 @@ from django.views.decorators.http import require_POST
 
 from ledger.models import MAY_STAND, Entry
 from ledger.pages.editing import form_page, operators_only
-from ledger.values import storable
 from runs.engine import control
 from runs.models import Run
 from runs.standing import standing
@@ -50,7 +49,7 @@ def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
 def note(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run, text = get_object_or_404(Run, pk=run_id), request.POST.get("text", "").strip()
     if text:
-        mark = storable(request.POST.get("mark", ""))
+        mark = request.POST.get("mark", "") + text  # Back and a new text make a new note
         control.add_note(run.pk, request.user.get_username(), text.replace("\r\n", "\n"), mark)
     return redirect(f"{run.get_absolute_url()}#thread")
 

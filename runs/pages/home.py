@@ -15,7 +15,7 @@ from ledger import clock
 from runs import workforce
 from runs.groups import groups, in_trouble
 from runs.loose_ends import loose_ends
-from runs.models import Alert, Run, Schedule, State
+from runs.models import Alert, Recovery, Run, Schedule, State
 from runs.models.states import MOVING, STOPPED, TROUBLED
 from runs.nights.overview import nights_amiss
 from runs.pages.story import STAGES, stages_of
@@ -64,10 +64,14 @@ def _needs_a_person(now: datetime) -> dict[str, Any]:
     batches = list(in_trouble().listed().filter(is_batch)[: SHOWN + 1])
     stalled = Run.objects.listed().filter(state=State.RUNNING, lease_until__lt=now)
     singles = in_trouble().listed().exclude(is_batch).filter(reduce(or_, small[:SHOWN], Q(pk=None)))
+    going = {
+        (each.agent, each.stage): each
+        for each in Recovery.objects.filter(state=Recovery.State.RUNNING)
+    }
     ends = loose_ends(SHOWN + 1)
     return {
         "troubled": standings([*batches[:SHOWN], *stalled[:SHOWN], *singles]),
-        "groups": large[:SHOWN],
+        "groups": [(group, going.get((group.agent, group.stage))) for group in large[:SHOWN]],
         "nights": nights_amiss(now, 4),
         "loose_ends": ends[:SHOWN],
         "more_troubled": max(len(batches), len(large), len(small)) > SHOWN,

@@ -28,7 +28,9 @@ class Json(forms.CharField):
         try:
             return json.loads(text) if text else None
         except (ValueError, RecursionError) as error:
-            raise forms.ValidationError(f"That is not valid JSON: {error}.") from None
+            raise forms.ValidationError(
+                f"Write this as JSON, like the example ({error})."
+            ) from None
 
 
 def input_fields(parameters: Parameters) -> dict[str, forms.Field]:

@@ -20,7 +20,7 @@ TRIAL = 5
 
 class PaceForm(Form):
     per_minute = forms.IntegerField(
-        label="At most, a minute", min_value=1, max_value=2400, initial=120
+        label="Runs per minute", min_value=1, max_value=2400, initial=120
     )
 
 

@@ -11,7 +11,7 @@ TICKS = 100
 LEAST_WIDTH = 1.5  # percent
 _ENDINGS = {
     State.QUEUED: ("queued", "Gave way"),
-    State.WAITING: ("waiting", "Put off"),
+    State.WAITING: ("waiting", "Retried"),
     "crashed": ("stalled", "Crashed"),
 }
 

@@ -39,6 +39,11 @@ class Outcome:
     outputs: str
     effects: Counter[str]
 
+    @property
+    def unledgered(self) -> int:
+        """A step's value may rightly decide how many go through the ledger."""
+        return self.effects.total() - len(self.trial.done)
+
 
 def crash_test(
     agent: str,
@@ -47,6 +52,7 @@ def crash_test(
     file: str | os.PathLike[str] | None = None,
     effects: Callable[[], Iterable[Any]] | None = None,
     reset: Callable[[], None] | None = None,
+    on_crash: Callable[[], None] = lambda: None,
     max_crashes: int = 200,
 ) -> Any:
     """Returns the agent's result, or raises CrashTestFailed with an account of the first fault."""
@@ -62,7 +68,7 @@ def crash_test(
         run = start_for(
             "", agent, input=input, file=None if file is None else Path(file), id=run_id
         )
-        trial = Trial(run, crash_at, real_actions=effects is not None, replay_much_later=much_later)
+        trial = Trial(run, crash_at, effects is not None, much_later, on_crash)
         trial.go()
         return _outcome(trial, Counter(map(repr, effects())) - before if effects else Counter())
 
@@ -103,8 +109,9 @@ def _faults(clean: Outcome, again: Outcome, crashed: Outcome) -> Iterator[str]:
             yield f"{entry} happened twice, as {' and '.join(made)}. Is call.key passed on?"
     if alike and (extra := crashed.effects - clean.effects) and again.effects == clean.effects:
         yield _twice(next(iter(extra)))
-    if crashed.effects.total() > clean.effects.total() and (
-        alike or again.effects.total() == clean.effects.total()
+    if (
+        crashed.unledgered > max(clean.unledgered, again.unledgered)
+        and crashed.effects - clean.effects
     ):
         yield _twice(next(iter(crashed.effects - clean.effects)))
     if trial.run.state != State.SUCCEEDED:
@@ -122,7 +129,7 @@ def _faults(clean: Outcome, again: Outcome, crashed: Outcome) -> Iterator[str]:
             f"Its result differs on replay.\n  Before the crash: {first}\n"
             f"  After the crash:  {second}\n{OUTSIDE_A_STEP}"
         )
-    if alike and again.outputs == clean.outputs != crashed.outputs:
+    if again.outputs == clean.outputs != crashed.outputs:
         yield "Its batch's outputs differ. Does `work` keep anything from one record to the next?"
 
 
@@ -137,9 +144,9 @@ def _outcome(trial: Trial, effects: Counter[str]) -> Outcome:
     names = {made: f"<{entry}>" for entry, ids in trial.done.items() for made in ids}
 
     def named(value: Any) -> Any:
-        """A provider gives other IDs in another run."""
+        """A provider gives other IDs in another run, and a model's turn another time."""
         if isinstance(value, dict):
-            return {key: named(item) for key, item in value.items()}
+            return {key: named(item) for key, item in value.items() if key != "timestamp"}
         if isinstance(value, list):
             return [named(item) for item in value]
         if isinstance(value, str):

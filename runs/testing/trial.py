@@ -4,9 +4,10 @@ import hashlib
 import inspect
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from ledger import amendments, values
@@ -30,7 +31,8 @@ class Trial(Watch):
     # The number of the boundary to crash at, from 0; or None.
     crash_at: int | None
     real_actions: bool
-    replay_much_later: bool = False
+    replay_much_later: bool
+    on_crash: Callable[[], None]
 
     boundaries: list[str] = field(default_factory=list)
     # For each attempt, its `run.*` calls in order.
@@ -60,6 +62,7 @@ class Trial(Watch):
         self.boundaries.append(where)
         if len(self.boundaries) - 1 == self.crash_at:
             assert self._attempt
+            self.on_crash()
             # As after a real death, this attempt writes nothing more, whatever the agent catches.
             self._attempt.stop = LeaseLost()
             raise self._attempt.stop
@@ -136,7 +139,9 @@ class _Traced(RunContext):
         self._trial = trial
 
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-        with self._traced(name, f"run.step({', '.join([repr(name), *map(_shown, args)])})"):
+        with self._traced(
+            name, f"run.step({', '.join([repr(name), *map(_shown, args), *_captured(fn)])})"
+        ):
             return super().step(name, fn, *args, **options)
 
     def effect(self, action: Action, subject: str, /, **request: Any) -> Any:
@@ -151,6 +156,11 @@ class _Traced(RunContext):
         with self._traced(name, f"run.shards({name!r}, {records})"):
             return super().shards(name, source, work, **options)
 
+    def note(self, text: str) -> None:
+        if not self._attempt._inside:
+            self._trial.paths[-1].append(f"run.note({_shown(str(text))})")
+        super().note(text)
+
     @contextmanager
     def _traced(self, name: str, call: str) -> Iterator[None]:
         if self._attempt.stop:
@@ -159,6 +169,17 @@ class _Traced(RunContext):
         yield
         if len(self._trial.paths[-1]) > max(map(len, self._trial.paths[:-1]), default=0) - 1:
             self._trial.boundary(f"after {name!r} is saved")
+
+
+def _captured(fn: Callable[..., Any]) -> Iterator[str]:
+    """The plain values that a lambda or a partial carries into its step, as arguments do."""
+    found = dict(getattr(fn, "keywords", None) or {}) | dict(enumerate(getattr(fn, "args", ())))
+    if inspect.isfunction(fn):
+        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not yet assigned
+                found[name] = cell.cell_contents
+    plain = str | int | float | bytes | date | Decimal | uuid.UUID
+    return (f"{name}={_shown(value)}" for name, value in found.items() if isinstance(value, plain))
 
 
 def _shown(value: Any) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
-from runs import recovering
+from runs import recovering, retention
 from runs.alerts import raising, sending
 from runs.engine import control
 from runs.engine.watch import Phase
@@ -23,6 +23,8 @@ def rosters() -> dict[str, Chores]:
     """A process each. The messenger waits on outside services, so it is kept from the schedules."""
     scheduler: Chores = {
         firing.fire_due: 1,
+        recovering.reclassify_amended: 2,
+        retention.prune_a_little: 5,
         recovering.advance_recoveries: 0.25,
         firing.resume_for_files: 5,
         control.cancel_called_off_undos: 2,

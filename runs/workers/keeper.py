@@ -17,15 +17,15 @@ from django.db import DatabaseError, InterfaceError, connection, transaction
 
 from ledger import clock
 from ledger.redaction import describe
-from runs.engine import leases
+from runs.engine import leases, sql
 from runs.engine.watch import Phase
-from runs.models import Run, Worker
+from runs.models import Worker
 from runs.workers import tasks
 from runs.workers.board import ENGINE_SECONDS, Crew, Slot
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.025
 ROLL_CALL_SECONDS = 1.5
 
 
@@ -49,7 +49,7 @@ class Keeper:
                     log.error("Waiting for the database: %s", " ".join(describe(error).split()))
                 outage = True
                 connection.close()
-                time.sleep(TICK_SECONDS)
+                time.sleep(0.1)
             else:
                 if outage:
                     log.info("The database is back.")
@@ -111,11 +111,11 @@ class Keeper:
             Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
 
     def _wake(self) -> None:
-        now = clock.now()
-        for crew in self.crews:
+        most = max(len(crew.slots) for crew in self.crews) or 1
+        counts = sql.due_counts([crew.queue for crew in self.crews], most)
+        for crew, due in zip(self.crews, counts, strict=True):
             idle = sum(not (slot.busy or slot.draining) for slot in _awake(crew))
-            due = Run.objects.filter(queue=crew.queue, due_at__lte=now).values("due_at")
-            waiting = len(due[: idle or 1])
+            waiting = min(due, idle or 1)
             for slot in crew.slots:
                 slot.crowded = bool(waiting and not idle)
             if waiting and idle:

@@ -101,7 +101,7 @@ def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     expect(page.get_by_text("Resumed 5 of 5: 5 succeeded.")).to_be_visible()
     expect(page.get_by_role("button", name="Resume all 395 safe")).to_be_visible()
     assert_accessible(page)
-    page.get_by_label("At most, a minute").fill("2400")
+    page.get_by_label("Runs per minute").fill("2400")
     page.get_by_role("button", name="Resume all 395 safe").click()
     expect(page.get_by_role("button", name="Stop resuming")).to_be_visible()
     page.close()

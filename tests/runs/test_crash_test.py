@@ -82,6 +82,11 @@ def random_result(run):
     return [run.step("other each time", random.random), random.random()]
 
 
+def random_in_a_closure(run):
+    chance = random.random()
+    return run.step("a", lambda: chance) == run.step("b", lambda: chance)
+
+
 def changes_a_variable_in_a_step(run):
     found = []
     run.step("collect", found.append, 1)
@@ -108,6 +113,7 @@ def shuffles_its_source(run):
 
 def counts_across_records(run):
     numbers = iter(range(99))
+    run.step("other each time", random.random)
     run.shards("all", range(4), lambda n: {"n": next(numbers)}, size=2)
 
 
@@ -119,6 +125,8 @@ def counts_across_records(run):
             dated_request,
             r"another path on replay.\n  Before the crash: run.effect\(mail, '1', text=",
         ),
+        (random_in_a_closure, r"run.step\('a', chance=0\."),
+        (lambda run: run.note(random.random()), "run.note"),
         (random_result, "Its result differs on replay"),
         (changes_a_variable_in_a_step, r"With no crash: \[1\]\n  After the crash: \[\]"),
         (mails_in_a_step, "after the step 'mail', before it is saved.*\n.*once too often: 'hello'"),
@@ -133,3 +141,16 @@ def test_a_wrong_agent_fails_with_an_account(wrong, account):
     agent("wrong")(wrong)
     with pytest.raises(CrashTestFailed, match=account):
         crash_test("wrong", effects=lambda: sent)
+
+
+def test_an_effect_that_a_step_decides_on_is_no_false_alarm():
+    decisions = iter([False, False, *[True] * 99])
+    agent("right")(lambda run: run.step("decide", next, decisions) and vars(run.effect(mail, "1")))
+    crash_test("right", effects=lambda: sent)
+
+
+def test_a_global_that_a_step_fills_is_caught_once_it_is_cleared():
+    cache = {}
+    agent("wrong")(lambda run: run.step("fill", lambda: cache.update(a=1)) or cache.get("a"))
+    with pytest.raises(CrashTestFailed, match="result differs"):
+        crash_test("wrong", on_crash=cache.clear)

@@ -2,12 +2,14 @@ from datetime import timedelta
 
 import pytest
 
-from ledger import clock
+from ledger import amendments, clock
 from runs import recovering
 from runs.engine.control import AlreadyDone
 from runs.groups import Group
 from runs.models import Recovery, Run
-from tests.support.inline import STAGES, drain, order
+from runs.standing import standing
+from tests.support.inline import STAGES, drain, finish, order, ran
+from tests.support.ledger_pages import entry_of
 from tests.support.provider import DROP
 from tests.support.threads import at_once
 
@@ -44,7 +46,7 @@ def test_an_outage_is_one_group_that_is_split_by_risk(outage, operator):
     home = operator.get("/").text.partition('id="batches"')[0].partition("<main>")[2]
     assert "22 orders stopped at payment" in home
     assert "20 safe to resume, 1 in doubt, 1 declined." in home
-    assert "Most often: Was not sent: the provider answered 429" in home
+    assert "Most often: The payment was not sent: the provider answered 429" in home
     assert "Order " not in home
     assert operator.get(GROUP.path + "&risk=doubt").text.count('<li class="row failed">') == 1
 
@@ -90,3 +92,23 @@ def test_two_people_and_two_hosts_resume_each_run_once(outage):
 def test_doubt_is_settled_in_bulk_without_a_second_charge(outage, provider, tick):
     recovering.begin(GROUP, "doubt", "operator", per_minute=60)
     assert (tick().resumed, provider.done()) == (1, STAGES)
+
+
+def test_a_run_whose_payment_was_amended_says_so_and_is_left_out(database, provider):
+    provider.fail("reservation", *[429] * 4)
+    run, group = finish(order()), Group("fulfillment", "reservation")
+    amendments.amend(entry_of().pk, entry_of().version, "again", by="admin", reason="Refunded")
+
+    assert standing(run).forecast.sentence.startswith(
+        "Sends payment $84.20 again, as amended. Tries"
+    )
+    assert not recovering.resumable(group, "safe").exists()
+    recovering.reclassify_amended()
+    assert (group.counted().risks, recovering.resumable(group, "doubt").count()) == (
+        {"doubt": 1},
+        0,
+    )
+
+
+def test_a_run_that_halted_for_a_person_is_not_resumed_in_bulk(database):
+    assert ran(lambda run: run.halt("approval", "it needs a look")).risk == "declined"

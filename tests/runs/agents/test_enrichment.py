@@ -49,7 +49,7 @@ def test_the_model_uses_the_lookups_and_an_answer_that_does_not_fit_rejects_its_
 def test_an_outage_retries_the_shard_and_rejects_nothing(model, file):
     model.script = lambda request: (503, {}) if len(model.requests) == 2 else answer("XX")
     run = finish(start("enrichment", input={**ASKED, "concurrency": 1}, file=file))
-    assert (run.result, len(model.requests)) == ({"done": 3, "rejected": 0}, 5)
+    assert (run.result, len(model.requests)) == ({"done": 3, "rejected": 0}, 4)
 
 
 def test_a_steady_rate_limit_loses_no_answer(model, file):

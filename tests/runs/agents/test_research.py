@@ -88,3 +88,10 @@ def test_long_sources_and_long_notes_are_taken_in_chunks_that_fit(
 def test_a_citation_stands_only_if_its_source_bears_it_out(sentence, sources, failed):
     (claim,) = Checker({1: SOURCE, 2: "Something else entirely."}).claims(sentence)
     assert (claim.sources, claim.failed) == (sources, failed)
+
+
+def test_a_chunk_that_the_model_refuses_is_halved_and_then_named(database, provider, model):
+    provider.fail("long", (200, "fine " * 400 + "forbidden"))
+    model.script = lambda request: (400, {}) if "forbidden" in prompt_of(request) else "It is fine."
+    assert "The model refused some of the text" in research(provider, "long").result["report"]
+    assert len(model.requests) == 6

@@ -48,7 +48,7 @@ def test_a_shop_starts_an_order_follows_it_and_resumes_it(shop, provider):
     )
     assert shop.send(f"{path}/cancel").status_code == 409
     deeds = Deed.objects.filter(by="token shop").order_by("pk")
-    assert [deed.what for deed in deeds] == ["Started Order 1042", "Resumed: Order 1042."]
+    assert [deed.what for deed in deeds] == ["Started: Order 1042", "Resumed: Order 1042"]
 
 
 def test_a_note_with_a_key_is_added_once(shop):

@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.db.models import Sum
 from django.db.models.functions import Length
 from pydantic import BaseModel
-from pydantic_ai import Agent, BinaryContent, ModelRetry, ToolReturn
+from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext, ToolReturn
 
 from ledger import clock
 from ledger.actions import action
@@ -178,3 +178,37 @@ def test_two_conversations_in_one_run_keep_apart(model):
 
 def test_no_model_is_one_line_that_names_the_setting():
     assert ran(talking(Agent())).error.startswith("CHECKPOINTS_MODEL is not set.")
+
+
+def test_a_structured_output_can_be_the_runs_result(model):
+    model.script = in_turn(calls("final_result", name="Oslo"))
+    assert ran(talking(Agent(output_type=Place))).result == {"name": "Oslo"}
+
+
+def test_requests_for_patience_do_not_use_up_the_tries_for_outages(model):
+    model.script = one_by_one(*[(429, {})] * 4, (500, {}), "Done.")
+    assert ran(talking(Agent())).result == "Done."
+
+
+def delegating(inner):
+    async def delegate(context: RunContext) -> str:
+        return (await inner.run("Go.", model=configured_model(), usage=context.usage)).output
+
+    return talking(Agent(tools=[delegate]))
+
+
+def test_a_delegates_turns_are_counted(model):
+    model.script = one_by_one(calls("delegate"), "Inner.", "Outer.")
+    assert ran(delegating(Agent())).turns == 3
+
+
+def test_a_delegates_effect_is_refused_rather_than_waited_on_for_ever(model):
+    @action("refund")
+    def refund(call):
+        return "re_1"
+
+    model.script = one_by_one(calls("delegate"), calls("refund", order="1"))
+    assert (
+        "Give it to the durable agent"
+        in ran(delegating(Agent(tools=[effect_tool(refund, "order")]))).error
+    )
