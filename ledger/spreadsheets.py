@@ -35,6 +35,8 @@ def cell_text(value: Any) -> str:
 
 
 def cell(value: Any) -> str:
+    if type(value) is str and value[:1].isalnum() and value.isprintable() and ";" not in value:
+        return value  # as most are
     text = cell_text(value)
     if text.lstrip().startswith(_FORMULA_START) and not _NUMBER.fullmatch(text):
         text = "'" + text

@@ -9,6 +9,7 @@ import math
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -18,7 +19,7 @@ MAX_CHARACTERS = 64_000_000
 MAX_DEPTH = 100
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_UNTAGGED = {str, bool, type(None)}
+_NEVER_TAGGED = frozenset({str, bool, type(None)})
 _READERS: dict[str, Callable[[Any], Any]] = {
     "$bytes": b64decode,
     "$date": date.fromisoformat,
@@ -43,14 +44,30 @@ class Unstorable(ValueError):
 
 
 def encode(value: Any) -> str:
-    text = _flat_record(value) or _ENCODER.encode(_tagged(value, MAX_DEPTH))
+    text = _ENCODER.encode(_tagged(value, MAX_DEPTH))
     if len(text) > MAX_CHARACTERS:
         raise Unstorable(f"is {len(text):,} characters long; the limit is {MAX_CHARACTERS:,}")
     return text
 
 
+def frozen(record: dict[str, Any]) -> dict[str, Any] | str:
+    """For `encode_all`: the record as it is now. The usual one needs no walk in Python."""
+    if len(record) > 1 and _NEVER_TAGGED.issuperset(map(type, record.values())):
+        with suppress(TypeError):
+            "".join(record)  # its keys are strings
+            return dict(record)
+    return encode(record)
+
+
+def encode_all(items: list[Any]) -> str:
+    """A list of frozen records and of lists of strings, in one pass where it can be."""
+    if str not in map(type, items) and not _has_surrogate(text := _ENCODER.encode(items)):
+        return text
+    return f"[{','.join(item if isinstance(item, str) else encode(item) for item in items)}]"
+
+
 def decode(text: str) -> Any:
-    return _DECODER.decode(text) if '{"$' in text else json.loads(text)
+    return (_DECODER if '{"$' in text else _PLAIN_DECODER).raw_decode(text)[0]
 
 
 def same(first: str, second: str) -> bool:
@@ -84,15 +101,6 @@ def check_name(what: str, name: object, limit: int) -> str:
     if "\0" in name or _has_surrogate(name):
         raise ValueError(f"{what} can't hold NUL or a lone surrogate: {name!r}")
     return str.__str__(name)
-
-
-def _flat_record(value: Any) -> str | None:
-    """A batch's usual row needs no tag, and that can be seen without a walk in Python."""
-    flat = type(value) is dict and len(value) > 1 and set(map(type, value.values())) <= _UNTAGGED
-    if not flat or set(map(type, value)) != {str}:
-        return None
-    text = _ENCODER.encode(value)
-    return None if _has_surrogate(text) else text
 
 
 def _sorted(text: str) -> str:
@@ -158,3 +166,4 @@ def _untagged(value: dict[str, Any]) -> Any:
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 _DECODER = json.JSONDecoder(object_hook=_untagged)
+_PLAIN_DECODER = json.JSONDecoder()

@@ -45,6 +45,22 @@ class Attempt:
         self._began = time.monotonic()
         self._slice_ends: float | None = None
 
+    def replay(self, name: str) -> str | None:
+        """A saved step's value, with none of the cost of a turn. None if it takes a turn to say."""
+        saved = self.saved.get(name) if type(name) is str else None
+        plain = saved and saved.kind == "step" and saved.state == "done"
+        if (
+            not (saved and plain)
+            or self.stop
+            or self._inside
+            or threading.get_ident() != self._thread
+        ):
+            return None
+        del self.saved[name]
+        self.replayed.add(name)
+        self.watch.enter_agent()
+        return saved.value_json
+
     @contextmanager
     def turn(self, name: str, kind: str, retries: int, seconds: float) -> Iterator["Turn"]:
         """Surrounds every `run.*` call. A stop sticks, so catching it gains an agent nothing."""
@@ -57,7 +73,7 @@ class Attempt:
             self.watch.enter_engine()
             try:
                 saved = self.saved.pop(name, None) or sql.SavedStep(
-                    kind, "", 0, 0, 0, None, None, None
+                    name, kind, "", 0, 0, 0, None, None, None
                 )
                 yield Turn(self, name, saved, retries, seconds)
             finally:

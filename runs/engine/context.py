@@ -39,12 +39,12 @@ class RunContext:
         fallback: Callable[[BaseException], T] | None = None,
     ) -> T:
         """The value saved under `name`; if there is none, calls `fn(*args)` and saves that."""
-        limits = self._limits(retries, timeout)
-        with self._attempt.turn(name, Step.Kind.STEP, *limits) as turn:
-            saved = turn.saved.value_json or _first_time(turn, lambda: fn(*args), fallback)
-            # Decoded even the first time, so that a replay can't see anything different.
-            value: T = values.decode(saved)
-            return value
+        if (saved := self._attempt.replay(name)) is None:
+            with self._attempt.turn(name, Step.Kind.STEP, *self._limits(retries, timeout)) as turn:
+                saved = _first_time(turn, lambda: fn(*args), fallback)
+        # Decoded even the first time, so that a replay can't see anything different.
+        value: T = values.decode(saved)
+        return value
 
     def effect(self, action: Action, subject: str, /, **request: Any) -> Receipt:
         """Makes a change to the outside world once, through the ledger."""

@@ -36,7 +36,7 @@ class Export:
                 yield from map(_rejection_row, _paged(rejections, 500))
             else:
                 for output in _paged(self._outputs(step), 4):
-                    yield from map(values.decode, filter(None, output.rows_json.split("\n")))
+                    yield from values.decode(output.rows_json)
 
     def columns(self) -> list[str]:
         if self.rejected:

@@ -22,8 +22,8 @@ CRASHES_BEFORE_CARE = 2
 # Fewer never stop a run that has no limit of its own.
 FEW_REJECTS = 100
 
-# An output as JSON with its column names, or the reason that there is none.
-Outcome = tuple[str, dict[str, Any]] | Rejection
+# A frozen output with its column names, or the reason that there is none.
+Outcome = tuple[dict[str, Any] | str, dict[str, Any]] | Rejection
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Totals:
 
 @dataclass
 class Shard:
-    rows: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any] | str] = field(default_factory=list)
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
 
@@ -171,8 +171,8 @@ class Batch:
         if not isinstance(output, dict):
             raise Fatal(f"work must return a dict, not {type(output).__name__}")
         try:
-            # Encoded at once: `work` may reuse the dict that it returned.
-            return values.encode(output), dict.fromkeys(output)
+            row = values.frozen(output)  # `work` may reuse the dict that it returned
+            return row, row if isinstance(row, dict) else dict(output)
         except values.Unstorable as error:
             raise Fatal(f"its output's {error}") from None
 
@@ -191,7 +191,7 @@ class Batch:
             "total": self.total,
             "size": self.size,
         }
-        state_json, rows_json = values.encode(state), "\n".join(shard.rows)
+        state_json, rows_json = values.encode(state), values.encode_all(shard.rows)
         with transaction.atomic():
             self.turn.attempt.hold_fence()
             written = self.turn.checkpoint(state_json, done=last)

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.backends.utils import CursorWrapper
 from django.db.models import QuerySet
 
@@ -116,6 +117,7 @@ class Claim:
 
 
 class SavedStep(NamedTuple):
+    name: str
     kind: str
     state: str
     saved: int
@@ -162,7 +164,7 @@ def succeed(claim: Claim, result_json: str) -> None:
 
 def saved_steps(claim: Claim) -> dict[str, SavedStep]:
     """Every step with its last checkpoint, in one query. Values are decoded only when used."""
-    return {row[0]: SavedStep._make(row[1:]) for row in _execute(_SAVED_STEPS, _fence(claim))}
+    return {row[0]: tuple.__new__(SavedStep, row) for row in _execute(_SAVED_STEPS, _fence(claim))}
 
 
 def lock(claim: Claim) -> bool | None:
@@ -239,6 +241,7 @@ def fenced_run(claim: Claim) -> QuerySet[Run]:
     return Run.objects.filter(pk=claim.run_id, attempt=claim.attempt, state="running")
 
 
+@cache
 def _on_sqlite() -> bool:
     return connection.vendor == "sqlite"
 
@@ -265,11 +268,12 @@ def _execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
 
 def _cursor() -> CursorWrapper:
     """On PostgreSQL, one whose statements are prepared, and so are planned only once."""
-    if _on_sqlite() or connection.queries_logged:
-        return connection.cursor()
+    database = connections[DEFAULT_DB_ALIAS]  # looked up once: each lookup costs microseconds
+    if _on_sqlite() or database.queries_logged:
+        return database.cursor()
     from django.db.backends.postgresql.base import ServerBindingCursor
 
-    connection.close_if_health_check_failed()
-    connection.ensure_connection()
-    with connection.wrap_database_errors:
-        return connection.make_cursor(ServerBindingCursor(connection.connection))  # type: ignore[arg-type,call-arg]
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        return database.make_cursor(ServerBindingCursor(database.connection))  # type: ignore[arg-type,call-arg]

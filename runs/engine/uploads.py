@@ -3,16 +3,18 @@
 import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ledger import clock, values
 from runs.engine.errors import InvalidInput
-from runs.files import BadRecord, UnreadableFile, open_records
+from runs.files import BadRecord, Records, UnreadableFile, open_records
 from runs.models import Snapshot
 
 CHUNK_RECORDS = 500
 CHUNK_CHARACTERS = 1_000_000
+_TEXT = frozenset({str})
 
 Record = dict[str, Any] | BadRecord
 
@@ -40,9 +42,12 @@ def read_records(upload: Upload, positions: Sequence[int]) -> list[Record]:
     for position in positions:
         if position >= end:
             chunk = upload._snapshot.chunks.filter(end__gt=position).order_by("end")[0]
-            stored, end = values.decode(zlib.decompress(chunk.data).decode()), chunk.end
+            (names, *stored), end = values.decode(zlib.decompress(chunk.data).decode()), chunk.end
         row = stored[position - end]
-        found.append(row if isinstance(row, dict) else BadRecord(*row))
+        if isinstance(row, list):
+            found.append(dict(zip(names, row, strict=True)))
+        else:
+            found.append(row["record"] if "record" in row else BadRecord(*row["bad"]))
     return found
 
 
@@ -55,11 +60,11 @@ def take_snapshot(
     digest = hashlib.sha256()
     try:
         with open_records(path, called) as records:
-            for rows in _chunks(iter(records)):
-                data = f"[{','.join(rows)}]".encode()
+            for names, rows, malformed in _chunks(records):
+                data = values.encode_all([names, *rows]).encode()
                 digest.update(data)
                 snapshot.count += len(rows)
-                snapshot.malformed += sum(row[0] == "[" for row in rows)
+                snapshot.malformed += malformed
                 snapshot.chunks.create(end=snapshot.count, data=zlib.compress(data, 1))
                 on_progress()
             snapshot.columns_json = values.encode(records.columns)
@@ -73,15 +78,27 @@ def take_snapshot(
     return snapshot
 
 
-def _chunks(records: Iterator[Record]) -> Iterator[list[str]]:
-    rows: list[str] = []
-    characters = 0
-    for record in records:
-        row = values.encode(record if isinstance(record, dict) else [record.reason, record.values])
-        rows.append(row)
-        characters += len(row)
-        if len(rows) == CHUNK_RECORDS or characters > CHUNK_CHARACTERS:
-            yield rows
-            rows, characters = [], 0
-    if rows:
-        yield rows
+def _chunks(records: Records) -> Iterator[tuple[list[str], list[Any], int]]:
+    """Names, rows and a count of the malformed. A row of text under those names is just a list."""
+    remaining = iter(records)
+    for first in remaining:
+        names = list(first) if isinstance(first, dict) else list(records.columns)
+        rows: list[list[str] | str] = []
+        characters = malformed = 0
+        for record in chain([first], islice(remaining, CHUNK_RECORDS - 1)):
+            row = _row(record, names)
+            rows.append(row)
+            malformed += isinstance(record, BadRecord)
+            characters += len(row if isinstance(row, str) else "".join(row))
+            if characters > CHUNK_CHARACTERS:
+                break
+        yield names, rows, malformed
+
+
+def _row(record: Record, names: list[str]) -> list[str] | str:
+    if isinstance(record, BadRecord):
+        return values.encode({"bad": [record.reason, record.values]})
+    cells = list(record.values())
+    if list(record) == names and _TEXT.issuperset(map(type, cells)):
+        return cells
+    return values.encode({"record": record})

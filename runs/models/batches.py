@@ -30,7 +30,6 @@ class ShardOutput(models.Model):
     step = models.ForeignKey("runs.Step", models.CASCADE, related_name="outputs", db_index=False)
     number = models.PositiveIntegerField()
     columns_json = models.TextField()
-    # One output a line.
     rows_json = models.TextField()
 
 

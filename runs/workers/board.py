@@ -68,12 +68,13 @@ class SlotWatch(Watch):
         self.slot = slot
         self.asked_to_stop = False
         self._seconds = 0.0
+        self._between_steps: float = settings.CHECKPOINTS_STEP_SECONDS
 
     def enter_engine(self) -> None:
         self.slot.enter(Phase.ENGINE, ENGINE_SECONDS)
 
     def enter_agent(self) -> None:
-        self.slot.enter(Phase.AGENT, settings.CHECKPOINTS_STEP_SECONDS)
+        self.slot.enter(Phase.AGENT, self._between_steps)
         self.slot.step_name = b""
 
     def enter_step(self, name: str, kind: str, seconds: float) -> None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ledger.money import shown_amount
 from ledger.redaction import redact
 from ledger.spreadsheets import cell
-from ledger.values import Unstorable, decode, encode
+from ledger.values import Unstorable, decode, encode, encode_all, frozen
 
 any_text = st.text(st.characters(exclude_categories=())) | st.sampled_from(["$str", "$dict", "\0"])
 leaves = st.one_of(
@@ -108,3 +108,14 @@ def test_no_formula_follows_another_separator_but_a_list_of_numbers_is_left_alon
     assert (
         cell("+1 202 555 0100;+1 202 555 0101;-3.5")[1:] == "+1 202 555 0100;+1 202 555 0101;-3.5"
     )
+
+
+@settings(derandomize=True, database=None, max_examples=200)
+@given(
+    st.lists(
+        st.dictionaries(any_text, any_text | st.none() | st.booleans() | leaves, max_size=3),
+        max_size=4,
+    )
+)
+def test_records_that_are_encoded_together_come_back_as_they_were(records):
+    assert decode(encode_all(list(map(frozen, records))).encode().decode()) == records

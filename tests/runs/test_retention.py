@@ -42,6 +42,7 @@ def test_old_finished_runs_go_with_their_files_and_the_ledger_stays(in_days, pro
         model.objects.count() for model in (Checkpoint, ShardOutput, Snapshot, SnapshotChunk)
     ] == [0] * 4
     assert Entry.objects.count() == 4
+    in_days(0)
     assert (finish(order(key="1042")).state, provider.done()) == ("succeeded", STAGES)
 
 
