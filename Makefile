@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint wheel chaos bench
 
 run: .venv/installed
 	@exec $(BIN)/checkpoints serve --demo --port $(PORT)
@@ -16,6 +16,16 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	CHECKPOINTS_HOME=.venv/lint-home $(BIN)/mypy
+
+wheel: $(BIN)/pip
+	$(BIN)/python -m tests.wheel $(ARGS)
+
+chaos: .venv/installed-test
+	$(BIN)/python -m tests.chaos postgres $(ARGS)
+	$(BIN)/python -m tests.chaos sqlite $(ARGS)
+
+bench: .venv/installed-bench
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Checkpoints needs Python 3.11 or newer. Name one with: make PYTHON=python3.11")'

@@ -8,6 +8,10 @@ from tests.support.processes import ROOT
 
 ABOVE_THE_ENGINE = (
     "runs.pages",
+    "runs.api",
+    "runs.nights",
+    "runs.alerts",
+    "runs.llm",
     "runs.management",
     "runs.workers",
     "runs.agents",

@@ -54,6 +54,9 @@ class Provider(ThreadingHTTPServer):
         """The next requests for `name` meet these: DROP, LOSE, a status, or (status, body)."""
         self.faults[name] += faults
 
+    def next_fault(self, name):
+        return self.faults[name].pop(0) if self.faults[name] else None
+
     def gate(self, name, *, after=False):
         self.gates.append(gate := Gate(after))
         self.fail(name, gate)
@@ -107,8 +110,7 @@ class Handler(BaseHTTPRequestHandler):
     def serve(self, name, act):
         with self.server.lock:
             self.server.requests.append((name, self.headers))
-            faults = self.server.faults[name]
-            fault = faults.pop(0) if faults else None
+            fault = self.server.next_fault(name)
         if isinstance(fault, int | tuple):
             return self.reply(*(fault if isinstance(fault, tuple) else (fault, {})))
         if isinstance(fault, Gate) and not fault.after:

@@ -1,0 +1,154 @@
+"""What is done to the hosts and the database. Only processes started here get signals."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from django.db import DatabaseError, InterfaceError, connection
+
+from runs.models import Run, Worker
+from tests.chaos.link import Link
+from tests.support.processes import living
+
+LEASE_SECONDS = 2
+
+
+class Host:
+    def __init__(self, processes, number, postgres):
+        self.processes, self.env = processes, {}
+        if postgres:
+            self.link = Link(postgres.port)
+            url = os.environ["DATABASE_URL"].replace(f":{postgres.port}/", f":{self.link.port}/")
+            self.env = {
+                "DATABASE_URL": url,
+                "CHECKPOINTS_HOME": str(processes.folder / f"host-{number}"),
+            }
+        self.start()
+
+    def start(self):
+        self.process = self.processes.spawn("work", "--workers", 2, **self.env)
+
+    def keep_running(self):
+        """As systemd would."""
+        if self.process.poll() is not None:
+            self.start()
+
+    @property
+    def is_up(self):
+        return self.process.poll() is None and "Working on" in self.process.log.read_text()
+
+
+class Faults:
+    def __init__(self, chance, hosts, postgres):
+        self.chance, self.hosts, self.postgres = chance, hosts, postgres
+        self.done, self.timers = Counter(), []
+        self.weights = {
+            self.kill_a_busy_worker: 40,
+            self.kill_an_idle_worker: 20,
+            self.kill_any_child: 10,
+            self.freeze_a_worker: 10,
+            self.terminate_a_worker: 5,
+            self.kill_a_supervisor: 2,
+            self.kill_a_host: 2,
+            self.terminate_a_host: 2,
+            self.freeze_a_host: 1,
+        }
+        if postgres:
+            self.weights |= {
+                self.cut_a_host_off: 2,
+                self.restart_postgres: 1,
+                self.kill_postgres: 1,
+            }
+
+    def next_kind(self):
+        return self.chance.choices(list(self.weights), list(self.weights.values()))[0]
+
+    def strike(self, fault):
+        """False if it found nothing to strike."""
+        up = [host for host in self.hosts if host.is_up]
+        try:
+            struck = bool(up) and fault(self.chance.choice(up)) is not False
+        except (DatabaseError, InterfaceError):
+            connection.close()
+            return False
+        except ProcessLookupError:
+            return False
+        self.done[fault.__name__.replace("_", " ")] += struck
+        return struck
+
+    def end(self):
+        for timer in self.timers:
+            timer.join()
+
+    def kill_a_busy_worker(self, host):
+        return self._signal(self._workers(host, busy=True), signal.SIGKILL)
+
+    def kill_an_idle_worker(self, host):
+        return self._signal(self._workers(host, busy=False), signal.SIGKILL)
+
+    def kill_any_child(self, host):
+        return self._signal(living(host.process.pid) - {host.process.pid}, signal.SIGKILL)
+
+    def terminate_a_worker(self, host):
+        return self._signal(self._workers(host, busy=True), signal.SIGTERM)
+
+    def freeze_a_worker(self, host):
+        if not (busy := self._workers(host, busy=True)):
+            return False
+        # By descriptor, so that the thaw can't reach another process that has taken its number.
+        victim = os.pidfd_open(self.chance.choice(sorted(busy)))
+        signal.pidfd_send_signal(victim, signal.SIGSTOP)
+        self._later(lambda: signal.pidfd_send_signal(victim, signal.SIGCONT))
+
+    def kill_a_supervisor(self, host):
+        host.process.kill()
+
+    def kill_a_host(self, host):
+        host.processes.kill_host(host.process)
+
+    def terminate_a_host(self, host):
+        os.killpg(host.process.pid, signal.SIGTERM)
+
+    def freeze_a_host(self, host):
+        group = host.process.pid
+        os.killpg(group, signal.SIGSTOP)
+        time.sleep(self.chance.uniform(0.2, 2 * LEASE_SECONDS))
+        os.killpg(group, signal.SIGCONT)
+
+    def cut_a_host_off(self, host):
+        host.link.up.clear()
+        self._later(host.link.up.set)
+
+    def restart_postgres(self, _):
+        self.postgres.run("pg_ctl", "stop", "-w", "-m", "fast")
+        self.postgres.start()
+
+    def kill_postgres(self, _):
+        """SIGKILL to one of its processes makes it kill the rest, and recover from its log."""
+        server = Path(self.postgres.folder, "data/postmaster.pid").read_text().split()[0]
+        if self.chance.random() < 0.5:
+            self.postgres.crash()
+            return self.postgres.start()
+        children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", server]).split()
+        return self._signal(set(map(int, children)), signal.SIGKILL)
+
+    def _workers(self, host, *, busy):
+        running = Run.objects.filter(state="running").values("worker")
+        chosen = (Worker.objects.filter if busy else Worker.objects.exclude)(pk__in=running)
+        return set(chosen.values_list("pid", flat=True)) & living(host.process.pid)
+
+    def _signal(self, pids, number):
+        return bool(pids) and os.kill(self.chance.choice(sorted(pids)), number)
+
+    def _later(self, mend):
+        def surely():
+            with suppress(ProcessLookupError):
+                mend()
+
+        self.timers.append(threading.Timer(self.chance.uniform(0.2, 2 * LEASE_SECONDS), surely))
+        self.timers[-1].start()

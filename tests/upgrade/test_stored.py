@@ -1,0 +1,92 @@
+"""Each released version's database is migrated, opens whole, and its unfinished runs finish."""
+
+import os
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+from decimal import Decimal
+from importlib import reload
+from pathlib import Path
+
+import pytest
+from django.contrib.contenttypes.models import ContentType
+from django.core.management import call_command
+from django.db import connection
+
+from ledger import amendments, clock
+from ledger.models import Entry
+from ledger.models import State as EntryState
+from runs.engine import control, leases
+from runs.engine.outputs import Export
+from runs.loose_ends import loose_ends
+from runs.models import Night, Run, State, Token
+from runs.nights import firing
+from tests.support.inline import STAGES, drain
+from tests.support.routes import as_a
+from tests.upgrade import agents
+from tests.upgrade.contents import PROVIDERS
+
+KIND = os.environ.get("TEST_DATABASE", "sqlite")
+STORED = sorted((Path(__file__).parent / "stored").glob(f"*-{KIND}.sql"))
+
+
+def load(script):
+    if KIND == "postgres":
+        with connection.cursor() as cursor:
+            cursor.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {script}")
+    else:
+        with closing(sqlite3.connect(":memory:")) as stored:
+            stored.executescript(script)
+            connection.ensure_connection()
+            stored.backup(connection.connection)
+    connection.close()
+    call_command("migrate", verbosity=0)
+    ContentType.objects.clear_cache()
+
+
+def test_there_is_one():
+    assert STORED
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.stem)
+def test_it_opens_whole_and_its_runs_finish(database, provider, settings, stored):
+    reload(agents)
+    for config in settings.CHECKPOINTS_PROVIDERS.values():
+        config.update(PROVIDERS)
+    load(stored.read_text())
+    assert set(Run.objects.values_list("state", flat=True)) == set(State.values)
+    assert set(Entry.objects.values_list("state", flat=True)) == set(EntryState.values)
+    keys = dict(Entry.objects.filter(action="payment").values_list("subject", "key"))
+    admin = as_a("admin", "ada")
+    for each in [*Run.objects.all(), *Entry.objects.all()]:
+        assert admin.get(each.get_absolute_url()).status_code == 200
+
+    Run.objects.filter(state="running").update(lease_until=clock.now() - timedelta(seconds=1))
+    Run.objects.filter(state="waiting").update(due_at=clock.now())
+    leases.reap_expired()
+    blocked = Entry.objects.get(subject="blocked")
+    amendments.amend(
+        blocked.pk, blocked.version, "happened", by="ada", reason="Seen", confirmation_id="seen"
+    )
+    for run in Run.objects.filter(state__in=["failed", "blocked", "paused"]):
+        control.resume(run.pk, "ada")
+    drain()
+
+    assert set(Run.objects.values_list("state", flat=True)) == {"succeeded", "cancelled"}
+    unpaid = ("refused", "unknown", "waiting", "running", "queued")
+    expected = [(stage, name) for name in unpaid for stage in STAGES]
+    expected += [(stage, "blocked") for stage in STAGES[1:]]
+    sent = {(each["action"], each["subject"]): each["key"] for each in provider.effects}
+    assert sorted(sent) == sorted([*expected, ("payment/undo", "reversing")])
+    assert len(provider.effects) == len(sent)
+    assert [sent["payment", name] for name in ("unknown", "running")] == [
+        keys["unknown"],
+        keys["running"],
+    ]
+    assert (Run.objects.get(key="halted").result, agents.calls) == (Decimal("0.75"), [2])
+    night = Run.objects.get(key="paused")
+    assert [row["country_name"] for row in Export(night).rows()] == ["Namibia"] * 509
+    assert (night.records_rejected, Token.objects.get().verbs) == (1, ["read"])
+    assert [end.entry.subject for end in loose_ends(9)] == ["cancelled"]
+    firing.fire_due()
+    assert Night.objects.filter(state="started").count() == 1
