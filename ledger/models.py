@@ -82,12 +82,16 @@ class Entry(Kept):
     confirmed_at = models.DateTimeField(null=True)
     # The provider confirmed something that this entry doesn't account for.
     contradicted = models.BooleanField(default=False)
+    # A run that used it has been cancelled. Only these few can have been left behind.
+    abandoned = models.BooleanField(default=False)
     # An admin has seen that a cancelled run left this behind, and is leaving it so.
     kept = models.BooleanField(default=False)
     # The IDs, one a line, of what still stood when an admin had it done again.
     left_standing = models.TextField(blank=True)
     # An undo is an entry of its own, so the same protocol makes it happen once.
-    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos")
+    undoes = models.ForeignKey(
+        "self", models.PROTECT, null=True, related_name="undos", db_index=False
+    )
     detail = models.TextField(blank=True)
     created_at = models.DateTimeField()
     changed_at = models.DateTimeField()
@@ -107,6 +111,13 @@ class Entry(Kept):
         ]
         indexes = [
             models.Index(fields=["state", "id"], name="entry_by_state"),
+            models.Index(fields=["created_at"], name="entry_by_time"),
+            models.Index(
+                fields=["state", "kept"], condition=Q(abandoned=True), name="entry_abandoned"
+            ),
+            models.Index(
+                fields=["undoes"], condition=Q(undoes__isnull=False), name="entry_by_original"
+            ),
             models.Index(fields=["confirmation_id"], name="entry_by_confirmation"),
             models.Index(fields=["id"], condition=Q(contradicted=True), name="entry_contradicted"),
             models.Index(fields=["id"], condition=Q(left_standing__gt=""), name="entry_doubled"),

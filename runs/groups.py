@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from runs.models import Risk, Run
 from runs.models.run import RunQuerySet
+from runs.models.states import TROUBLED
 from runs.standing import counted
 
 
@@ -56,7 +57,7 @@ class Group:
 
 
 def in_trouble() -> RunQuerySet:
-    return Run.objects.filter(risk__isnull=False)
+    return Run.objects.filter(risk__isnull=False, state__in=TROUBLED)  # each has an index
 
 
 def groups(runs: RunQuerySet) -> list[Group]:

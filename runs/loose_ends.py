@@ -46,7 +46,6 @@ class LooseEnd:
 def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     users = Step.objects.filter(entry=OuterRef("pk"))
     undoing = Run.objects.filter(errand_for=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
-    of_cancelled = Step.objects.filter(run__state=State.CANCELLED, entry__isnull=False)
     in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
     # Not a run that stopped on an earlier refusal of it, or that used an earlier charge.
     relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
@@ -54,7 +53,8 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     )
     left_behind = Q(
         ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
-        pk__in=of_cancelled.values("entry"),
+        Exists(users.filter(run__state=State.CANCELLED)),
+        abandoned=True,
         state=EntryState.CONFIRMED,
         kept=False,
         undoes=None,
@@ -73,6 +73,6 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
         ),
     ]
     # A query each, on an index: joined by OR they would read the whole ledger.
-    entries = Entry.objects.filter(**among).order_by("pk")
-    found = dict.fromkeys(entry for kind in kinds for entry in entries.filter(kind)[:limit])
-    return [LooseEnd(entry) for entry in found][:limit]
+    entries = Entry.objects.filter(**among)
+    found = {entry.pk: entry for kind in kinds for entry in entries.filter(kind)[:limit]}
+    return [LooseEnd(found[pk]) for pk in sorted(found)][:limit]

@@ -94,6 +94,7 @@ class Migration(migrations.Migration):
                 ("confirmation_id", models.TextField(blank=True)),
                 ("confirmed_at", models.DateTimeField(null=True)),
                 ("contradicted", models.BooleanField(default=False)),
+                ("abandoned", models.BooleanField(default=False)),
                 ("kept", models.BooleanField(default=False)),
                 ("left_standing", models.TextField(blank=True)),
                 ("detail", models.TextField(blank=True)),
@@ -102,6 +103,7 @@ class Migration(migrations.Migration):
                 (
                     "undoes",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="undos",
@@ -246,6 +248,26 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="entry",
             index=models.Index(fields=["state", "id"], name="entry_by_state"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(fields=["created_at"], name="entry_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                condition=models.Q(("abandoned", True)),
+                fields=["state", "kept"],
+                name="entry_abandoned",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                condition=models.Q(("undoes__isnull", False)),
+                fields=["undoes"],
+                name="entry_by_original",
+            ),
         ),
         migrations.AddIndex(
             model_name="entry",

@@ -10,6 +10,9 @@ from ledger import holds, values
 from ledger.models import Entry, State
 from ledger.money import major_amount
 
+# More than IDs and times can ever be out of step by.
+OUT_OF_ORDER = timedelta(hours=1)
+
 
 class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -93,9 +96,9 @@ class SearchForm(Form):
         if asked["state"]:
             entries = entries.filter(state=asked["state"])
         if asked["since"]:
-            entries = entries.filter(created_at__gte=start_of(asked["since"]))
+            entries = _since(entries, start_of(asked["since"]))
         if asked["until"]:
-            entries = entries.filter(created_at__lt=start_of(asked["until"], days_later=1))
+            entries = _before(entries, start_of(asked["until"], days_later=1))
         if text := asked["q"]:
             # A whole number or ID is found by index; only a part of one needs a scan.
             exact = Q(subject__in=[text, text.removeprefix("#")]) | Q(confirmation_id=text)
@@ -105,6 +108,20 @@ class SearchForm(Form):
                 exact if whole or Entry.objects.filter(exact).exists() else part
             )
         return entries
+
+
+def _since(entries: QuerySet[Entry], moment: datetime) -> QuerySet[Entry]:
+    """Pages go by ID, so a span of time is also given as a span of IDs, with room to spare."""
+    earlier = Entry.objects.filter(created_at__lt=moment - OUT_OF_ORDER).order_by("-created_at")
+    return entries.filter(
+        created_at__gte=moment, pk__gt=earlier.values_list("pk", flat=True).first() or 0
+    )
+
+
+def _before(entries: QuerySet[Entry], moment: datetime) -> QuerySet[Entry]:
+    later = Entry.objects.filter(created_at__gt=moment + OUT_OF_ORDER).order_by("created_at")
+    bound = later.values_list("pk", flat=True).first()
+    return entries.filter(created_at__lt=moment, **({"pk__lt": bound} if bound else {}))
 
 
 def start_of(day: date, days_later: int = 0) -> datetime:

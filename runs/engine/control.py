@@ -76,6 +76,7 @@ def cancel(run_id: UUID, by: str) -> Run:
         raise NotPossible(f"{run} can't be cancelled: it has succeeded.")
     run.move(State.CANCELLED, clock.now())
     _note(run, Event.Kind.CANCELLED, by)
+    Entry.objects.filter(pk__in=run.steps.values("entry")).update(abandoned=True)
     for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
         errands.start_check(entry, by)
     return run

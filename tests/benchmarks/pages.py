@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger import clock
 from ledger.models import Deed, Entry
-from runs.models import Checkpoint, Night, Run, Schedule, Step, Token
+from runs.models import Night, Run, Schedule, Token
 from runs.models.run import first_id_at
 from tests.benchmarks.measuring import report, seconds
 from tests.support.inline import STAGES
@@ -18,6 +18,22 @@ from tests.support.routes import as_a
 
 NOW = clock.now()
 TIMES = {"created_at": NOW, "changed_at": NOW}
+STEPS = """
+WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %s)
+INSERT INTO runs_step (
+    run_id, name, kind, state, saved, failures, tries_spent, error, entry_id,
+    started_at, finished_at
+)
+SELECT r.id, 'step ' || n, 'step', 'done', 1, 0, 0, '', e.id, r.created_at, r.created_at
+FROM runs_run r CROSS JOIN numbers LEFT JOIN ledger_entry e ON e.subject = r.key
+    AND e.action = CASE n WHEN 1 THEN 'payment' WHEN 2 THEN 'reservation'
+        WHEN 3 THEN 'notification' END
+WHERE r.id BETWEEN %s AND %s ORDER BY r.id, n
+"""
+CHECKPOINTS = """
+INSERT INTO runs_checkpoint (step_id, number, value_json, created_at)
+SELECT id, 1, '"saved"', finished_at FROM runs_step WHERE id > %s
+"""
 
 
 def state_of(number):
@@ -41,7 +57,7 @@ def add_orders(numbers):
         )
         for n in numbers
     )
-    entries = Entry.objects.bulk_create(
+    Entry.objects.bulk_create(
         Entry(
             **{
                 "action": stage,
@@ -52,26 +68,22 @@ def add_orders(numbers):
             state="reversed" if run.state == "cancelled" else "confirmed",
             request_json='{"amount":8420,"currency":"usd"}',
             confirmed_at=NOW,
+            abandoned=run.state == "cancelled",
         )
         for run in runs
         for stage in STAGES
     )
     Deed.objects.bulk_create(Deed(by="token shop", what=f"Started {run}", at=NOW) for run in runs)
-    add_steps(
-        (run, n, entries[at * 3 + n] if n < 3 else None)
-        for at, run in enumerate(runs)
-        for n in range(10)
-    )
+    add_steps(runs[-1], runs[0], 10)
 
 
-def add_steps(wanted):
-    common = {"kind": "step", "state": "done", "saved": 1, "started_at": NOW, "finished_at": NOW}
-    steps = Step.objects.bulk_create(
-        Step(run=run, name=f"step {n}", entry=entry, **common) for run, n, entry in wanted
-    )
-    Checkpoint.objects.bulk_create(
-        Checkpoint(step=step, number=1, value_json='"saved"', created_at=NOW) for step in steps
-    )
+def add_steps(first, last, count):
+    """In SQL, since the ORM would take minutes over a million."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT coalesce(max(id), 0) FROM runs_step")
+        (before,) = cursor.fetchone()
+        cursor.execute(STEPS, [count, first.pk.hex, last.pk.hex])
+        cursor.execute(CHECKPOINTS, [before])
 
 
 @transaction.atomic
@@ -79,7 +91,7 @@ def long_run(count):
     run = Run.objects.create(
         agent="long", title="Long", input_json="{}", state="succeeded", steps_done=count, **TIMES
     )
-    add_steps((run, n, None) for n in range(count))
+    add_steps(run, run, count)
     return run
 
 
