@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import transaction
 
-from ledger import clock, values
+from ledger import clock, locks, values
 from ledger.models import (
     ANY_REQUEST,
     DID_NOT_HAPPEN,
@@ -168,6 +168,7 @@ def amending(
     if not reason.strip():
         raise NotAmended("Give a reason.")
     with transaction.atomic():
+        locks.expire_if_idle()
         entry = answers.locked(entry_id)
         if being_sent(entry, clock.now()):
             raise NotAmended(_BEING_SENT)

@@ -84,6 +84,8 @@ class Entry(Kept):
     contradicted = models.BooleanField(default=False)
     # A run that used it has been cancelled. Only these few can have been left behind.
     abandoned = models.BooleanField(default=False)
+    # When a run that has since succeeded, and been pruned, last took it as done.
+    relied_on_at = models.DateTimeField(null=True)
     # An admin has seen that a cancelled run left this behind, and is leaving it so.
     kept = models.BooleanField(default=False)
     # The IDs, one a line, of what still stood when an admin had it done again.

@@ -20,9 +20,9 @@ class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         where = " ".join(f"{name}={json.dumps(value)}" for name, value in about(record).items())
         # Indented, so that a user's text can't pass for a line of its own.
-        message = super().format(record).replace("\r", "\\r").replace("\n", "\n  ")
+        message = redact(super().format(record)).replace("\r", "\\r").replace("\n", "\n  ")
         head = f"{self.formatTime(record)} {record.levelname}" + (f" [{where}]" if where else "")
-        return redact(f"{head} {message}")
+        return f"{redact(head)} {message}"
 
 
 class JsonFormatter(logging.Formatter):

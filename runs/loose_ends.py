@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 
 from ledger import clock
 from ledger.consequences import money_in_doubt
@@ -54,6 +54,7 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     left_behind = Q(
         ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
         Exists(users.filter(run__state=State.CANCELLED)),
+        Q(relied_on_at=None) | Q(relied_on_at__lt=F("confirmed_at")),
         abandoned=True,
         state=EntryState.CONFIRMED,
         kept=False,
@@ -66,7 +67,7 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
         Q(~Exists(undoing), state=EntryState.REVERSING),
         left_behind,
         Q(
-            Exists(users.filter(run__state=State.SUCCEEDED)),
+            Exists(users.filter(run__state=State.SUCCEEDED)) | Q(relied_on_at__isnull=False),
             ~Exists(users.filter(run__state__in=ATTENDING)),
             state=EntryState.UNSENT,
             kept=False,

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from django.db import IntegrityError, transaction
 from django.db.models import Count, Exists, OuterRef, QuerySet
 
-from ledger import clock
+from ledger import clock, locks
 from ledger.models import Amendment, Deed
-from runs.engine import control, sql
+from runs.engine import control
 from runs.engine.control import AlreadyDone, NotPossible
 from runs.groups import Group
 from runs.models import Recovery, Risk, Run, State, Step
@@ -93,7 +93,7 @@ def advance_recoveries() -> None:
     going = Recovery.objects.filter(state=Recovery.State.RUNNING)
     for recovery_id in going.values_list("pk", flat=True):
         with transaction.atomic():
-            sql.expire_if_idle()
+            locks.expire_if_idle()
             free = going.select_for_update(skip_locked=True, no_key=True)
             if recovery := free.filter(pk=recovery_id).first():
                 _advance(recovery, clock.now())

@@ -95,6 +95,7 @@ class Migration(migrations.Migration):
                 ("confirmed_at", models.DateTimeField(null=True)),
                 ("contradicted", models.BooleanField(default=False)),
                 ("abandoned", models.BooleanField(default=False)),
+                ("relied_on_at", models.DateTimeField(null=True)),
                 ("kept", models.BooleanField(default=False)),
                 ("left_standing", models.TextField(blank=True)),
                 ("detail", models.TextField(blank=True)),

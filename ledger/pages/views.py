@@ -48,7 +48,7 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
     entry = get_object_or_404(Entry, pk=entry_id)
     action = entry.declared_action()
     steps = list(entry.steps.select_related("run").order_by("-pk")[:20])
-    ends = {step.run.state for step in steps}
+    ends = {step.run.state for step in steps} | ({"succeeded"} if entry.relied_on_at else set())
     left_behind = ("cancelled" if entry.state == State.CONFIRMED else "succeeded") in ends
     kinds = amendments.available(entry)
     if Amendment.Kind.KEEP in kinds and not (

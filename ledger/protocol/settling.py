@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Max
 
-from ledger import clock
+from ledger import clock, locks
 from ledger.actions import Action
 from ledger.models import UNSETTLED, Entry, Finding, State
 from ledger.protocol import answers, calls
@@ -78,6 +78,7 @@ def _absence_counts_from(action: Action, entry: Entry) -> datetime | None:
 
 @transaction.atomic
 def _record(asked: Entry, answer: Answer, by: str, *, absence_counts: bool) -> Entry:
+    locks.expire_if_idle()
     entry, now = answers.locked(asked.pk), clock.now()
     undecided = entry.version == asked.version and entry.state in UNSETTLED
     if answer.kind == Finding.Kind.FOUND:

@@ -41,7 +41,7 @@ class RunContext:
         """The value saved under `name`; if there is none, calls `fn(*args)` and saves that."""
         if (saved := self._attempt.replay(name)) is None:
             with self._attempt.turn(name, Step.Kind.STEP, *self._limits(retries, timeout)) as turn:
-                saved = _first_time(turn, lambda: fn(*args), fallback)
+                saved = turn.saved.value_json or _first_time(turn, lambda: fn(*args), fallback)
         # Decoded even the first time, so that a replay can't see anything different.
         value: T = values.decode(saved)
         return value

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ledger import clock
+from ledger import clock, locks
 from ledger.amendments import NotAmended, amending
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, Deed, Entry
 from ledger.redaction import safe_text
@@ -111,9 +111,10 @@ def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
     return run
 
 
+@transaction.atomic
 def retry_rejects(run_id: UUID, by: str) -> Run:
     """A new run of the same agent, whose batches read only what this one rejected."""
-    run = Run.objects.get(pk=run_id)
+    run = _locked(run_id)
     count = Rejection.objects.filter(step__run=run).count()
     if not run.is_final:
         raise NotPossible(f"{run} has not ended, so its rejects are not all known.")
@@ -183,6 +184,7 @@ def _not_resumed(run: Run) -> NotPossible:
 
 
 def _locked(run_id: UUID) -> Run:
+    locks.expire_if_idle()
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 

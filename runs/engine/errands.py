@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
-from ledger import amendments, clock, protocol, values
+from ledger import amendments, clock, locks, protocol, values
 from ledger.models import Entry, Finding
 from ledger.protocol.outcomes import SOON
 from runs.engine.agents import agent
@@ -28,6 +28,7 @@ def start_check(entry: Entry, by: str) -> Run:
 @transaction.atomic
 def start_undo(entry_id: int, version: int, by: str, reason: str) -> Run:
     """`reversing` and the run that will see to it commit together."""
+    locks.expire_if_idle()
     users = Run.objects.filter(pk__in=Step.objects.filter(entry=entry_id).values("run"))
     for run in users.select_for_update(no_key=True).order_by("pk"):
         if run.is_moving:  # it may be past this effect, and would go on as if it stood

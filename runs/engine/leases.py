@@ -10,8 +10,7 @@ from django.conf import settings
 from django.db import OperationalError, transaction
 from django.db.models import F, QuerySet
 
-from ledger import clock, holds, protocol
-from runs.engine import sql
+from ledger import clock, holds, locks, protocol
 from runs.engine.executing import write_step
 from runs.engine.trouble import stop_in_trouble
 from runs.engine.watch import Phase
@@ -40,6 +39,7 @@ class Death:
 def renew(working: dict[str, tuple[UUID, str]]) -> None:
     """Extends the lease of each worker's run, and notes the step that it is on."""
     with transaction.atomic():
+        locks.expire_if_idle()
         until = clock.now() + timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
         for run_id, worker in _running().filter(worker__in=working).values_list("pk", "worker"):
             shown_run, step_name = working[worker]
@@ -49,7 +49,7 @@ def renew(working: dict[str, tuple[UUID, str]]) -> None:
 
 def bury(death: Death) -> None:
     with transaction.atomic():
-        sql.wait_briefly_for_locks()
+        locks.wait_briefly()
         run = _running(skip_locked=False).filter(worker=death.worker).first()
         protocol.sender_died(death.worker)
         if run is None:
@@ -76,7 +76,7 @@ def reap_expired() -> None:
     expired = Run.objects.filter(state=State.RUNNING, lease_until__lt=clock.now())
     for run_id in list(expired.values_list("pk", flat=True)):
         with suppress(OperationalError), transaction.atomic():  # locked: next time, then
-            sql.wait_briefly_for_locks()
+            locks.wait_briefly()
             if run := _running().filter(pk=run_id, lease_until__lt=clock.now()).first():
                 protocol.sender_lost(run.worker)
                 _crashed(run, "stopped answering")

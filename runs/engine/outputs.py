@@ -23,8 +23,8 @@ class Export:
     """What a run's batches had committed when this was made, in source order."""
 
     def __init__(self, run: Run, *, rejected: bool = False, step: str | None = None) -> None:
-        if run.being_pruned:
-            raise NotPossible(f"{run} is past its keeping time, and is being removed.")
+        self.run = run
+        self._check_whole()
         batches = run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk")
         self.steps = [each for each in batches if step in (None, each.name)]
         self.rejected = rejected
@@ -37,6 +37,11 @@ class Export:
             else:
                 for output in _paged(self._outputs(step), 4):
                     yield from values.decode(output.rows_json)
+        self._check_whole()
+
+    def _check_whole(self) -> None:
+        if not Run.objects.filter(pk=self.run.pk, being_pruned=False).exists():
+            raise NotPossible(f"{self.run} is past its keeping time, and is being removed.")
 
     def columns(self) -> list[str]:
         if self.rejected:

@@ -16,6 +16,7 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.backends.utils import CursorWrapper
 from django.db.models import QuerySet
 
+from ledger import locks
 from runs.engine.errors import LeaseLost
 from runs.models import Run
 
@@ -172,7 +173,7 @@ def lock(claim: Claim) -> bool | None:
     if _on_sqlite():  # the transaction already holds the one write lock
         rows = _execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
     else:
-        patience = f"{max(settings.CHECKPOINTS_LEASE_SECONDS, 5):.0f}s"
+        patience = locks.idle_limit()
         rows = _execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
     return bool(rows[0][0]) if rows and rows[0][0] is not None else None
 
@@ -216,23 +217,11 @@ def checkpoint(
     return Written(step_id, number, bool(fenced[0][0]))
 
 
-def wait_briefly_for_locks() -> None:
-    """For this transaction, so that one row held by a frozen host can't stop its caller."""
-    if not _on_sqlite():
-        _execute("SELECT set_config('lock_timeout', '250ms', true)", {})
-
-
-def expire_if_idle() -> None:
-    """For this transaction, so that its locks don't outlast a host that vanishes in it."""
-    if not _on_sqlite():
-        _execute("SELECT set_config('idle_in_transaction_session_timeout', '20s', true)", {})
-
-
 def take_turn(lock_number: int) -> bool:
     """Whether this transaction is the one, among all hosts, that does a shared chore now."""
     if _on_sqlite():
         return True
-    expire_if_idle()
+    locks.expire_if_idle()
     return bool(_execute("SELECT pg_try_advisory_xact_lock(%(lock)s)", {"lock": lock_number})[0][0])
 
 

@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
 
-from ledger import clock, values
+from ledger import clock, locks, values
 from ledger.models import Deed
-from runs.engine import control, sql
+from runs.engine import control
 from runs.engine.control import AlreadyDone, NotPossible
 from runs.models import Night, Run, Schedule, State
 from runs.models.states import MOVING
@@ -41,7 +41,7 @@ def fire_due() -> None:
 
 
 def lockable(*, skip_locked: bool = False) -> QuerySet[Schedule]:
-    sql.expire_if_idle()
+    locks.expire_if_idle()
     return Schedule.objects.select_for_update(skip_locked=skip_locked, no_key=True)
 
 

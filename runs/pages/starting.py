@@ -22,10 +22,11 @@ from runs.models.run import new_id
 from runs.nights.editing import percent_field
 from runs.pages.input_fields import input_fields
 from runs.paths import named_file
+from runs.retention import UNUSED_SNAPSHOT
 
 INPUT = "input-"
 PREVIEW_RECORDS = 3
-_signer = signing.Signer(salt="snapshot")
+_signer = signing.TimestampSigner(salt="snapshot")
 
 
 class StartForm(Form):
@@ -69,7 +70,7 @@ class StartForm(Form):
         given = self.cleaned_data
         if given.get("copy"):
             try:
-                return Snapshot.objects.get(pk=_signer.unsign(given["copy"]))
+                return Snapshot.objects.get(pk=_signer.unsign(given["copy"], UNUSED_SNAPSHOT / 2))
             except (signing.BadSignature, Snapshot.DoesNotExist):
                 raise InvalidInput("That preview has expired. Choose the file again.") from None
         if upload := given.get("upload"):

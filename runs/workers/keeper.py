@@ -15,7 +15,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection, transaction
 
-from ledger import clock
+from ledger import clock, locks
 from ledger.redaction import describe
 from runs.engine import leases, sql
 from runs.engine.watch import Phase
@@ -64,7 +64,12 @@ class Keeper:
         while self._has_news():
             # Left in the socket until it is written down, so that it outlives this process.
             death = leases.Death(**json.loads(self.obituaries.recv(65536, socket.MSG_PEEK)))
-            leases.bury(death)
+            try:
+                leases.bury(death)
+            except DatabaseError as error:
+                if locks.is_timeout(error):  # next time, then
+                    return
+                raise
             Worker.objects.filter(pk=death.worker).delete()
             self.obituaries.recv(65536)
 
@@ -97,6 +102,7 @@ class Keeper:
 
     @transaction.atomic
     def _call_roll(self, awake: dict[str, tuple[Crew, int]]) -> None:
+        locks.expire_if_idle()
         now, host = clock.now(), socket.gethostname()
         Worker.objects.bulk_create(
             [

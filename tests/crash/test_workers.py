@@ -2,16 +2,18 @@
 
 import os
 import signal
+import threading
+from contextlib import suppress
 
 import pytest
-from django.db import connection
+from django.db import Error, connection
 from django_q.models import OrmQ
 
 from ledger.models import Entry
-from runs.engine import control, start
+from runs.engine import control, leases, start
 from runs.models import Step, Worker
 from runs.workers import tasks
-from tests.support.inline import STAGES, order
+from tests.support.inline import STAGES, claim, order
 from tests.support.processes import living, worker_pid
 from tests.support.waiting import fresh, reaches, until
 
@@ -304,3 +306,26 @@ def test_a_killed_workers_programs_die_before_its_run_goes_on(processes, provide
 
     reaches(run, "succeeded")
     assert len(living(host.pid)) == 4
+
+
+def test_a_host_that_freezes_while_it_renews_a_lease_loses_the_run(only_postgres, settings):
+    def freeze(execute, statement, *rest):
+        result = execute(statement, *rest)
+        if statement.startswith("UPDATE"):
+            frozen.set()
+            thawed.wait(30)
+        return result
+
+    def renew():
+        with suppress(Error), connection.execute_wrapper(freeze):
+            leases.renew({held.worker: (held.run_id, "")})
+        connection.close()
+
+    settings.CHECKPOINTS_LEASE_SECONDS = 0.5
+    run, held, frozen, thawed = order(), claim(), threading.Event(), threading.Event()
+    (keeper := threading.Thread(target=renew)).start()
+    assert frozen.wait(10)
+
+    until(lambda: leases.reap_expired() or fresh(run).state == "queued", seconds=10)
+    thawed.set()
+    keeper.join()

@@ -1,8 +1,10 @@
 from datetime import timedelta
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
-from ledger import clock
+from ledger import amendments, clock
 from ledger.models import Entry
 from runs import retention
 from runs.engine import Reject, control, start
@@ -13,6 +15,7 @@ from runs.models import Checkpoint, Run, ShardOutput, Snapshot, SnapshotChunk
 from tests.runs.engine.test_rejects import raising
 from tests.runs.engine.test_shards import batch
 from tests.support.inline import STAGES, finish, order, ran, resumed
+from tests.support.ledger_pages import entry_of
 from tests.support.waiting import fresh
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -74,3 +77,50 @@ def test_a_run_stays_while_its_rejects_are_being_run_again(in_days):
     run = ran(batch([1], raising(Reject, bool)))
     control.retry_rejects(run.pk, "ada")
     assert sum(in_days(91)) == 0
+
+
+def test_the_ledger_remembers_that_a_pruned_order_was_fulfilled(in_days, provider):
+    finish(order())
+    assert sum(in_days(91)) == 1
+    in_days(0)
+    control.cancel(finish(order(amount=1)).pk, "ada")
+    assert loose_ends(9) == []
+
+    amendments.amend(
+        entry_of().pk, entry_of().version, "did-not-happen", by="ada", reason="No trace"
+    )
+    assert "is not done" in loose_ends(9)[0].sentence
+
+
+def test_a_cancelled_run_stays_while_its_refund_is_unsettled(in_days, provider):
+    provider.fail("reservation", 402)
+    control.cancel(finish(order()).pk, "ada")
+    Entry.objects.filter(action="payment").update(state="reversing")
+    Run.objects.create(
+        agent="ledger.undo",
+        state="failed",
+        errand_for=entry_of(),
+        created_at=clock.now(),
+        changed_at=clock.now(),
+    )
+    assert (loose_ends(9), sum(in_days(91))) == ([], 0)
+
+
+def test_an_export_that_a_prune_cuts_short_says_so(in_days):
+    rows = Export(ran(batch(range(100), lambda number: {}, size=1))).rows()
+    next(rows)
+    sum(in_days(91))
+    with pytest.raises(NotPossible):
+        list(rows)
+
+
+def test_the_chore_gets_past_the_runs_that_it_keeps(in_days, monkeypatch):
+    control.retry_rejects(ran(batch([1], raising(Reject, bool))).pk, "ada")
+    old = control.cancel(order().pk, "ada")
+    in_days(91)
+    monkeypatch.setattr(
+        retention, "time", SimpleNamespace(monotonic=count().__next__)
+    )  # a commit a turn
+    for _ in range(3):
+        retention.prune_a_little()
+    assert not Run.objects.filter(pk=old.pk).exists()

@@ -18,6 +18,10 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("path", metavar="PATH", type=Path)
 
+    def prepare(self) -> None:
+        """It is wanted most just before a migration."""
+        connection.ensure_connection()
+
     def handle(self, *args: Any, **options: Any) -> None:
         path: Path = options["path"]
         if connection.vendor != "sqlite":
@@ -33,4 +37,7 @@ class Command(base.Command):
                 raise CommandError(f"Can't write {path}: {error}.") from None
             os.fsync(draft.fileno())
             os.link(draft.name, path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
         self.say(f"Backed up to {path}.")

@@ -3,6 +3,7 @@ import threading
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from enum import StrEnum
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -266,3 +267,9 @@ def test_a_note_is_added_once_and_a_halt_lets_a_resume_past():
         "Before",
         "After",
     ]
+
+
+def test_a_step_named_by_an_enum_is_replayed_too():
+    names, calls = StrEnum("Names", ["first"]), []
+    run = ran(lambda run: (run.step(names.first, calls.append, 1), run.halt("halt", "no")))
+    assert (resumed(run).state, calls) == ("succeeded", [1])
