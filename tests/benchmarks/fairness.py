@@ -30,7 +30,8 @@ def under_load(provider, file):
     until(lambda: fresh(load[0]).records_done and fresh(load[1]).steps_done)
     waited = wait_to_start()
     for run in load:
-        control.cancel(run.pk, "benchmark")  # which would refuse one that had finished
+        assert fresh(run).is_moving
+        control.cancel(run.pk, "benchmark")
     time.sleep(1)
     return waited
 

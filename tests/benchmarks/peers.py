@@ -1,6 +1,7 @@
 """The same work on DBOS and LangGraph, with their defaults for durability. Run as a program."""
 
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -45,14 +46,33 @@ def dbos(what, count):
         first_new_step()
 
     url = URL or f"sqlite:///{SQLITE_FILE}"
-    DBOS(config={"name": "benchmark", "system_database_url": url, "log_level": "CRITICAL"})
+    DBOS(
+        config={
+            "name": "benchmark",
+            "system_database_url": url,
+            "log_level": "CRITICAL",
+            "executor_id": str(os.getpid()),
+        }
+    )
+    if what == "runs":
+        DBOS.listen_queues([])
     DBOS.launch()
     if what == "steps":
         steps(10)
         return timed(steps, count)
-    if what == "runs":
+    if what in ("runs", "work"):
         queue = DBOS.register_queue("benchmark", polling_interval_sec=0.05)
-        queue.enqueue(steps, 3).get_result()
+    if what == "work":
+        print("ready", flush=True)
+        return sys.stdin.read()
+    if what == "runs":
+        # As ours: this process only starts them, and two others execute them.
+        command = [sys.executable, "-m", __spec__.name, "dbos", "work", "0"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        executors = [subprocess.Popen(command, **pipes) for _ in range(2)]
+        assert all(each.stdout.readline() for each in executors)
+        for handle in [queue.enqueue(steps, 3) for _ in range(10)]:
+            handle.get_result()
         began = time.time()
         handles = [queue.enqueue(steps, 3) for _ in range(count)]
         while DBOS.list_queued_workflows(limit=1):
@@ -66,8 +86,10 @@ def dbos(what, count):
     cancelled.set()
     time.sleep(0.5)  # for the cancelled execution to unwind
     assert not reached
+    DBOS.register_queue("prompt", polling_interval_sec=0.025)  # as often as ours looks
+    time.sleep(1.5)
     began = time.perf_counter()
-    DBOS.resume_workflow(name).get_result()
+    DBOS.resume_workflow(name, queue_name="prompt").get_result()
     return reached[-1] - began
 
 

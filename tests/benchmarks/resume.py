@@ -31,9 +31,12 @@ def killed():
 
 
 def main():
-    with workers("default"):
-        rounds = [(resumed(), peer("dbos", "resume", DONE)) for _ in range(ROUNDS)]
-        kills = [killed() for _ in range(ROUNDS)]
+    rounds, kills = [], []
+    for _ in range(ROUNDS):
+        with workers("default"):
+            took = resumed()
+            kills.append(killed())
+        rounds.append((took, peer("dbos", "resume", DONE)))
     report("First new step against DBOS", rounds, "s", at_most=1 / 50)
     verdict = "met" if max(kills) < 1 else "MISSED"
     print(

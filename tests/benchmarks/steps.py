@@ -41,25 +41,27 @@ def sqlite_bytes(file):
 
 
 def ours(count):
-    return took(start("steps", input={"count": count}))
+    """Its workers end before a peer begins, so as not to take its processor."""
+    with workers("default"):
+        took(start("steps", input={"count": 10}))
+        return took(start("steps", input={"count": count}))
 
 
 def main():
     with connection.cursor() as cursor:
         cursor.execute("CREATE TABLE bare (value text)")
-    with workers("default"):
-        ours(10), peer("dbos", "steps", 1)
-        before, rounds = stored_bytes(), []
-        for _ in range(ROUNDS):
-            times = {"ours": ours(STEPS), "DBOS": peer("dbos", "steps", STEPS)}
-            if ON_POSTGRES:
-                times["LangGraph"] = peer("langgraph", "steps", STEPS)
-                times["a bare INSERT"] = seconds(bare_inserts)
-            rounds.append({name: STEPS / each for name, each in times.items()})
+    ours(1), peer("dbos", "steps", 1)
+    before, rounds = stored_bytes(), []
+    for _ in range(ROUNDS):
+        times = {"ours": ours(STEPS), "DBOS": peer("dbos", "steps", STEPS)}
+        if ON_POSTGRES:
+            times["LangGraph"] = peer("langgraph", "steps", STEPS)
+            times["a bare INSERT"] = seconds(bare_inserts)
+        rounds.append({name: STEPS / each for name, each in times.items()})
     goals = {"DBOS": 2.5 if ON_POSTGRES else 4, "LangGraph": 1}
     for name in list(rounds[0])[1:]:
         pairs = [(each["ours"], each[name]) for each in rounds]
         report(f"Steps against {name}", pairs, "a second", at_least=goals.get(name))
     grown = [after - first for after, first in zip(stored_bytes(), before, strict=True)]
-    each = (grown[0] / STEPS / ROUNDS, grown[1] / (STEPS + 10) / ROUNDS)
+    each = [size / (STEPS + 10) / ROUNDS for size in grown]
     report("Storage against DBOS", [each], "bytes a step", at_most=1)

@@ -21,7 +21,10 @@ def ours(count):
 
 
 def main():
-    with workers("default", each=2):
-        ours(10)
-        rounds = [(RUNS / ours(RUNS), RUNS / peer("dbos", "runs", RUNS)) for _ in range(ROUNDS)]
+    rounds = []
+    for _ in range(ROUNDS):
+        with workers("default", each=2):
+            ours(10)
+            took = ours(RUNS)
+        rounds.append((RUNS / took, RUNS / peer("dbos", "runs", RUNS)))
     report("Runs against DBOS's queue", rounds, "a second", at_least=2.5)

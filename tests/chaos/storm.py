@@ -19,11 +19,12 @@ from runs.models import Run
 from runs.standing import standings
 from tests.chaos import providers
 from tests.chaos.faults import LEASE_SECONDS, Faults, Host
-from tests.support.inline import STAGES, order
+from tests.support.inline import ORDER, STAGES, order
 from tests.support.processes import Processes
 
 RECORDS, SOURCES = 20_000, 12
 ORDERS_A_NIGHT, ORDERS_A_RESEARCH = 1000, 50
+BACKLOG = 150
 
 
 def storm(options, postgres):
@@ -45,7 +46,10 @@ def storm(options, postgres):
                 while started < share * len(work):
                     work[started]()
                     started += 1
-            time.sleep(chance.uniform(0, 0.3))
+                if Run.objects.filter(state="queued").count() > BACKLOG:
+                    time.sleep(0.1)
+                    continue  # or the faults would be over with most of the work still to do
+            time.sleep(chance.uniform(0, 0.1))
             struck = faults.strike(fault)
             misses = 0 if struck else misses + 1
             fault = faults.next_kind() if struck or misses % 20 == 0 else fault
@@ -73,7 +77,8 @@ def storm(options, postgres):
             kinds = ", ".join(f"{n} {name}" for name, n in counts.most_common())
             print(f"{what}: {counts.total():,} ({kinds})")
         short = ["It ran out of time."] if time.monotonic() > give_up else []
-        return [*short, *_findings(provider, options.orders), *_tracebacks(processes)]
+        needless = [f"{n} {what}." for what, n in helped.items() if what.startswith(("pay", "res"))]
+        return [*short, *needless, *_findings(provider, options.orders), *_tracebacks(processes)]
 
 
 def _settings(provider):
@@ -147,6 +152,18 @@ def _findings(provider, orders):
     for each in provider.effects:
         if (each["action"], each["subject"], each["id"]) not in recorded:
             yield f"The ledger doesn't have {each}."
+    ids = {(each["action"], each["subject"]): each["id"] for each in provider.effects}
+    for run in Run.objects.filter(agent="fulfillment", state="succeeded"):
+        if run.result != {stage: ids.get((stage, run.input["order_id"])) for stage in STAGES}:
+            yield f"{run} ended with {run.result}."
+    if wrong := {each["request"].get("amount") for each in provider.effects} - {
+        ORDER["amount"],
+        None,
+    }:
+        yield f"These amounts were charged: {wrong}."
+    for agent, every in {"enrichment": ORDERS_A_NIGHT, "research": ORDERS_A_RESEARCH}.items():
+        if Run.objects.filter(agent=agent).count() != len(range(0, orders, every)):
+            yield f"A run of {agent} is missing."
     for run in Run.objects.exclude(state="succeeded"):
         yield f"{run} is {run.state}: {run.error}"
     for run in Run.objects.filter(agent="enrichment"):
@@ -154,8 +171,8 @@ def _findings(provider, orders):
             yield f"{run} doesn't have each record once."
     asked = provider.asked()
     for run in Run.objects.filter(agent="research", state="succeeded"):
-        fetches = sum(asked[f"{run.key}-{page}"] for page in range(SOURCES))
-        if not SOURCES <= fetches < SOURCES + run.attempt:
+        fetches = [asked[f"{run.key}-{page}"] for page in range(SOURCES)]
+        if not all(fetches) or sum(fetches) >= SOURCES + run.attempt:
             yield f"{run} made {fetches} fetches in {run.attempt} attempts."
 
 
