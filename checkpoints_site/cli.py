@@ -35,7 +35,9 @@ def main() -> None:
     except (CommandError, ImproperlyConfigured) as error:
         _refuse(str(error).removeprefix("Error: "), getattr(error, "returncode", 1))
     except (DatabaseError, InterfaceError) as error:
-        _refuse(f"Can't use the database ({_database()}): {str(error).splitlines()[0]}")
+        from runs.management.schema import database_name
+
+        _refuse(f"Can't use the database ({database_name()}): {str(error).splitlines()[0]}")
     except BrokenPipeError:  # as in `checkpoints export ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -86,11 +88,6 @@ def _overview() -> str:
             "\nDjango's own commands work too, such as migrate and createsuperuser: see `help`.",
         ]
     )
-
-
-def _database() -> str:
-    config = settings.DATABASES["default"]
-    return f"{config['NAME']} on {config['HOST']}" if config.get("HOST") else str(config["NAME"])
 
 
 def _refuse(message: str, status: int = 1) -> None:

@@ -21,6 +21,7 @@ from runs.models.run import ERRAND_PREFIX
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_EXTRAS = {"pydantic_ai": "llm", "stripe": "stripe"}
 BUILT_IN = [
     "runs.engine.errands",
     "runs.agents.enrichment",
@@ -139,5 +140,7 @@ def _origin(function: Callable[..., Any]) -> str:
 
 
 def _where(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
+        return f". It comes with an extra: pip install 'checkpoints[{extra}]'"
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
     return f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""

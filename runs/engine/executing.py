@@ -123,7 +123,7 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
         else:
             run.move(state, now, now + stop.delay, held_for=stop.held_for, **details)
     if stop.error:
-        log.info("%s is %s: %s", run, state, stop.error, extra={"about": {"step": stop.step_name}})
+        log.info("%s (%s): %s", run, state, stop.error, extra={"about": {"step": stop.step_name}})
 
 
 def write_step(run: Run, name: str, changes: dict[str, Any]) -> None:

@@ -28,6 +28,11 @@ def require_schema() -> None:
         raise CommandError("The database's tables are missing or old. Run `checkpoints migrate`.")
 
 
+def database_name() -> str:
+    config = settings.DATABASES["default"]
+    return f"{config['NAME']} on {config['HOST']}" if config.get("HOST") else str(config["NAME"])
+
+
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     if connection.vendor == "sqlite":

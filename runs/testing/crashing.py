@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,8 @@ def crash_test(
 ) -> Any:
     """Returns the agent's result, or raises CrashTestFailed with an account of the first fault."""
     __tracebackhide__ = True
+    if find_spec("time_machine") is None:
+        raise RuntimeError("crash_test needs an extra: pip install 'checkpoints[testing]'")
     _check_database()
     run_id = uuid.uuid4()  # the same each time, since an agent may build on it
 

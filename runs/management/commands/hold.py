@@ -5,7 +5,7 @@ from django.core.management.base import CommandError
 
 from ledger import holds
 from runs.engine.agents import all_agents
-from runs.management import base
+from runs.management import base, schema
 
 
 class Command(base.Command):
@@ -22,3 +22,5 @@ class Command(base.Command):
         except holds.UnknownAction as error:
             raise CommandError(str(error)) from None
         self.say(holds.summary() or "Nothing is on hold.")
+        # From a shell without the settings, this would be some other database's hold.
+        self.stderr.write(f"Database: {schema.database_name()}", style_func=str)
