@@ -44,3 +44,9 @@ class Item(TypedDict):
 Items = Annotated[
     list[Item], Field(min_length=1, max_length=1000, examples=[[{"sku": "LAMP-1", "quantity": 2}]])
 ]
+
+
+def warm_up() -> None:
+    """These checks load their libraries and tables on first use."""
+    _currency("usd")
+    _email("customer@example.com")

@@ -14,11 +14,10 @@ from functools import partial
 from django.conf import settings
 from django.db import connections
 
-from runs import llm
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
 from runs.providers.configured import faulty_settings
-from runs.workers import children, chores, strays, tasks
+from runs.workers import children, chores, strays, tasks, warming
 from runs.workers.board import Crew, Slot
 from runs.workers.keeper import Keeper
 
@@ -52,7 +51,7 @@ class Child:
 
 class Supervisor:
     def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
-        llm.warm_up()
+        warming.warm_up(queues if workers else [])
         for fault in faulty_settings():
             log.warning("Orders will fail: %s", fault)
         crews = [Crew(queue, workers) for queue in queues]
