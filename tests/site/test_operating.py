@@ -101,7 +101,9 @@ def test_a_full_disk_is_said_and_loses_nothing(processes, postgres, tmp_path):
     def disk(*, full):
         if not postgres:
             most = 100_000 if full else resource.RLIM_INFINITY
-            for pid in [host.pid, *living(host.pid)]:
+            # The supervisor first, so that no child is born with the old limit after the listing.
+            resource.prlimit(host.pid, resource.RLIMIT_FSIZE, (most, resource.RLIM_INFINITY))
+            for pid in living(host.pid):
                 with suppress(ProcessLookupError):
                     resource.prlimit(pid, resource.RLIMIT_FSIZE, (most, resource.RLIM_INFINITY))
             return
