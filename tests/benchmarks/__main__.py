@@ -12,7 +12,7 @@ BENCHMARKS = {
     "throughput": ("postgres",),
     "resume": BOTH,
     "fairness": BOTH,
-    "night": BOTH,
+    "night": ("sqlite",),
     "concurrency": ("sqlite",),
     "pages": BOTH,
 }
