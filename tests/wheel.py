@@ -16,6 +16,10 @@ from urllib.request import ProxyHandler, build_opener
 ROOT = Path(__file__).parents[1]
 
 
+def get(url):
+    return build_opener(ProxyHandler({})).open(url, timeout=30).read().decode()
+
+
 def check(folder, python, requirement):
     subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
     subprocess.run([folder / "venv/bin/pip", "install", "--quiet", requirement], check=True)
@@ -42,13 +46,12 @@ def check(folder, python, requirement):
     )
     try:
         address = re.search(r"http\S+", demo.stdout.readline())[0]
-        for path, text in {
-            "": "Sign in",
-            "static/checkpoints.css": "--accent",
-            "static/django_htmx/htmx.min.js": "htmx",
-            "api/openapi.json": "/api/runs",
-        }.items():
-            assert text in build_opener(ProxyHandler({})).open(address + path).read().decode(), path
+        page = get(address)
+        assert "Sign in" in page
+        assets = "".join(get(address + path) for path in re.findall(r'"/(static/[^"]+)"', page))
+        assert "--accent" in assets
+        assert "var htmx" in assets
+        assert "/api/runs" in get(f"{address}api/openapi.json")
         (folder / "in.csv").write_text("country\nFR\n")
         run("start", "--demo", "enrichment", "--file", "in.csv")
         give_up = time.monotonic() + 120
