@@ -13,15 +13,20 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
-from django.db.backends.utils import CursorWrapper
 from django.db.models import QuerySet
 
 from ledger import locks
 from runs.engine.errors import LeaseLost
+from runs.engine.prepared import execute
 from runs.models import Run
 
 FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
 
+_COLUMNS = [str(field.column) for field in Run._meta.concrete_fields]
+_INSERT = f"""
+INSERT INTO runs_run ({", ".join(f'"{column}"' for column in _COLUMNS)})
+VALUES ({", ".join(f"%({column})s" for column in _COLUMNS)}) RETURNING attempt
+"""
 _CLAIM = """
 UPDATE runs_run
 SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
@@ -135,12 +140,22 @@ class Written(NamedTuple):
     pause_requested: bool
 
 
+def insert(run: Run) -> None:
+    """As `run.save(force_insert=True)`, without compiling the statement each time."""
+    database = connections[DEFAULT_DB_ALIAS]
+    row = {
+        str(field.column): field.get_db_prep_save(getattr(run, field.attname), database)
+        for field in Run._meta.concrete_fields
+    }
+    execute(_INSERT, row)
+    run._state.adding, run._state.db = False, DEFAULT_DB_ALIAS
+
+
 def claim(queue: str, worker: str) -> Claim | None:
     """Takes the run that has been due longest."""
-    statement = _CLAIM.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
     # SQLite's clock is read with the write lock held, or a long wait would eat the lease.
     with transaction.atomic() if _on_sqlite() else nullcontext():
-        rows = _execute(statement, {"queue": queue, "worker": worker, **_times()})
+        rows = execute(_in_dialect(_CLAIM), {"queue": queue, "worker": worker, **_times()})
     if not rows:
         return None
     run_id, attempt, *rest = rows[0]
@@ -155,26 +170,25 @@ def due_counts(queues: Sequence[str], most: int) -> list[int]:
         _DUE.format(number=number, now=now, most=most) for number in range(len(queues))
     )
     names = {f"queue{number}": queue for number, queue in enumerate(queues)}
-    return list(_execute(f"SELECT {counts}", names | _times())[0])
+    return list(execute(f"SELECT {counts}", names | _times())[0])
 
 
 def succeed(claim: Claim, result_json: str) -> None:
-    statement = _SUCCEED.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
-    _execute(statement, {**_fence(claim), **_times(), "result": result_json})
+    execute(_in_dialect(_SUCCEED), {**_fence(claim), **_times(), "result": result_json})
 
 
 def saved_steps(claim: Claim) -> dict[str, SavedStep]:
     """Every step with its last checkpoint, in one query. Values are decoded only when used."""
-    return {row[0]: tuple.__new__(SavedStep, row) for row in _execute(_SAVED_STEPS, _fence(claim))}
+    return {row[0]: tuple.__new__(SavedStep, row) for row in execute(_SAVED_STEPS, _fence(claim))}
 
 
 def lock(claim: Claim) -> bool | None:
     """Holds the fence for this transaction. Whether a pause is asked for; None if it is lost."""
     if _on_sqlite():  # the transaction already holds the one write lock
-        rows = _execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
+        rows = execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
     else:
         patience = locks.idle_limit()
-        rows = _execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
+        rows = execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
     return bool(rows[0][0]) if rows and rows[0][0] is not None else None
 
 
@@ -204,16 +218,16 @@ def checkpoint(
         "value": value_json,
     }
     if not _on_sqlite():
-        if rows := _execute(_POSTGRES_CHECKPOINT, parameters | _times(took)):
+        if rows := execute(_POSTGRES_CHECKPOINT, parameters | _times(took)):
             return Written(*rows[0])
         raise LeaseLost
     advance_run, save_step, save_value = _SQLITE_CHECKPOINT
     with transaction.atomic(savepoint=False):
         parameters |= _times(took)
-        if not (fenced := _execute(advance_run, parameters)):
+        if not (fenced := execute(advance_run, parameters)):
             raise LeaseLost
-        ((step_id, number),) = _execute(save_step, parameters)
-        _execute(save_value, {**parameters, "step": step_id, "number": number})
+        ((step_id, number),) = execute(save_step, parameters)
+        execute(save_value, {**parameters, "step": step_id, "number": number})
     return Written(step_id, number, bool(fenced[0][0]))
 
 
@@ -222,7 +236,7 @@ def take_turn(lock_number: int) -> bool:
     if _on_sqlite():
         return True
     locks.expire_if_idle()
-    return bool(_execute("SELECT pg_try_advisory_xact_lock(%(lock)s)", {"lock": lock_number})[0][0])
+    return bool(execute("SELECT pg_try_advisory_xact_lock(%(lock)s)", {"lock": lock_number})[0][0])
 
 
 def fenced_run(claim: Claim) -> QuerySet[Run]:
@@ -233,6 +247,11 @@ def fenced_run(claim: Claim) -> QuerySet[Run]:
 @cache
 def _on_sqlite() -> bool:
     return connection.vendor == "sqlite"
+
+
+@cache
+def _in_dialect(statement: str) -> str:
+    return statement.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
 
 
 def _fence(claim: Claim) -> dict[str, Any]:
@@ -246,23 +265,3 @@ def _times(seconds_taken: float = 0) -> dict[str, Any]:
         return {"lease": lease, "took": took}
     now = datetime.now(UTC).replace(tzinfo=None)
     return {"now": str(now), "soon": str(now + lease), "earlier": str(now - took)}
-
-
-def _execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
-    with _cursor() as cursor:
-        cursor.execute(statement, parameters)
-        rows: Sequence[Any] = cursor.fetchall()
-    return rows
-
-
-def _cursor() -> CursorWrapper:
-    """On PostgreSQL, one whose statements are prepared, and so are planned only once."""
-    database = connections[DEFAULT_DB_ALIAS]  # looked up once: each lookup costs microseconds
-    if _on_sqlite() or database.queries_logged:
-        return database.cursor()
-    from django.db.backends.postgresql.base import ServerBindingCursor
-
-    database.close_if_health_check_failed()
-    database.ensure_connection()
-    with database.wrap_database_errors:
-        return database.make_cursor(ServerBindingCursor(database.connection))  # type: ignore[arg-type,call-arg]

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from django.db.models import Q
 from ledger import clock, values
 from ledger.models import Deed
 from ledger.redaction import describe
+from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
 from runs.engine.errors import InvalidInput, KeyTaken
 from runs.engine.uploads import take_snapshot
@@ -132,10 +134,11 @@ def _draft(
 
 def _created_or_found(draft: Run) -> Run:
     same_key = Q(agent=draft.agent, key=draft.key) & ~Q(key="") & ~Q(state=State.CANCELLED)
+    alone = not draft.started_by and transaction.get_autocommit()  # one statement, one commit
     for last_try in (False, False, True):  # the key's holder may be cancelled as we look
         try:
-            with transaction.atomic():
-                draft.save(force_insert=True)
+            with nullcontext() if alone else transaction.atomic():
+                sql.insert(draft)
                 if draft.started_by:
                     Deed.record(draft.started_by, f"Started: {draft}", draft.get_absolute_url())
             return draft
