@@ -58,7 +58,7 @@ class Attempt:
             return None
         del self.saved[name]
         self.replayed.add(name)
-        self.watch.enter_agent()
+        self.watch.replayed()
         return saved.value_json
 
     @contextmanager

@@ -18,6 +18,9 @@ class Watch:
 
     def enter_step(self, name: str, kind: str, seconds: float) -> None: ...
 
+    def replayed(self) -> None:
+        """The agent has passed a saved step, and its code gets its time limit anew."""
+
     def at_record(self, number: int) -> None:
         """A batch has moved on to this record, which gets the step's time limit anew."""
 

@@ -82,6 +82,9 @@ class SlotWatch(Watch):
         self.slot.step_name, self.slot.step_kind, self.slot.record = name.encode(), kind.encode(), 0
         self.slot.enter(Phase.STEP, seconds)
 
+    def replayed(self) -> None:
+        self.slot.deadline = time.monotonic() + self._between_steps
+
     def at_record(self, number: int) -> None:
         self.slot.deadline = time.monotonic() + self._seconds
         self.slot.record = number
