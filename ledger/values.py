@@ -60,7 +60,7 @@ def frozen(record: dict[str, Any]) -> dict[str, Any] | str:
 
 
 def encode_all(items: list[Any]) -> str:
-    """A list of frozen records and of lists of strings, in one pass where it can be."""
+    """A list of frozen records and of lists of their values, in one pass where it can be."""
     if str not in map(type, items) and not _has_surrogate(text := _ENCODER.encode(items)):
         return text
     return f"[{','.join(item if isinstance(item, str) else encode(item) for item in items)}]"

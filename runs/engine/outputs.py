@@ -36,7 +36,7 @@ class Export:
                 yield from map(_rejection_row, _paged(rejections, 500))
             else:
                 for output in _paged(self._outputs(step), 4):
-                    yield from values.decode(output.rows_json)
+                    yield from output.rows()
         self._check_whole()
 
     def _check_whole(self) -> None:

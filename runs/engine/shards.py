@@ -38,6 +38,15 @@ class Shard:
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
 
+    def rows_json(self) -> str:
+        names = list(self.columns)
+        return values.encode_all(
+            [
+                list(row.values()) if isinstance(row, dict) and list(row) == names else row
+                for row in self.rows
+            ]
+        )
+
 
 class Batch:
     def __init__(
@@ -191,7 +200,7 @@ class Batch:
             "total": self.total,
             "size": self.size,
         }
-        state_json, rows_json = values.encode(state), values.encode_all(shard.rows)
+        state_json, rows_json = values.encode(state), shard.rows_json()
         with transaction.atomic():
             self.turn.attempt.hold_fence()
             written = self.turn.checkpoint(state_json, done=last)

@@ -1,6 +1,10 @@
 """What a batch reads and what it writes, kept in the database where every host can reach it."""
 
+from typing import Any
+
 from django.db import models
+
+from ledger import values
 
 
 class Snapshot(models.Model):
@@ -30,7 +34,15 @@ class ShardOutput(models.Model):
     step = models.ForeignKey("runs.Step", models.CASCADE, related_name="outputs", db_index=False)
     number = models.PositiveIntegerField()
     columns_json = models.TextField()
+    # A row with just those columns, in that order, may be stored as the list of its values.
     rows_json = models.TextField()
+
+    def rows(self) -> list[dict[str, Any]]:
+        names = values.decode(self.columns_json)
+        return [
+            dict(zip(names, row, strict=True)) if isinstance(row, list) else row
+            for row in values.decode(self.rows_json)
+        ]
 
 
 class Rejection(models.Model):

@@ -33,6 +33,21 @@ def test_each_shard_saves_one_small_checkpoint(count, shards):
     assert (run.records_done, run.records_total, run.steps_done) == (count, count, 1)
 
 
+def test_outputs_of_mixed_shapes_keep_their_own_columns_and_order():
+    rows = [
+        {"a": "1", "b": None},
+        {"b": "2", "a": True},
+        {"a": "\ud800", "b": "$date"},
+        {"a": 4, "b": ["x"]},
+        {"a": "5"},
+        {},
+        {"a": "7", "b": "7", "c": "7"},
+    ]
+    run = ran(batch(range(len(rows)), rows.__getitem__, size=4))
+
+    assert [list(row.items()) for row in outputs(run)] == [list(row.items()) for row in rows]
+
+
 def test_rejects_are_set_aside_with_their_number_reason_and_record():
     def work(record):
         if record["n"] % 4 == 0:
