@@ -12,7 +12,7 @@ BENCHMARKS = {
     "throughput": ("postgres",),
     "resume": BOTH,
     "fairness": BOTH,
-    "night": ("sqlite",),
+    "night": BOTH,
     "concurrency": ("sqlite",),
     "pages": BOTH,
 }

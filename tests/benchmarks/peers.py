@@ -64,7 +64,8 @@ def dbos(what, count):
         queue = DBOS.register_queue("benchmark", polling_interval_sec=0.05)
     if what == "work":
         print("ready", flush=True)
-        return sys.stdin.read()
+        sys.stdin.read()
+        os._exit(0)
     if what == "runs":
         # As ours: this process only starts them, and two others execute them.
         command = [sys.executable, "-m", __spec__.name, "dbos", "work", "0"]
