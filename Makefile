@@ -7,10 +7,12 @@ BIN := .venv/bin
 run: .venv/installed
 	@exec $(BIN)/checkpoints serve --demo --port $(PORT)
 
-# The tests that touch a database run twice: on SQLite, then on PostgreSQL.
+# The tests that touch a database run twice: on SQLite, then on PostgreSQL. They start hundreds
+# of processes, so the source is compiled first, even where PYTHONDONTWRITEBYTECODE is set.
 test: .venv/installed-test
-	$(BIN)/pytest -n 3
-	TEST_DATABASE=postgres $(BIN)/pytest -n 3 -m database
+	$(BIN)/python -m compileall -q checkpoints_site ledger runs tests/support
+	$(BIN)/pytest -n 3 --dist worksteal
+	TEST_DATABASE=postgres $(BIN)/pytest -n 3 --dist worksteal -m database
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

@@ -46,7 +46,13 @@ def postgres():
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(postgres):
     if postgres:
+        from django.db.backends.postgresql.operations import DatabaseOperations
+
         django_settings.DATABASES["default"]["PORT"] = postgres.port
+        # Between tests. TRUNCATE makes new files for every table and index, which is far slower.
+        DatabaseOperations.sql_flush = lambda self, style, tables, **_: [
+            f"DELETE FROM {table}" for table in tables
+        ]
 
 
 @pytest.fixture

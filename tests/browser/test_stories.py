@@ -4,12 +4,12 @@ from datetime import timedelta
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from django.db import transaction
 from playwright.sync_api import expect
 
 from ledger import clock
 from runs.engine import start
 from runs.models import Recovery, Run, Schedule
+from runs.providers.configured import configured_action
 from tests.browser.test_demo import an_admin, serve
 from tests.support.browsing import printed, signed_in
 from tests.support.inline import STAGES, finish, order
@@ -86,14 +86,11 @@ def test_a_payment_in_doubt_is_reviewed_amended_and_finished(
 def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     processes, browser, provider, settings
 ):
-    provider.fail("payment", *[429] * 1600)
-    with transaction.atomic():
-        for number in range(400):
-            order(order_id=str(number))
-    processes.env["CHECKPOINTS_RETRY_SECONDS"] = "0"
-    server = serve(processes, settings)
-    until(lambda: Run.objects.filter(state="failed").count() == 400, "the outage", 180)
-    page = signed_in(browser, *server)
+    provider.fail("payment", *[429] * 400)
+    configured_action("payment").retries = 0
+    for number in range(400):
+        assert finish(order(order_id=str(number))).state == "failed"
+    page = signed_in(browser, *serve(processes, settings))
 
     expect(page.locator("#needs-a-person li")).to_have_count(1)
     page.get_by_role("link", name="400 orders stopped at payment").click()
