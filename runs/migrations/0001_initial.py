@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.db.models.lookups
 import runs.models.run
 from django.db import migrations, models
 
@@ -195,25 +196,25 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("due_at", models.DateTimeField(null=True)),
-                ("attempt", models.PositiveIntegerField(default=0)),
+                ("attempt", models.IntegerField(default=0)),
                 ("worker", models.CharField(blank=True, max_length=32)),
                 ("lease_until", models.DateTimeField(null=True)),
                 ("held_for", models.CharField(blank=True, max_length=60)),
                 ("pause_requested", models.BooleanField(default=False)),
-                ("crashes", models.PositiveSmallIntegerField(default=0)),
+                ("crashes", models.SmallIntegerField(default=0)),
                 ("step_name", models.TextField(blank=True)),
                 ("record", models.BigIntegerField(null=True)),
                 ("record_json", models.TextField(blank=True)),
                 ("record_key", models.TextField(blank=True)),
-                ("steps_done", models.PositiveIntegerField(default=0)),
-                ("steps_total", models.PositiveIntegerField(null=True)),
+                ("steps_done", models.IntegerField(default=0)),
+                ("steps_total", models.IntegerField(null=True)),
                 ("records_done", models.BigIntegerField(default=0)),
                 ("records_rejected", models.BigIntegerField(default=0)),
                 ("records_total", models.BigIntegerField(null=True)),
-                ("turns", models.PositiveBigIntegerField(default=0)),
-                ("tool_calls", models.PositiveBigIntegerField(default=0)),
-                ("tokens_in", models.PositiveBigIntegerField(default=0)),
-                ("tokens_out", models.PositiveBigIntegerField(default=0)),
+                ("turns", models.BigIntegerField(default=0)),
+                ("tool_calls", models.BigIntegerField(default=0)),
+                ("tokens_in", models.BigIntegerField(default=0)),
+                ("tokens_out", models.BigIntegerField(default=0)),
                 ("result_json", models.TextField(default="null")),
                 ("error", models.TextField(blank=True)),
                 ("traceback", models.TextField(blank=True)),
@@ -365,13 +366,13 @@ class Migration(migrations.Migration):
                         max_length=8,
                     ),
                 ),
-                ("saved", models.PositiveIntegerField(default=0)),
-                ("failures", models.PositiveIntegerField(default=0)),
-                ("tries_spent", models.PositiveIntegerField(default=0)),
-                ("waits_spent", models.PositiveSmallIntegerField(db_default=0)),
+                ("saved", models.IntegerField(default=0)),
+                ("failures", models.IntegerField(default=0)),
+                ("tries_spent", models.IntegerField(default=0)),
+                ("waits_spent", models.SmallIntegerField(db_default=0)),
                 ("error", models.TextField(blank=True)),
                 ("summary", models.TextField(blank=True, db_default="")),
-                ("refusal_seen", models.PositiveIntegerField(null=True)),
+                ("refusal_seen", models.IntegerField(null=True)),
                 ("started_at", models.DateTimeField()),
                 ("finished_at", models.DateTimeField(null=True)),
                 (
@@ -466,7 +467,7 @@ class Migration(migrations.Migration):
                         serialize=False,
                     ),
                 ),
-                ("number", models.PositiveIntegerField()),
+                ("number", models.IntegerField()),
                 ("value_json", models.TextField()),
                 ("created_at", models.DateTimeField()),
                 (
@@ -705,10 +706,11 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="run",
             constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("lease_until__isnull", False), ("state", "running")),
-                    models.Q(models.Q(("state", "running"), _negated=True), ("lease_until", None)),
-                    _connector="OR",
+                condition=django.db.models.lookups.Exact(
+                    models.ExpressionWrapper(
+                        models.Q(("lease_until__isnull", False)), models.BooleanField()
+                    ),
+                    models.ExpressionWrapper(models.Q(("state", "running")), models.BooleanField()),
                 ),
                 name="run_leased_while_running",
             ),
@@ -716,13 +718,14 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="run",
             constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("due_at__isnull", False), ("state__in", ["queued", "waiting"])),
-                    models.Q(
-                        models.Q(("state__in", ["queued", "waiting"]), _negated=True),
-                        ("due_at", None),
+                condition=django.db.models.lookups.Exact(
+                    models.ExpressionWrapper(
+                        models.Q(("due_at__isnull", False)), models.BooleanField()
                     ),
-                    _connector="OR",
+                    models.ExpressionWrapper(
+                        models.Q(("state", "queued"), ("state", "waiting"), _connector="OR"),
+                        models.BooleanField(),
+                    ),
                 ),
                 name="run_due_while_queued",
             ),

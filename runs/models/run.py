@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import ExpressionWrapper, Q
+from django.db.models.lookups import Exact
 from django.urls import reverse
 
 from ledger import values
@@ -27,6 +28,13 @@ def new_id() -> uuid.UUID:
 def first_id_at(moment: datetime) -> uuid.UUID:
     """Below the ID of every run made since, so a span of dates is a span of the primary key."""
     return uuid.UUID(int=max(int(moment.timestamp() * 1000), 0) << 80)
+
+
+def _set_just_when(column: str, condition: Q) -> "Exact[Any]":
+    """PostgreSQL parses a table's checks anew for each statement, so hot tables have few and short
+    ones. That is also why their counters are not of the Positive kinds."""
+    both = (Q(**{f"{column}__isnull": False}), condition)
+    return Exact(*(ExpressionWrapper(each, models.BooleanField()) for each in both))
 
 
 class Risk(models.TextChoices):
@@ -71,32 +79,32 @@ class Run(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
     due_at = models.DateTimeField(null=True)
     # The fence: a write counts only if it names the attempt that is running now.
-    attempt = models.PositiveIntegerField(default=0)
+    attempt = models.IntegerField(default=0)
     worker = models.CharField(max_length=32, blank=True)
     lease_until = models.DateTimeField(null=True)
     # While waiting: the action whose hold it waits on.
     held_for = models.CharField(max_length=60, blank=True)
     pause_requested = models.BooleanField(default=False)
     # Workers lost since the run last made progress.
-    crashes = models.PositiveSmallIntegerField(default=0)
+    crashes = models.SmallIntegerField(default=0)
 
     # The step in hand, or the one that it stopped at; in a batch, the record too.
     step_name = models.TextField(blank=True)
     record = models.BigIntegerField(null=True)
     record_json = models.TextField(blank=True)
     record_key = models.TextField(blank=True)
-    steps_done = models.PositiveIntegerField(default=0)
-    steps_total = models.PositiveIntegerField(null=True)
+    steps_done = models.IntegerField(default=0)
+    steps_total = models.IntegerField(null=True)
     # Of the batch in hand. Those done include those rejected.
     records_done = models.BigIntegerField(default=0)
     records_rejected = models.BigIntegerField(default=0)
     records_total = models.BigIntegerField(null=True)
 
     # What it has asked of language models.
-    turns = models.PositiveBigIntegerField(default=0)
-    tool_calls = models.PositiveBigIntegerField(default=0)
-    tokens_in = models.PositiveBigIntegerField(default=0)
-    tokens_out = models.PositiveBigIntegerField(default=0)
+    turns = models.BigIntegerField(default=0)
+    tool_calls = models.BigIntegerField(default=0)
+    tokens_in = models.BigIntegerField(default=0)
+    tokens_out = models.BigIntegerField(default=0)
 
     result_json = models.TextField(default="null")
     error = models.TextField(blank=True)
@@ -130,13 +138,11 @@ class Run(models.Model):
                 name="run_once_per_key",
             ),
             models.CheckConstraint(
-                condition=Q(state="running", lease_until__isnull=False)
-                | ~Q(state="running") & Q(lease_until=None),
+                condition=_set_just_when("lease_until", Q(state="running")),
                 name="run_leased_while_running",
             ),
             models.CheckConstraint(
-                condition=Q(state__in=["queued", "waiting"], due_at__isnull=False)
-                | ~Q(state__in=["queued", "waiting"]) & Q(due_at=None),
+                condition=_set_just_when("due_at", Q(state="queued") | Q(state="waiting")),
                 name="run_due_while_queued",
             ),
         ]

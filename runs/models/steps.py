@@ -29,11 +29,11 @@ class Step(models.Model):
     kind = models.CharField(max_length=6, choices=Kind)
     state = models.CharField(max_length=8, choices=State)
     # The number of its last checkpoint.
-    saved = models.PositiveIntegerField(default=0)
+    saved = models.IntegerField(default=0)
     # Failed tries: in all, and since its last checkpoint or the last Resume.
-    failures = models.PositiveIntegerField(default=0)
-    tries_spent = models.PositiveIntegerField(default=0)
-    waits_spent = models.PositiveSmallIntegerField(db_default=0)  # those that asked for patience
+    failures = models.IntegerField(default=0)
+    tries_spent = models.IntegerField(default=0)
+    waits_spent = models.SmallIntegerField(db_default=0)  # those that asked for patience
     error = models.TextField(blank=True)
     # A line for the run's page, such as what a model said.
     summary = models.TextField(blank=True, db_default="")
@@ -42,7 +42,7 @@ class Step(models.Model):
     )
     # The refused key's generation, the shard at which rejects stopped a batch, or 1 for a halt.
     # Written only as the run fails, so a person's Resume always lies between it and going on.
-    refusal_seen = models.PositiveIntegerField(null=True)
+    refusal_seen = models.IntegerField(null=True)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)
 
@@ -62,7 +62,7 @@ class Checkpoint(models.Model):
 
     pk = models.CompositePrimaryKey("step", "number")
     step = models.ForeignKey(Step, models.CASCADE, related_name="checkpoints", db_index=False)
-    number = models.PositiveIntegerField()
+    number = models.IntegerField()
     value_json = models.TextField()
     created_at = models.DateTimeField()
 

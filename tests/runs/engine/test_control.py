@@ -1,4 +1,5 @@
 import pytest
+from django.db import IntegrityError
 
 from ledger import clock
 from runs.engine import control
@@ -60,3 +61,15 @@ def test_success_is_final(act):
         act(run.pk, "operator")
     with pytest.raises(ValueError, match="can't go from succeeded to queued"):
         run.move("queued", clock.now())
+
+
+@pytest.mark.parametrize(
+    ("state", "leased", "due"),
+    [("running", 0, 0), ("failed", 1, 0), ("queued", 0, 0), ("waiting", 0, 0), ("paused", 0, 1)],
+)
+def test_the_database_refuses_a_lease_or_a_due_time_that_does_not_fit_the_state(state, leased, due):
+    run = started(lambda run: None)
+    times = {"lease_until": run.due_at if leased else None, "due_at": run.due_at if due else None}
+
+    with pytest.raises(IntegrityError):
+        Run.objects.update(state=state, **times)
