@@ -22,10 +22,15 @@ from runs.models import Run
 
 FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
 
-_COLUMNS = [str(field.column) for field in Run._meta.concrete_fields]
+_GIVEN = {
+    str(field.column): field
+    for field in Run._meta.concrete_fields
+    if field.name not in ("created_at", "changed_at", "due_at")
+}
 _INSERT = f"""
-INSERT INTO runs_run ({", ".join(f'"{column}"' for column in _COLUMNS)})
-VALUES ({", ".join(f"%({column})s" for column in _COLUMNS)}) RETURNING attempt
+INSERT INTO runs_run (created_at, changed_at, due_at, {", ".join(f'"{each}"' for each in _GIVEN)})
+VALUES ({{now}}, {{now}}, {{now}}, {", ".join(f"%({each})s" for each in _GIVEN)})
+RETURNING created_at
 """
 _CLAIM = """
 UPDATE runs_run
@@ -141,13 +146,17 @@ class Written(NamedTuple):
 
 
 def insert(run: Run) -> None:
-    """As `run.save(force_insert=True)`, without compiling the statement each time."""
+    """Saves a new run as made and due now, by the database's clock."""
     database = connections[DEFAULT_DB_ALIAS]
     row = {
-        str(field.column): field.get_db_prep_save(getattr(run, field.attname), database)
-        for field in Run._meta.concrete_fields
+        column: field.get_db_prep_save(getattr(run, field.attname), database)
+        for column, field in _GIVEN.items()
     }
-    execute(_INSERT, row)
+    times = _times()
+    ((now,),) = execute(_in_dialect(_INSERT), row | times)
+    if _on_sqlite():
+        now = datetime.fromisoformat(times["now"]).replace(tzinfo=UTC)
+    run.created_at = run.changed_at = run.due_at = now
     run._state.adding, run._state.db = False, DEFAULT_DB_ALIAS
 
 

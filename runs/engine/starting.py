@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 
-from ledger import clock, values
+from ledger import values
 from ledger.models import Deed
 from ledger.redaction import describe
 from runs.engine import sql
@@ -111,7 +111,6 @@ def _draft(
         raise InvalidInput(
             f"The title or steps option of {agent.name} doesn't fit its input: {describe(error)}"
         ) from error
-    now = clock.now()
     usual = {
         "id": run_id,
         "title": title,
@@ -125,9 +124,6 @@ def _draft(
         input_json=input_json,
         snapshot=snapshot,
         started_by=values.storable(by)[:200],
-        created_at=now,
-        changed_at=now,
-        due_at=now,
         **usual | fields,
     )
 

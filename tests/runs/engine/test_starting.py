@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from ledger import clock
 from runs.engine import InvalidInput, agent, control, start
 from runs.models import Run, Snapshot
 from tests.support.inline import ORDER, finish, order
@@ -15,6 +16,13 @@ def test_a_key_gives_one_run_whatever_the_order_of_the_fields():
     first = order(key="1042")
     assert start("fulfillment", key="1042", input=dict(reversed(ORDER.items()))) == first
     assert order() != order()
+
+
+def test_a_new_run_is_made_and_due_now_by_the_databases_clock():
+    before, run, after = clock.now(), order(), clock.now()
+
+    assert before <= run.created_at <= after
+    assert set(Run.objects.values_list("created_at", "changed_at", "due_at").get()) == {run.due_at}
 
 
 def test_racing_starts_under_one_key_give_one_run():
