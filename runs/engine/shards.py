@@ -17,6 +17,7 @@ from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater
 from runs.engine.sources import Pager, Slice, record_json
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, State, Step
+from runs.models.batches import packed
 
 CRASHES_BEFORE_CARE = 2
 # Fewer never stop a run that has no limit of its own.
@@ -38,14 +39,13 @@ class Shard:
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
 
-    def rows_json(self) -> str:
+    def data(self) -> bytes:
         names = list(self.columns)
-        return values.encode_all(
-            [
-                list(row.values()) if isinstance(row, dict) and list(row) == names else row
-                for row in self.rows
-            ]
-        )
+        rows = [
+            list(row.values()) if isinstance(row, dict) and list(row) == names else row
+            for row in self.rows
+        ]
+        return packed(values.encode_all(rows))
 
 
 class Batch:
@@ -200,7 +200,7 @@ class Batch:
             "total": self.total,
             "size": self.size,
         }
-        state_json, rows_json = values.encode(state), shard.rows_json()
+        state_json, data = values.encode(state), shard.data()
         with transaction.atomic():
             self.turn.attempt.hold_fence()
             written = self.turn.checkpoint(state_json, done=last)
@@ -208,7 +208,7 @@ class Batch:
                 step_id=written.step_id,
                 number=written.number,
                 columns_json=values.encode(list(shard.columns)),
-                rows_json=rows_json,
+                data=data,
             )
             for rejection in shard.rejections:
                 rejection.step_id, rejection.shard = written.step_id, written.number

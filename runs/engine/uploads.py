@@ -1,7 +1,6 @@
 """A file given to a run: copied into the database at the start, and read from there ever after."""
 
 import hashlib
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -11,6 +10,7 @@ from ledger import clock, values
 from runs.engine.errors import InvalidInput
 from runs.files import BadRecord, Records, UnreadableFile, open_records
 from runs.models import Snapshot
+from runs.models.batches import packed, unpacked
 
 CHUNK_RECORDS = 500
 CHUNK_CHARACTERS = 1_000_000
@@ -42,7 +42,7 @@ def read_records(upload: Upload, positions: Sequence[int]) -> list[Record]:
     for position in positions:
         if position >= end:
             chunk = upload._snapshot.chunks.filter(end__gt=position).order_by("end")[0]
-            (names, *stored), end = values.decode(zlib.decompress(chunk.data).decode()), chunk.end
+            (names, *stored), end = unpacked(chunk.data), chunk.end
         row = stored[position - end]
         if isinstance(row, list):
             found.append(dict(zip(names, row, strict=True)))
@@ -61,11 +61,11 @@ def take_snapshot(
     try:
         with open_records(path, called) as records:
             for names, rows, malformed in _chunks(records):
-                data = values.encode_all([names, *rows]).encode()
-                digest.update(data)
+                text = values.encode_all([names, *rows])
+                digest.update(text.encode())
                 snapshot.count += len(rows)
                 snapshot.malformed += malformed
-                snapshot.chunks.create(end=snapshot.count, data=zlib.compress(data, 1))
+                snapshot.chunks.create(end=snapshot.count, data=packed(text))
                 on_progress()
             snapshot.columns_json = values.encode(records.columns)
         snapshot.digest = digest.hexdigest()

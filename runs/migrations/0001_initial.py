@@ -412,7 +412,7 @@ class Migration(migrations.Migration):
                 ),
                 ("number", models.PositiveIntegerField()),
                 ("columns_json", models.TextField()),
-                ("rows_json", models.TextField()),
+                ("data", models.BinaryField()),
                 (
                     "step",
                     models.ForeignKey(

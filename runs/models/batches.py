@@ -1,10 +1,20 @@
 """What a batch reads and what it writes, kept in the database where every host can reach it."""
 
+import zlib
 from typing import Any
 
 from django.db import models
 
 from ledger import values
+
+
+def packed(text: str) -> bytes:
+    """At the quickest level, which beats leaving it to PostgreSQL in both time and size."""
+    return zlib.compress(text.encode(), 1)
+
+
+def unpacked(data: bytes | memoryview) -> Any:
+    return values.decode(zlib.decompress(data).decode())
 
 
 class Snapshot(models.Model):
@@ -34,14 +44,14 @@ class ShardOutput(models.Model):
     step = models.ForeignKey("runs.Step", models.CASCADE, related_name="outputs", db_index=False)
     number = models.PositiveIntegerField()
     columns_json = models.TextField()
-    # A row with just those columns, in that order, may be stored as the list of its values.
-    rows_json = models.TextField()
+    # Compressed JSON. A row with just those columns, in that order, may be the list of its values.
+    data = models.BinaryField()
 
     def rows(self) -> list[dict[str, Any]]:
         names = values.decode(self.columns_json)
         return [
             dict(zip(names, row, strict=True)) if isinstance(row, list) else row
-            for row in values.decode(self.rows_json)
+            for row in unpacked(self.data)
         ]
 
 
