@@ -95,9 +95,10 @@ def hang(*_, **__):
     time.sleep(600)
 
 
-hung_lookup = action("hung-lookup", dedupes_for=3600, timeout=0.01, retries=0)(hang)
+# The timeout also covers the commit before the send, so it must outlast a slow disk.
+hung_lookup = action("hung-lookup", dedupes_for=3600, timeout=1, retries=0)(hang)
 hung_lookup.lookup(hang)
-hung_send = action("hung-send", settles_after=0.5, timeout=0.01, retries=0)(hang)
+hung_send = action("hung-send", settles_after=0.5, timeout=1, retries=0)(hang)
 hung_send.lookup(lambda call: None)
 
 
