@@ -9,7 +9,7 @@ from ledger import values
 
 
 def packed(text: str) -> bytes:
-    """At the quickest level, which beats leaving it to PostgreSQL in both time and size."""
+    """At the quickest level: about as small as PostgreSQL would make it, and on SQLite too."""
     return zlib.compress(text.encode(), 1)
 
 
