@@ -15,11 +15,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from checkpoints_site.roles import ROLES, give_role, role_of
+from ledger.base.values import storable
 from ledger.models import Deed
 from ledger.pages.editing import admins_only, form_page
 from ledger.pages.forms import Form
 from ledger.pages.paging import page_of
-from ledger.values import storable
 from runs.api.tokens import TokenForm
 from runs.models import Token
 

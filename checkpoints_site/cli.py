@@ -92,7 +92,7 @@ def _overview() -> str:
 
 def _refuse(message: str, status: int = 1) -> None:
     if settings.configured:
-        from ledger.redaction import redact
+        from ledger.base.redaction import redact
 
         message = redact(message)
     line = "".join(c if c.isprintable() else " " for c in message)

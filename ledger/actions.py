@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from ledger.clock import Duration, span
-from ledger.values import check_name
+from ledger.base.clock import Duration, span
+from ledger.base.values import check_name
 
 __all__ = ["InProgress", "NotSent", "Refused", "action"]
 

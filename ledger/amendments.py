@@ -9,7 +9,8 @@ from typing import Any
 
 from django.db import transaction
 
-from ledger import clock, locks, values
+from ledger.base import clock, locks, values
+from ledger.base.redaction import safe_text
 from ledger.models import (
     ANY_REQUEST,
     DID_NOT_HAPPEN,
@@ -21,7 +22,6 @@ from ledger.models import (
     State,
 )
 from ledger.protocol import answers, being_sent
-from ledger.redaction import safe_text
 
 Kind = Amendment.Kind
 

@@ -4,8 +4,8 @@ from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 
-from ledger import clock
 from ledger.actions import declared_names
+from ledger.base import clock
 from ledger.models import Deed, Entry, Hold
 
 ALL = ""

@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 from typing import Any
 
-from ledger.redaction import redact
+from ledger.base.redaction import redact
 
 # A worker has one run at a time, whichever of its threads is logging.
 working_on: dict[str, Any] = {}

@@ -3,8 +3,8 @@ import os
 import pytest
 from django.conf import settings as django_settings
 
+from runs.agents.fulfillment.providers import configured_action
 from runs.engine import agents
-from runs.providers.configured import configured_action
 from tests.support.model import Model
 from tests.support.postgres import Postgres
 from tests.support.processes import Processes

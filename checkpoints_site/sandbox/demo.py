@@ -12,11 +12,12 @@ from checkpoints_site.environment import kept_secret
 from checkpoints_site.roles import ROLES, give_role
 from checkpoints_site.sandbox import mail, samples, server
 from checkpoints_site.sandbox.record import Record
-from ledger import clock
+from ledger.base import clock
 from runs.engine import start
 from runs.models import Run, Schedule
-from runs.nights import firing, overview
-from runs.nights.editing import ScheduleForm, initial_values
+from runs.schedules import scheduler
+from runs.schedules.editing import ScheduleForm, initial_values
+from runs.status.nights import next_night
 from runs.workers.supervisor import Service
 
 ORDERS_A_ROUND = 6
@@ -67,8 +68,8 @@ def start_round() -> None:
     for number in range(first, first + ORDERS_A_ROUND):
         start("fulfillment", key=str(number), input=samples.order(number))
     schedule = Schedule.objects.filter(agent="demo-night").first() or _make_schedule()
-    if tonight := overview.next_night(schedule, clock.now()):
-        firing.run_by_hand(schedule.pk, tonight.night.at, "the demo")
+    if tonight := next_night(schedule, clock.now()):
+        scheduler.run_by_hand(schedule.pk, tonight.night.at, "the demo")
 
 
 def _make_schedule() -> Schedule:

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from checkpoints_site.sandbox.client import ask
+from runs.agents.enrichment.contacts import enricher
 from runs.engine import Reject, RunContext, Upload, agent
-from runs.providers.contacts import enricher
 
 
 @agent("demo-night", queue="batch", retries=2, title="Demo night of {file}")

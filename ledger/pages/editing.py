@@ -11,8 +11,8 @@ from django.views.decorators.http import require_http_methods
 
 from ledger import amendments, holds
 from ledger.amendments import Kind, NotAmended
-from ledger.consequences import consequence, label
 from ledger.models import Entry
+from ledger.pages.consequences import consequence, label
 from ledger.pages.forms import AmendmentForm, OutsideEffectForm
 
 admins_only = permission_required("ledger.amend_entry", raise_exception=True)

@@ -7,8 +7,8 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
-from ledger import values
-from ledger.money import shown_amount
+from ledger.base import values
+from ledger.base.money import shown_amount
 
 register = template.Library()
 register.filter("amount", shown_amount)

@@ -6,9 +6,10 @@ from django import forms
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from ledger import holds, values
+from ledger import holds
+from ledger.base import values
+from ledger.base.money import major_amount
 from ledger.models import Entry, State
-from ledger.money import major_amount
 
 # More than IDs and times can ever be out of step by.
 OUT_OF_ORDER = timedelta(hours=1)

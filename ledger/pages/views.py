@@ -9,13 +9,13 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from ledger import amendments
-from ledger.consequences import consequence, label
-from ledger.history import history
+from ledger.base.money import major_amount
+from ledger.base.spreadsheets import csv_lines
 from ledger.models import Amendment, Entry, State
-from ledger.money import major_amount
+from ledger.pages.consequences import consequence, label
 from ledger.pages.forms import SearchForm
+from ledger.pages.history import history
 from ledger.pages.paging import page_of
-from ledger.spreadsheets import csv_lines
 
 COLUMNS = [
     *("id", "action", "subject", "state", "amount", "currency", "confirmation_id"),

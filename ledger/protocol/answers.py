@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ledger import clock
+from ledger.base import clock
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Send, State
 
 

@@ -8,9 +8,9 @@ from django.db import connection
 from django.utils import timezone
 
 from ledger.actions import Action, Call, InProgress, NotSent, Refused
+from ledger.base.redaction import describe
+from ledger.base.values import storable
 from ledger.models import Entry, Finding, State
-from ledger.redaction import describe
-from ledger.values import storable
 
 
 @dataclass(frozen=True)

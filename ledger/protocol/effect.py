@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 
-from ledger import clock, holds
+from ledger import holds
 from ledger.actions import Action, Mismatch
+from ledger.base import clock
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
 from ledger.protocol import answers, calls, settling
 from ledger.protocol.outcomes import (

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Max
 
-from ledger import clock, locks
 from ledger.actions import Action
+from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry, Finding, State
 from ledger.protocol import answers, calls
 from ledger.protocol.calls import Answer

@@ -6,15 +6,15 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from ledger import clock
+from ledger.base import clock
 from ledger.models import Entry
 from ledger.models import State as EntryState
-from runs import workforce
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
 from runs.models import Alert, Run, State, Worker
 from runs.models.states import MOVING, STOPPED
-from runs.nights.overview import nights_amiss
+from runs.status.nights import nights_amiss
+from runs.status.queues import live_queues
 
 
 @never_cache
@@ -49,7 +49,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     workers = gauge("workers", "Workers that are alive.", "queue")
     due = gauge("queue_runs", "Runs that are due and wait for a worker.", "queue")
     waited = gauge("queue_wait_seconds", "The longest that one of those has waited.", "queue")
-    for queue in workforce.queues(now):
+    for queue in live_queues(now):
         workers.labels(queue.name).set(queue.workers)
         due.labels(queue.name).set(queue.due)
         waited.labels(queue.name).set((now - (queue.oldest or now)).total_seconds())

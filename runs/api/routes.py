@@ -16,20 +16,20 @@ from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from ledger import values
+from ledger.base import values
 from ledger.pages.forms import SearchForm
 from ledger.pages.paging import page_of
-from runs import descriptions as facts
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
-from runs.engine import control
-from runs.engine.errors import InvalidInput, KeyTaken
-from runs.engine.starting import parsed_input, start_for
+from runs.engine.batches.paths import named_file
+from runs.engine.creation import parsed_input, start_for
+from runs.engine.errors import AlreadyDone, InvalidInput, KeyTaken, NotPossible
 from runs.models import Run, Step, Token
 from runs.models.run import new_id
+from runs.operations import control
 from runs.pages.lists import RunFilter
-from runs.paths import named_file
-from runs.standing import standing, standings
+from runs.status import facts as facts
+from runs.status.run import standing, standings
 
 log = logging.getLogger(__name__)
 
@@ -184,7 +184,7 @@ def _refusal(request: HttpRequest, problem: Any) -> HttpResponse:
             return error(problem.status, str(problem), problem.field)
         case InvalidInput():
             return error(409 if isinstance(problem, KeyTaken) else 422, str(problem), problem.field)
-        case control.NotPossible():
+        case NotPossible():
             return error(409, str(problem))
         case ValidationError():
             where, *names = problem.errors[0]["loc"]
@@ -214,7 +214,7 @@ def _run(request: HttpRequest, run_id: UUID) -> Run:
 
 
 def _press(request: HttpRequest, run_id: UUID, act: Callable[[UUID, str], Run]) -> HttpResponse:
-    with suppress(control.AlreadyDone):
+    with suppress(AlreadyDone):
         act(_run(request, run_id).pk, str(_token(request)))
     return _json(facts.run_summary(standing(_run(request, run_id))))
 

@@ -7,7 +7,7 @@ from django.db import IntegrityError
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from ledger import clock
+from ledger.base import clock
 from ledger.pages.forms import Form
 from runs.api.errors import ApiError
 from runs.engine.agents import public_agents

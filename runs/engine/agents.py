@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from ledger.redaction import describe
-from ledger.values import check_name, storable
+from ledger.base.redaction import describe
+from ledger.base.values import check_name, storable
 from runs.engine.errors import InvalidInput
 from runs.engine.inputs import Parameters
 from runs.models.run import ERRAND_PREFIX
@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _EXTRAS = {"pydantic_ai": "llm", "stripe": "stripe"}
 BUILT_IN = [
-    "runs.engine.errands",
+    "runs.engine.ledger_runs",
     "runs.agents.enrichment",
     "runs.agents.fulfillment",
     "runs.agents.research",

@@ -13,9 +13,9 @@ from typing import Any
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection, transaction
 
-from ledger import clock
-from ledger.redaction import describe, safe_text, trace
-from ledger.values import check_name
+from ledger.base import clock
+from ledger.base.redaction import describe, safe_text, trace
+from ledger.base.values import check_name
 from runs.engine import sql
 from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
 from runs.engine.usage import Usage

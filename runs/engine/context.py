@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from django.conf import settings
 
-from ledger import values
 from ledger.actions import Action
-from ledger.clock import Duration, span
-from ledger.redaction import describe
+from ledger.base import values
+from ledger.base.clock import Duration, span
+from ledger.base.redaction import describe
 from runs.engine.agents import check_retries
 from runs.engine.attempt import Attempt, Turn
+from runs.engine.batches.shards import Batch, Totals
+from runs.engine.batches.sources import Source, pager
 from runs.engine.effects import Receipt, run_effect
 from runs.engine.errors import Fatal
-from runs.engine.shards import Batch, Totals
-from runs.engine.sources import Source, pager
 from runs.models import Rejection, Step
 
 T = TypeVar("T")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from ledger import protocol, values
+from ledger import protocol
 from ledger.actions import Action
+from ledger.base import values
+from ledger.base.redaction import describe
 from ledger.models import MAY_STAND, Entry
-from ledger.redaction import describe
 from runs.engine import sql
 from runs.engine.attempt import Attempt, Turn
 from runs.engine.errors import Fatal, LeaseLost, Stop

@@ -33,6 +33,14 @@ class KeyTaken(InvalidInput):
     """The key belongs to a run with another input."""
 
 
+class NotPossible(Exception):
+    """The run is in no state for that. The message says why."""
+
+
+class AlreadyDone(NotPossible):
+    """Someone got there first, so there is nothing to do."""
+
+
 @dataclass(eq=False)
 class Stop(BaseException):
     """Unwinds an attempt. Not an `Exception`, so no `except Exception` sees a payment in doubt."""

@@ -9,10 +9,10 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
-from ledger import values
-from ledger.redaction import describe
+from ledger.base import values
+from ledger.base.redaction import describe
+from runs.engine.batches.uploads import Upload
 from runs.engine.errors import InvalidInput
-from runs.engine.uploads import Upload
 from runs.models import Snapshot
 
 

@@ -10,9 +10,10 @@ from django.conf import settings
 from django.db import OperationalError, transaction
 from django.db.models import F, QuerySet
 
-from ledger import clock, holds, locks, protocol
-from runs.engine.executing import write_step
-from runs.engine.trouble import stop_in_trouble
+from ledger import holds, protocol
+from ledger.base import clock, locks
+from runs.engine.endings import stop_in_trouble
+from runs.engine.executor import write_step
 from runs.engine.watch import Phase
 from runs.models import Event, Run, State, Step
 

@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import QuerySet
 
-from ledger import locks
+from ledger.base import locks
 from runs.engine.errors import LeaseLost
 from runs.engine.prepared import execute
 from runs.models import Run

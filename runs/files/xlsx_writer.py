@@ -8,7 +8,7 @@ from typing import Any
 from xml.sax.saxutils import escape
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from ledger.spreadsheets import cell_text
+from ledger.base.spreadsheets import cell_text
 
 # Excel's limits.
 SHEET_ROWS = 1_048_576

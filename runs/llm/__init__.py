@@ -57,6 +57,6 @@ def warm_up() -> None:
     """Before workers fork: a bad setting shows at start-up, and a resume pays for no import."""
     if settings.CHECKPOINTS_MODEL:
         require_extra()
-        from runs.llm import asking, durability, requests  # noqa: F401
+        from runs.llm import direct, durability, requests  # noqa: F401
 
         requests.configured_model()

@@ -24,8 +24,8 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.toolsets import AbstractToolset, WrapperToolset
 from pydantic_core import to_jsonable_python
 
-from ledger import values
-from ledger.redaction import describe
+from ledger.base import values
+from ledger.base.redaction import describe
 from runs.engine import Fatal, RunContext
 from runs.llm import requests
 from runs.llm.event_loop import Bridge

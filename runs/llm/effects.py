@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import pydantic_ai
 from pydantic_core import to_jsonable_python
 
-from ledger import values
 from ledger.actions import Action
+from ledger.base import values
 from runs.engine import Fatal, RunContext
 from runs.llm.durability import THROUGH_THE_LEDGER, current
 

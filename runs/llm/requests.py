@@ -9,7 +9,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, infer_model
 
-from ledger.redaction import describe
+from ledger.base.redaction import describe
 from runs.engine import Fatal, RetryLater
 from runs.engine.usage import Usage
 

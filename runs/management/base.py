@@ -8,8 +8,7 @@ from uuid import UUID
 
 from django.core.management.base import BaseCommand, CommandError
 
-from runs.engine.control import AlreadyDone, NotPossible
-from runs.engine.errors import InvalidInput
+from runs.engine.errors import AlreadyDone, InvalidInput, NotPossible
 from runs.management.schema import require_schema
 from runs.models import Run
 

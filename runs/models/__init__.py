@@ -1,7 +1,7 @@
 from runs.models.alerts import Alert
 from runs.models.batches import Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
+from runs.models.bulk_resume import Recovery
 from runs.models.history import Event, Stint
-from runs.models.recovery import Recovery
 from runs.models.run import Risk, Run
 from runs.models.schedules import Night, Schedule
 from runs.models.states import State

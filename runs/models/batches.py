@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import models
 
-from ledger import values
+from ledger.base import values
 
 
 def packed(text: str) -> bytes:

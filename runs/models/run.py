@@ -9,7 +9,7 @@ from django.db.models import ExpressionWrapper, Q
 from django.db.models.lookups import Exact
 from django.urls import reverse
 
-from ledger import values
+from ledger.base import values
 from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, TROUBLED, State
 
 # Runs of these agents are the ledger's own errands. They are listed only when they need a person.

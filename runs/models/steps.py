@@ -3,7 +3,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from ledger import values
+from ledger.base import values
 
 
 class Step(models.Model):

@@ -3,7 +3,7 @@ import secrets
 
 from django.db import models, transaction
 
-from ledger import clock
+from ledger.base import clock
 from ledger.models import Deed
 
 VERBS = {

@@ -13,9 +13,11 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_POST, require_safe
 
 from ledger.pages.paging import page_of
-from runs.engine import InvalidInput, control
-from runs.engine.outputs import FORMATS, Export
+from runs.engine import InvalidInput
+from runs.engine.batches.outputs import FORMATS, Export
+from runs.engine.errors import NotPossible
 from runs.models import Rejection, Run, State, Step
+from runs.operations import control
 
 
 @require_safe
@@ -57,7 +59,7 @@ def retry_rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     try:
         return redirect(control.retry_rejects(run.pk, request.user.get_username()))
-    except (control.NotPossible, InvalidInput) as refusal:
+    except (NotPossible, InvalidInput) as refusal:
         messages.warning(request, str(refusal))
         return redirect(run)
 

@@ -11,9 +11,10 @@ from django.views.decorators.http import require_POST
 
 from ledger.models import MAY_STAND, Entry
 from ledger.pages.editing import form_page, operators_only
-from runs.engine import control
+from runs.engine.errors import NotPossible
 from runs.models import Run
-from runs.standing import standing
+from runs.operations import control
+from runs.status.run import standing
 
 
 @require_POST
@@ -68,7 +69,7 @@ def _press(
     run = get_object_or_404(Run, pk=run_id)
     try:
         act(run.pk, request.user.get_username())
-    except control.NotPossible as refusal:
+    except NotPossible as refusal:
         messages.warning(request, str(refusal))
     else:
         messages.success(request, done)

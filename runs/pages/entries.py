@@ -10,14 +10,15 @@ from django.views.decorators.http import require_POST
 from ledger.amendments import Kind
 from ledger.models import Entry
 from ledger.pages.editing import admins_only, amendment_page, form_page
-from runs.engine import control, errands
+from runs.engine import ledger_runs
 from runs.models import Run
+from runs.operations import control
 
 
 @require_POST
 def check(request: HttpRequest, entry_id: int) -> HttpResponse:
     entry = get_object_or_404(Entry, pk=entry_id)
-    errands.start_check(entry, request.user.get_username())
+    ledger_runs.start_check(entry, request.user.get_username())
     return redirect(entry)
 
 
@@ -25,7 +26,7 @@ def check(request: HttpRequest, entry_id: int) -> HttpResponse:
 @form_page
 def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
     def save(version: int, by: str, reason: str) -> Entry | None:
-        return errands.start_undo(entry_id, version, by, reason).errand_for
+        return ledger_runs.start_undo(entry_id, version, by, reason).errand_for
 
     return amendment_page(request, entry_id, Kind.UNDO, save)
 

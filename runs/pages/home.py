@@ -11,15 +11,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from ledger import clock
-from runs import workforce
-from runs.groups import groups, in_trouble
-from runs.loose_ends import loose_ends
+from ledger.base import clock
 from runs.models import Alert, Recovery, Run, Schedule, State
 from runs.models.states import MOVING, STOPPED, TROUBLED
-from runs.nights.overview import nights_amiss
-from runs.pages.story import STAGES, stages_of
-from runs.standing import ORDERS, standings
+from runs.pages.stages import STAGES, stages_of
+from runs.status.groups import groups, in_trouble
+from runs.status.loose_ends import loose_ends
+from runs.status.nights import nights_amiss
+from runs.status.queues import live_queues, recent_workers
+from runs.status.run import ORDERS, standings
 
 SHOWN = 8
 # Fewer than this are listed one by one.
@@ -38,7 +38,7 @@ def home(request: HttpRequest) -> HttpResponse:
         .values_list("agent", "state", "steps_done")
         .annotate(Count("pk"))
     )
-    queues = workforce.queues(now)
+    queues = live_queues(now)
     context = {
         **_needs_a_person(now),
         "undelivered": Alert.objects.filter(next_try_at__isnull=False).exclude(error="").exists(),
@@ -47,7 +47,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "by_stage": _orders_by_stage(unfinished),
         "others": standings(others[:5]),
         "queues": queues,
-        "workers": workforce.workers(now, 40),
+        "workers": recent_workers(now, 40),
         "no_workers": not any(queue.workers for queue in queues),
         "moving": any(state in MOVING for _, state, _, _ in unfinished),
         "watching": Schedule.objects.exclude(next_at=None).exists(),

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.utils.html import escape
 
-from ledger import values
+from ledger.base import values
 from runs.engine.inputs import Parameters
 
 _PLAIN: dict[str, type[forms.Field]] = {"integer": forms.IntegerField, "number": forms.FloatField}

@@ -10,15 +10,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
+from ledger.base.values import storable
 from ledger.models import Entry
 from ledger.pages.forms import Form, date_field, start_of
 from ledger.pages.paging import PAGE_SIZE, page_of
-from ledger.values import storable
 from runs.engine.agents import public_agents
 from runs.models import Run, State, Step
 from runs.models.run import RunQuerySet, first_id_at
 from runs.models.states import MOVING, STOPPED
-from runs.standing import standings
+from runs.status.run import standings
 
 
 class RunFilter(Form):

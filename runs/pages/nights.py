@@ -7,11 +7,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from ledger import clock
+from ledger.base import clock
 from ledger.pages.editing import form_page, operators_only
-from runs.engine.control import NotPossible
+from runs.engine.errors import NotPossible
 from runs.models import Schedule, Worker
-from runs.nights import calendar, editing, firing, overview
+from runs.schedules import calendar, editing, scheduler
+from runs.status.nights import next_night, recent_nights
 
 
 @require_safe
@@ -19,12 +20,12 @@ def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse
     now, one = clock.now(), schedule_id is not None
     chosen = [get_object_or_404(Schedule, pk=schedule_id)] if one else None
     recent = {
-        schedule: overview.recent_nights(schedule, now, 60 if one else 7)
+        schedule: recent_nights(schedule, now, 60 if one else 7)
         for schedule in chosen or Schedule.objects.order_by("name")
     }
     context = {
         "schedules": [
-            (schedule, calendar.in_words(schedule), overview.next_night(schedule, now), rows)
+            (schedule, calendar.in_words(schedule), next_night(schedule, now), rows)
             for schedule, rows in recent.items()
         ],
         "no_workers": not Worker.served_queues(now),
@@ -54,12 +55,12 @@ def act(request: HttpRequest, schedule_id: int) -> HttpResponse:
     schedule, by = get_object_or_404(Schedule, pk=schedule_id), request.user.get_username()
     try:
         if "run" in request.POST:
-            return redirect(firing.run_by_hand(schedule.pk, _moment(request.POST["run"]), by))
+            return redirect(scheduler.run_by_hand(schedule.pk, _moment(request.POST["run"]), by))
         if "skip" in request.POST:
-            night = firing.skip(schedule.pk, _moment(request.POST["skip"]), by)
+            night = scheduler.skip(schedule.pk, _moment(request.POST["skip"]), by)
             messages.success(request, f"Skipped {night}.")
         elif "unskip" in request.POST:
-            firing.unskip(schedule.pk, _moment(request.POST["unskip"]), by)
+            scheduler.unskip(schedule.pk, _moment(request.POST["unskip"]), by)
         elif "switch" in request.POST:
             editing.switch(schedule.pk, by, on=request.POST["switch"] == "on")
         elif "remove" in request.POST:

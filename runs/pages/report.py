@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from ledger.values import storable
+from ledger.base.values import storable
 from runs.models import Run
 
 SHOWN_CHARACTERS = 30_000

@@ -9,17 +9,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
-from ledger import values
+from ledger.base import values
 from ledger.models import Entry
 from ledger.pages.paging import PAGE_SIZE, page_of
-from runs.batch_progress import BatchProgress
-from runs.loose_ends import loose_ends
 from runs.models import Checkpoint, Night, Run, State, Step
-from runs.nights.overview import lateness
 from runs.pages.report import as_html, report_in
-from runs.pages.story import stages_of
+from runs.pages.stages import stages_of
 from runs.pages.timeline import spared, timeline
-from runs.standing import ORDERS, standing
+from runs.status.batch import BatchProgress
+from runs.status.loose_ends import loose_ends
+from runs.status.nights import lateness
+from runs.status.run import ORDERS, standing
 
 PREVIEW_CHARACTERS = 600
 CHECKPOINT_CHARACTERS = 12_000

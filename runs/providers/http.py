@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ledger import values
 from ledger.actions import Action, Call, NotSent, Refused, action
-from ledger.redaction import MASK
+from ledger.base import values
+from ledger.base.redaction import MASK
 
 MAX_ANSWER_BYTES = 1_000_000
 NOT_SENT = {401, 403, 404, 429}

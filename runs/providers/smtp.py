@@ -19,8 +19,8 @@ from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.actions import Action, Call, NotSent, Refused, action
-from ledger.redaction import MASK, describe
-from ledger.values import storable
+from ledger.base.redaction import MASK, describe
+from ledger.base.values import storable
 
 
 @dataclass(frozen=True)

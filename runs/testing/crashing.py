@@ -14,10 +14,10 @@ from typing import Any
 from django.core import mail
 from django.db import connection
 
-from ledger import values
+from ledger.base import values
 from ledger.models import Amendment, Entry, Finding, Installation, Send
-from runs.engine.outputs import Export
-from runs.engine.starting import start_for
+from runs.engine.batches.outputs import Export
+from runs.engine.creation import start_for
 from runs.models import Checkpoint, Run, State, Step
 from runs.testing.trial import Trial
 

@@ -10,15 +10,17 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from ledger import amendments, values
+from ledger import amendments
 from ledger.actions import Action, Call
+from ledger.base import values
 from ledger.models import UNSETTLED, Amendment, Entry
-from runs.engine import RunContext, control, leases, sql
+from runs.engine import RunContext, leases, sql
 from runs.engine.attempt import Attempt
 from runs.engine.errors import LeaseLost
-from runs.engine.executing import execute
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Run, State
+from runs.operations import control
 
 MOST_ATTEMPTS = 200
 # Moves every part of a date and a time.

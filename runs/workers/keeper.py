@@ -15,13 +15,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection, transaction
 
-from ledger import clock, locks
-from ledger.redaction import describe
+from ledger.base import clock, locks
+from ledger.base.redaction import describe
 from runs.engine import leases, sql
 from runs.engine.watch import Phase
 from runs.models import Worker
 from runs.workers import tasks
-from runs.workers.board import ENGINE_SECONDS, Crew, Slot
+from runs.workers.slots import ENGINE_SECONDS, Crew, Slot
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from functools import partial
 from django.conf import settings
 from django.db import connections
 
+from runs.agents.fulfillment.providers import faulty_settings
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
-from runs.providers.configured import faulty_settings
-from runs.workers import children, chores, strays, tasks, warming
-from runs.workers.board import Crew, Slot
+from runs.workers import children, orphans, periodic, tasks, warming
 from runs.workers.keeper import Keeper
+from runs.workers.slots import Crew, Slot
 
 log = logging.getLogger(__name__)
 
@@ -67,16 +67,16 @@ class Supervisor:
         ]
         self.services = [Child(s.name, partial(s.serve, s.listener), service=s) for s in services]
         self.children = [*self.services, *self.workers, self.keeper]
-        for name, roster in chores.rosters().items():
+        for name, roster in periodic.rosters().items():
             slot = Slot.shared()
-            self.children.append(Child(name, partial(chores.do_chores, slot, roster), slot))
+            self.children.append(Child(name, partial(periodic.do_chores, slot, roster), slot))
         self.stop_by: float | None = None
-        self.inherited = strays.own_children()  # as from `other-program & exec checkpoints work`
+        self.inherited = orphans.own_children()  # as from `other-program & exec checkpoints work`
 
     def run(self) -> None:
         """Returns after SIGTERM or Ctrl-C, once every run has been handed back."""
         connections.close_all()  # a connection must not cross a fork
-        strays.adopt_orphans()
+        orphans.adopt_orphans()
         for number in children.STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
                 signal.signal(number, self._ask_to_stop)
@@ -171,7 +171,7 @@ class Supervisor:
             if status:
                 log.warning("The %s %s.", child.name, cause)
             return
-        strays.kill_all_but({*self.inherited, *(each.slot.pid for each in self.children)})
+        orphans.kill_all_but({*self.inherited, *(each.slot.pid for each in self.children)})
         self.unannounced.append(
             Death(
                 slot.worker,

@@ -18,10 +18,10 @@ from django_q.signing import BadSignature, SignedPackage
 from django_q.tasks import async_task
 from django_q.worker import worker
 
-from ledger.redaction import describe
+from ledger.base.redaction import describe
 from runs.engine import sql
-from runs.engine.executing import execute
-from runs.workers.board import Bell, Slot, SlotWatch
+from runs.engine.executor import execute
+from runs.workers.slots import Bell, Slot, SlotWatch
 
 log = logging.getLogger(__name__)
 

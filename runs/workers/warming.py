@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from runs import llm
-from runs.agents.orders import warm_up as warm_up_orders
+from runs.agents.fulfillment.orders import warm_up as warm_up_orders
 
 _LATE_IMPORTS = {
     "default": ["django.db.models.sql.compiler"],

@@ -5,7 +5,8 @@ import time
 from itertools import count
 from statistics import median
 
-from runs.engine import control, start
+from runs.engine import start
+from runs.operations import control
 from tests.benchmarks.measuring import ROUNDS, finished, report, workers
 from tests.benchmarks.night import customers
 from tests.support.inline import STAGES, order

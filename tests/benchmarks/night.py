@@ -7,11 +7,12 @@ from pathlib import Path
 
 from django.conf import settings
 
-from ledger import clock
-from runs.engine import control, start
-from runs.engine.outputs import Export
+from ledger.base import clock
+from runs.agents.enrichment.contacts import enricher
+from runs.engine import start
+from runs.engine.batches.outputs import Export
 from runs.models import Checkpoint, Run, Worker
-from runs.providers.contacts import enricher
+from runs.operations import control
 from tests.benchmarks.measuring import ROUNDS, finished, report, seconds, workers
 from tests.support.waiting import fresh, reaches, until
 

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from ledger import clock
+from ledger.base import clock
 from ledger.models import Deed, Entry
 from runs.models import Night, Run, Schedule, Token
 from runs.models.run import first_id_at

@@ -3,9 +3,10 @@
 import time
 from statistics import median
 
-from ledger import clock
-from runs.engine import control, start
+from ledger.base import clock
+from runs.engine import start
 from runs.models import Checkpoint
+from runs.operations import control
 from tests.benchmarks.measuring import ROUNDS, finished, peer, report, workers
 from tests.support.processes import kill_worker, worker_pid
 from tests.support.waiting import until

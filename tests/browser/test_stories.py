@@ -6,10 +6,10 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from ledger import clock
+from ledger.base import clock
+from runs.agents.fulfillment.providers import configured_action
 from runs.engine import start
 from runs.models import Recovery, Run, Schedule
-from runs.providers.configured import configured_action
 from tests.browser.test_demo import an_admin, serve
 from tests.support.browsing import printed, signed_in
 from tests.support.inline import STAGES, finish, order

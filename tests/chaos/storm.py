@@ -13,10 +13,11 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from ledger import amendments
 from ledger.models import Entry
-from runs.engine import control, start
-from runs.engine.outputs import Export
+from runs.engine import start
+from runs.engine.batches.outputs import Export
 from runs.models import Run
-from runs.standing import standings
+from runs.operations import control
+from runs.status.run import standings
 from tests.chaos import providers
 from tests.chaos.faults import LEASE_SECONDS, Faults, Host
 from tests.support.inline import ORDER, STAGES, order

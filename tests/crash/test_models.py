@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from runs.engine import start
-from runs.engine.outputs import Export
+from runs.engine.batches.outputs import Export
 from tests.support.model import calls, prompt_of, turn_of
 from tests.support.processes import kill_worker
 from tests.support.waiting import reaches

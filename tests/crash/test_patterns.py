@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from runs.engine import start
-from runs.engine.outputs import Export
+from runs.engine.batches.outputs import Export
 from runs.models import Checkpoint
 from tests.support.inline import STAGES, order
 from tests.support.processes import kill_worker, worker_pid

@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.models import Entry
-from runs.engine import errands
+from runs.engine import ledger_runs
 from tests.support.inline import finish, order
 from tests.support.processes import kill_worker
 from tests.support.waiting import reaches
@@ -16,7 +16,7 @@ def test_a_refund_killed_before_and_again_after_it_is_done_happens_once(
     finish(order())
     payment = Entry.objects.get(action="payment")
     gates = [provider.gate("payment/undo"), provider.gate("payment/undo", after=True)]
-    run = errands.start_undo(payment.pk, payment.version, "ada", "Returned")
+    run = ledger_runs.start_undo(payment.pk, payment.version, "ada", "Returned")
     processes.work(CHECKPOINTS_PAYMENT_UNDO="1")
 
     for gate in gates:
@@ -37,7 +37,7 @@ def test_with_no_key_a_killed_refund_is_looked_up_or_waits_for_a_person(
     finish(order())
     payment = Entry.objects.get(action="payment")
     refunded = provider.gate("payment/undo", after=True)
-    run = errands.start_undo(payment.pk, payment.version, "ada", "Returned")
+    run = ledger_runs.start_undo(payment.pk, payment.version, "ada", "Returned")
     processes.work(
         CHECKPOINTS_PAYMENT_UNDO="1",
         CHECKPOINTS_PAYMENT_DEDUPES_SECONDS="0",

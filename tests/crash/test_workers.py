@@ -10,8 +10,9 @@ from django.db import Error, connection
 from django_q.models import OrmQ
 
 from ledger.models import Entry
-from runs.engine import control, leases, start
+from runs.engine import leases, start
 from runs.models import Step, Worker
+from runs.operations import control
 from runs.workers import tasks
 from tests.support.inline import STAGES, claim, order
 from tests.support.processes import living, worker_pid

@@ -3,9 +3,10 @@
 from ledger import amendments
 from ledger.amendments import Kind, NotAmended
 from ledger.models import UNSETTLED, State
-from runs.engine import control, errands
+from runs.engine import ledger_runs
 from runs.models import Run
 from runs.models.states import FINAL, MOVING
+from runs.operations import control
 
 
 def truths(world, entry):
@@ -31,7 +32,7 @@ def say(world, entry, kind):
     if kind == Kind.UNDO:
         for run in Run.objects.filter(steps__entry=entry, state__in=MOVING):
             control.cancel(run.pk, "admin")
-        errands.start_undo(entry.pk, entry.version, "admin", "returned")
+        ledger_runs.start_undo(entry.pk, entry.version, "admin", "returned")
         return
     # Beyond the promise: an override while a request really is on its way.
     override = not any(worker.key_in_flight for worker in world.frozen)
@@ -57,7 +58,7 @@ def say(world, entry, kind):
 
 def help_along(world, entry):
     """Makes the one amendment, if any, that the entry is waiting for."""
-    undoing = entry.errands.filter(agent=errands.UNDO).exclude(state__in=FINAL)
+    undoing = entry.errands.filter(agent=ledger_runs.UNDO).exclude(state__in=FINAL)
     if entry.contradicted:
         wanted = [Kind.KEEP]
     elif entry.state in UNSETTLED:

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from enum import Enum
 from itertools import count
 
-from ledger import clock
 from ledger.actions import NotSent, Refused
+from ledger.base import clock
 
 KINDS = ["key", "lookup", "both", "neither"]
 KEY_LIFE = timedelta(hours=24)

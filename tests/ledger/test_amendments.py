@@ -4,10 +4,11 @@ import pytest
 
 from ledger.actions import action
 from ledger.models import Amendment, Entry
-from runs.engine import control, leases
-from runs.engine.executing import execute
+from runs.engine import leases
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Run
+from runs.operations import control
 from tests.support.inline import STAGES, claim, drain, finish, order, ran, resumed, started
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
 from tests.support.provider import DROP, LOSE

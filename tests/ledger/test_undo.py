@@ -4,8 +4,9 @@ import pytest
 
 from ledger import holds
 from ledger.amendments import NotAmended
-from runs.engine import control, errands, leases
+from runs.engine import leases, ledger_runs
 from runs.models import Run
+from runs.operations import control
 from tests.support.inline import drain, finish, order, resumed
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
 from tests.support.provider import DROP, LOSE
@@ -30,7 +31,7 @@ def cancel_a_paid_order(provider):
 
 def refund(admin):
     amend(admin, entry_of(), "Refund it")
-    return finish(Run.objects.filter(agent=errands.UNDO).latest("created_at"))
+    return finish(Run.objects.filter(agent=ledger_runs.UNDO).latest("created_at"))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,7 @@ def test_an_undo_that_is_pressed_twice_happens_once(admin, provider, name, link,
 def test_admins_who_press_at_once_refund_once(provider):
     finish(order())
     seen = entry_of()
-    pressed = at_once(4, lambda: errands.start_undo(seen.pk, seen.version, "ada", "Returned"))
+    pressed = at_once(4, lambda: ledger_runs.start_undo(seen.pk, seen.version, "ada", "Returned"))
     drain()
     assert sum(isinstance(each, NotAmended) for each in pressed) == 3
     assert provider.undone() == ["id-1"]

@@ -13,13 +13,15 @@ from unittest.mock import patch
 
 from django.db import connection
 
-from ledger import actions, clock
+from ledger import actions
+from ledger.base import clock
 from ledger.models import Entry
-from runs.engine import agent, control, leases, start
-from runs.engine.executing import execute
+from runs.engine import agent, leases, start
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Run
 from runs.models.states import DUE, STOPPED
+from runs.operations import control
 from tests.ledger.gateway import KEY_LIFE, Gateway, Reply
 from tests.support.inline import claim
 from tests.support.waiting import fresh

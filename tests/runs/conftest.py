@@ -2,10 +2,10 @@ from datetime import datetime
 
 import pytest
 
-from ledger import clock
+from ledger.base import clock
 from runs.models import Schedule
-from runs.nights import firing
-from runs.nights.editing import ScheduleForm, initial_values
+from runs.schedules import scheduler
+from runs.schedules.editing import ScheduleForm, initial_values
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def at(database, monkeypatch):
     def move(moment, fire=True):
         monkeypatch.setattr(clock, "now", lambda: datetime.fromisoformat(moment + "Z"))
         if fire:
-            firing.fire_due()
+            scheduler.fire_due()
 
     return move
 

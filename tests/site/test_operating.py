@@ -14,7 +14,7 @@ from django.db import connection
 from ledger import amendments
 from ledger.models import Entry
 from runs.engine import start
-from runs.engine.outputs import Export
+from runs.engine.batches.outputs import Export
 from runs.models import Run
 from runs.workers import tasks
 from tests.support.inline import ORDER, STAGES, order

@@ -2,10 +2,11 @@
 
 import uuid
 
-from runs.engine import agent, control, sql, start
+from runs.engine import agent, sql, start
 from runs.engine.agents import all_queues
-from runs.engine.executing import execute
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
+from runs.operations import control
 from tests.support.waiting import fresh
 
 ORDER = {

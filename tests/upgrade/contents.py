@@ -12,11 +12,12 @@ from django.db import connection
 from checkpoints_site.roles import give_role
 from ledger import amendments
 from ledger.models import Entry
-from runs.engine import control, errands, start
-from runs.engine.executing import execute
+from runs.agents.fulfillment.providers import configured_action
+from runs.engine import ledger_runs, start
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Run, Schedule, Token
-from runs.providers.configured import configured_action
+from runs.operations import control
 from tests.support.inline import claim, drain, order
 from tests.support.provider import DROP, Provider
 from tests.upgrade import agents  # noqa: F401
@@ -80,7 +81,7 @@ def _orders(provider):
     ordered("refused", 402), ordered("blocked", DROP, 402), ordered("unknown", *[500] * 4)
     provider.fail("reservation", 402)
     control.cancel(ordered("cancelled").pk, "ada")
-    errands.start_undo(payment("reversed").pk, payment("reversed").version, "ada", "Returned")
+    ledger_runs.start_undo(payment("reversed").pk, payment("reversed").version, "ada", "Returned")
     start("stored-steps", key="halted")
     drain()
     amendments.enter("payment", "outside", "till-7", by="ada", reason="Paid in cash")
@@ -89,5 +90,5 @@ def _orders(provider):
     order("running", order_id="running")
     with suppress(Vanish):
         execute(claim(), VanishInASend())
-    errands.start_undo(payment("reversing").pk, payment("reversing").version, "ada", "Returned")
+    ledger_runs.start_undo(payment("reversing").pk, payment("reversing").version, "ada", "Returned")
     order("queued", order_id="queued")

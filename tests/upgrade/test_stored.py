@@ -13,14 +13,16 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 from django.db import connection
 
-from ledger import amendments, clock
+from ledger import amendments
+from ledger.base import clock
 from ledger.models import Entry
 from ledger.models import State as EntryState
-from runs.engine import control, leases
-from runs.engine.outputs import Export
-from runs.loose_ends import loose_ends
+from runs.engine import leases
+from runs.engine.batches.outputs import Export
 from runs.models import Night, Run, State, Token
-from runs.nights import firing
+from runs.operations import control
+from runs.schedules import scheduler
+from runs.status.loose_ends import loose_ends
 from tests.support.inline import STAGES, drain
 from tests.support.routes import as_a
 from tests.upgrade import agents
@@ -88,5 +90,5 @@ def test_it_opens_whole_and_its_runs_finish(database, provider, settings, stored
     assert [row["country_name"] for row in Export(night).rows()] == ["Namibia"] * 509
     assert (night.records_rejected, Token.objects.get().verbs) == (1, ["read"])
     assert [end.entry.subject for end in loose_ends(9)] == ["cancelled"]
-    firing.fire_due()
+    scheduler.fire_due()
     assert Night.objects.filter(state="started").count() == 1

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from runs.engine.outputs import FORMATS, Export
+from runs.engine.batches.outputs import FORMATS, Export
 from runs.management import base
 from runs.models import State
-from runs.standing import standing
+from runs.status.run import standing
 
 
 class Command(base.RunCommand):

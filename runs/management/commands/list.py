@@ -3,7 +3,7 @@ from typing import Any
 
 from runs.management import base
 from runs.models import Run, State
-from runs.standing import standings
+from runs.status.run import standings
 
 
 class Command(base.Command):

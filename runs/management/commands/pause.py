@@ -1,8 +1,8 @@
 from typing import Any
 
-from runs.engine import control
 from runs.management import base
-from runs.standing import standing
+from runs.operations import control
+from runs.status.run import standing
 
 
 class Command(base.RunCommand):

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 
 from runs.management import base
-from runs.retention import pruning
+from runs.operations.retention import pruning
 
 
 class Command(base.Command):

@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 
 from ledger import holds
 from ledger.pages.forms import SearchForm
-from ledger.reconciling import LOOKUP_FAILED, compare_all
+from ledger.reconciliation import LOOKUP_FAILED, compare_all
 from runs.engine.agents import all_agents
 from runs.management import base
 

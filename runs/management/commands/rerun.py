@@ -1,7 +1,7 @@
 from typing import Any
 
-from runs.engine import control
 from runs.management import base
+from runs.operations import control
 
 
 class Command(base.RunCommand):

@@ -5,10 +5,11 @@ from zoneinfo import ZoneInfo
 
 from django.core.management.base import CommandError
 
-from ledger import clock
+from ledger.base import clock
 from runs.management import base
 from runs.models import Schedule
-from runs.nights import calendar, editing, firing, overview
+from runs.schedules import calendar, editing, scheduler
+from runs.status.nights import recent_nights
 
 FIELDS = {
     "agent": ("--agent", "AGENT", "the agent to run"),
@@ -56,10 +57,12 @@ class Command(base.Command):
             self._save(schedule, options, by)
         elif verb == "run":
             self.say(
-                str(firing.run_by_hand(schedule.pk, _firing(schedule, options["date"]), by).pk)
+                str(scheduler.run_by_hand(schedule.pk, _firing(schedule, options["date"]), by).pk)
             )
         elif verb == "skip":
-            self.say(f"Skipped {firing.skip(schedule.pk, _firing(schedule, options['date']), by)}.")
+            self.say(
+                f"Skipped {scheduler.skip(schedule.pk, _firing(schedule, options['date']), by)}."
+            )
         elif verb == "remove":
             editing.remove(schedule, by)
             self.say(f"Removed {schedule}.")
@@ -86,7 +89,7 @@ class Command(base.Command):
         for schedule in schedules:
             off = "" if schedule.next_at else " (off)"
             self.say(f"{schedule}: {schedule.agent}. {calendar.in_words(schedule)}{off}")
-            for row in overview.recent_nights(schedule, now, 5):
+            for row in recent_nights(schedule, now, 5):
                 detail = row.run.pk if row.run else row.sentence
                 self.say(f"  {row.night.slot}  {row.label.lower():<13}  {detail}")
 

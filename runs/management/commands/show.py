@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ledger import values
+from ledger.base import values
 from ledger.models import Entry
-from runs.descriptions import run_facts
 from runs.management import base
-from runs.standing import standing
+from runs.status.facts import run_facts
+from runs.status.run import standing
 
 
 class Command(base.RunCommand):

@@ -7,10 +7,10 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError, connection
 
-from runs.engine.starting import parsed_input, start_for
+from runs.engine.creation import parsed_input, start_for
 from runs.management import base
 from runs.models import Run, State
-from runs.standing import Standing, standing
+from runs.status.run import Standing, standing
 
 # Workers that were started a moment ago get this long to show themselves.
 PATIENCE_SECONDS = 1

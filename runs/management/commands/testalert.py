@@ -3,7 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandError
 
-from runs.alerts import sending
+from runs.alerts import delivery
 from runs.management import base
 
 
@@ -14,8 +14,8 @@ class Command(base.Command):
         urls = settings.CHECKPOINTS_ALERT_URLS
         if not urls:
             raise CommandError("CHECKPOINTS_ALERT_URLS is not set, so no alerts are sent.")
-        sending.check_addresses()
-        errors = [sending.notify(url, "This is a test. Nothing is wrong.", "/") for url in urls]
+        delivery.check_addresses()
+        errors = [delivery.notify(url, "This is a test. Nothing is wrong.", "/") for url in urls]
         if any(errors):
             raise CommandError(f"Not delivered. {' '.join(filter(None, errors))}")
         self.say("Every address took it.")

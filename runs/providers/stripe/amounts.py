@@ -1,7 +1,7 @@
 """From ISO 4217's minor units to Stripe's, which differ for a few currencies."""
 
 from ledger.actions import Refused
-from ledger.money import minor_digits
+from ledger.base.money import minor_digits
 
 # Stripe counts every other currency in hundredths, even ISK and UGX, which have none.
 _DIGITS = {

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from ledger.actions import Call
-from ledger.redaction import MASK
+from ledger.base.redaction import MASK
 
 Object = dict[str, Any]
 KEY_FIELD = "checkpoints_key"

@@ -4,8 +4,8 @@ import pytest
 from django.db import OperationalError, connection
 from django.test import Client
 
-from ledger import clock
 from ledger.actions import action
+from ledger.base import clock
 from ledger.models import Deed
 from runs.engine import start
 from runs.models import Run, Token, Worker

@@ -11,11 +11,12 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from ledger import clock
-from runs.engine import Fatal, attempt, control, leases
-from runs.engine.executing import execute
+from ledger.base import clock
+from runs.engine import Fatal, attempt, leases
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Checkpoint, Run
+from runs.operations import control
 from tests.support.inline import claim, finish, ran, resumed, started
 from tests.support.waiting import fresh
 

@@ -7,8 +7,8 @@ from django.db.models.functions import Length
 from pydantic import BaseModel
 from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext, ToolReturn
 
-from ledger import clock
 from ledger.actions import action
+from ledger.base import clock
 from runs.engine import Fatal
 from runs.llm import durable, effect_tool
 from runs.llm.event_loop import submit

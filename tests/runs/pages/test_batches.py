@@ -10,13 +10,14 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db.models import F
 
-from ledger import clock
-from runs.batch_progress import BatchProgress
-from runs.engine import Fatal, Reject, control
+from ledger.base import clock
+from runs.engine import Fatal, Reject
 from runs.files import UnreadableFile, open_records, xlsx_writer
 from runs.models import Checkpoint, Run, Snapshot
 from runs.models.run import new_id
-from tests.runs.engine.test_shards import batch, outputs
+from runs.operations import control
+from runs.status.batch import BatchProgress
+from tests.runs.engine.batches.test_shards import batch, outputs
 from tests.support.inline import ORDER, finish, ran
 
 pytestmark = pytest.mark.usefixtures("database")

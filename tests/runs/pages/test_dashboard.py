@@ -4,13 +4,14 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from ledger import clock
+from ledger.base import clock
 from ledger.models import Entry
-from runs.engine import Fatal, Reject, control, leases, start
+from runs.engine import Fatal, Reject, leases, start
 from runs.models import Alert, Run, Stint, Worker
-from runs.nights import firing
-from runs.standing import standing
-from tests.runs.engine.test_shards import batch
+from runs.operations import control
+from runs.schedules import scheduler
+from runs.status.run import standing
+from tests.runs.engine.batches.test_shards import batch
 from tests.support.inline import claim, finish, order, ran
 from tests.support.ledger_pages import words
 from tests.support.provider import DROP
@@ -141,7 +142,7 @@ def test_markup_is_text_on_every_page(provider, scheduled):
         finish(start("research", input={"question": MARKUP, "sources": [provider.page("a")]})),
     ]
     schedule, now = scheduled(name=MARKUP, file=MARKUP), clock.now()
-    finish(firing.run_by_hand(schedule.pk, schedule.next_at, MARKUP))
+    finish(scheduler.run_by_hand(schedule.pk, schedule.next_at, MARKUP))
     control.add_note(runs[0].pk, MARKUP, MARKUP)
     Alert.objects.create(key="a", sentence=MARKUP, error=MARKUP, created_at=now, last_seen_at=now)
     admin, showing = as_a("admin"), set()

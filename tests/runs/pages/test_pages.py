@@ -4,7 +4,8 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from ledger.models import Entry
-from runs.engine import Fatal, control
+from runs.engine import Fatal
+from runs.operations import control
 from tests.support.inline import STAGES, finish, order, ran
 from tests.support.provider import DROP
 from tests.support.waiting import fresh

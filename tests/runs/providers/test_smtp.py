@@ -10,10 +10,10 @@ import trustme
 from django.core.management import call_command
 
 from ledger.models import Entry
-from runs.engine.executing import execute
+from runs.agents.fulfillment.providers import configured_action
+from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.providers import smtp
-from runs.providers.configured import configured_action
 from tests.support.inline import ORDER, claim, finish, order, ran, resumed
 from tests.support.mail import HANG_UP, SILENCE, MailServer
 from tests.support.postgres import free_port

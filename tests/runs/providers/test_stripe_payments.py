@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from ledger.models import Entry
-from runs.engine.errands import start_check
-from runs.engine.executing import execute
+from runs.engine.executor import execute
+from runs.engine.ledger_runs import start_check
 from runs.engine.watch import Watch
 from runs.models import Run
 from tests.support.inline import claim, finish, order, resumed

@@ -9,7 +9,7 @@ from localstripe import resources, server
 
 from ledger.models import Entry
 from ledger.protocol import calls
-from runs.engine.errands import start_undo
+from runs.engine.ledger_runs import start_undo
 from tests.support.inline import finish, order
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.models import Entry
-from runs.engine.errands import start_undo
+from runs.engine.ledger_runs import start_undo
 from tests.runs.providers.test_stripe_payments import card_order, one_attempt, payment
 from tests.runs.providers.test_stripe_payments import stripe as stripe
 from tests.support.inline import finish, resumed

@@ -1,0 +1,83 @@
+"""Takes secrets out of text before it is stored, shown or logged."""
+
+import os
+import re
+import traceback
+from functools import lru_cache
+from urllib.parse import unquote
+
+from django.conf import settings
+
+from ledger.base.values import storable
+
+MASK = "[redacted]"
+_SECRET_WORD = (
+    r"(?:password|passwd|secret|token|credentials?|(?:api|access|secret|private)[_-]?key|signature)"
+)
+_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORD}|_key)$", re.I)
+_SECRET_ADDRESSES = ("CHECKPOINTS_ALERT_URLS", "CHECKPOINTS_MONITOR_URL")
+_URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
+# Group 1 is kept. Repeats are bounded, so the time is linear in the text.
+_PATTERNS = [
+    re.compile(r"(://)[^/\s]{1,500}(?=@)"),
+    re.compile(r"(://[^/\s:]{0,100}:(?!\d{1,5}/))[^\s@]{1,200}(?=@)"),
+    re.compile(r"(://(?:hooks\.[^/\s]{1,100}|[^\s]{1,100}/webhooks)/)[^\s'\")]+"),
+    re.compile(r"(\b(?:Authorization|Cookie)['\"]?: b?['\"]?)(?!Bearer |Basic )[^'\"\n]+"),
+    re.compile(r"([?&][\w.\[\]%-]{1,60}=)[^&\s'\")]+"),
+    re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"),
+    re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I),
+    re.compile(rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
+    re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|ckpt_|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"),
+]
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_known_secrets(), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    for pattern in _PATTERNS:
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def safe_text(text: str, limit: int = 2000) -> str:
+    """Redacted, storable on both databases, and cut in the middle if it is long."""
+    text = storable(redact(text))
+    return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one clause for a person. Its type is named where the message needs it."""
+    try:
+        message = str(error).strip()
+    except Exception:
+        message = ""
+    if not message or isinstance(error, LookupError | TypeError | AttributeError | SystemExit):
+        message = f"{type(error).__name__}: {message}".removesuffix(": ")
+    return safe_text(message)
+
+
+def trace(error: BaseException) -> str:
+    return safe_text("".join(traceback.format_exception(error)), 20_000)
+
+
+def _known_secrets() -> set[str]:
+    found = {settings.SECRET_KEY, *_secrets_in(tuple(os.environ.items()))}
+    found.update(provider["token"] for provider in settings.CHECKPOINTS_PROVIDERS.values())
+    # A short one would mask ordinary words; the patterns still find it in a URL or a header.
+    return {secret for secret in found if len(secret) >= 8}
+
+
+@lru_cache(maxsize=1)
+def _secrets_in(environment: tuple[tuple[str, str], ...]) -> set[str]:
+    found: set[str] = set()
+    for name, value in environment:
+        if name in _SECRET_ADDRESSES:  # their tokens sit anywhere in them
+            found.update(re.findall(r"(?<![\w.-])[\w%+=-]{12,}(?![\w.-])", value))
+            found.update(
+                part for each in _URL_PASSWORD.findall(value) for part in (each, unquote(each))
+            )
+        elif _SECRET_VARIABLE.search(name):
+            found.add(value)
+        elif match := _URL_PASSWORD.search(value):
+            found.update([match[1], unquote(match[1])])
+    return found

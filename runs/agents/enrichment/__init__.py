@@ -1,0 +1,28 @@
+"""Adds derived fields to every record of a file. A crash costs at most one shard of 500."""
+
+from django.conf import settings
+
+from runs.agents.enrichment.contacts import enricher
+from runs.agents.enrichment.fields import Concurrency, Fields, Instructions, by_model, plan
+from runs.engine import RunContext, Upload, agent
+
+
+@agent("enrichment", queue="batch", title="Enrichment of {file}", plan=plan)
+def enrichment(
+    run: RunContext,
+    file: Upload,
+    instructions: Instructions | None = None,
+    fields: Fields | None = None,
+    concurrency: Concurrency = 8,
+) -> dict[str, int]:
+    """Completes the emails, phones and countries in a file, or has a model add fields of yours."""
+    # Saved, so that a night is never half by a model and half without.
+    if instructions and fields and run.step("model", lambda: settings.CHECKPOINTS_MODEL):
+        run.note(f"Enriched by the model {settings.CHECKPOINTS_MODEL}, with the lookups as tools.")
+        work = by_model(run, instructions, fields)
+    else:
+        why = ", since no model is set (CHECKPOINTS_MODEL)" if instructions else ""
+        run.note(f"Enriched by the built-in lookups alone{why}.")
+        work, concurrency = enricher(file.columns), 1
+    totals = run.shards("records", file, work, size=500, concurrency=concurrency)
+    return {"done": totals.done, "rejected": totals.rejected}

@@ -1,0 +1,89 @@
+"""Delivers stored alerts through apprise, and pings the outside monitor."""
+
+import hashlib
+import logging
+import re
+from datetime import timedelta
+from urllib.request import urlopen
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from ledger.base import clock
+from ledger.base.redaction import describe, safe_text
+from runs.models import Alert, Worker
+
+log = logging.getLogger(__name__)
+
+# A sender that dies is replaced after this long.
+CLAIM = timedelta(seconds=100)
+LONGEST_WAIT_SECONDS = 300
+# Chat services read <!channel>, <link|label> and @everyone as commands.
+_INERT = str.maketrans("<>", "‹›")
+_MENTION = re.compile(r"@(?=everyone|here|channel|all\b)", re.I)
+
+
+def check_addresses() -> None:
+    for number, url in enumerate(settings.CHECKPOINTS_ALERT_URLS, 1):
+        import apprise
+
+        if not apprise.Apprise().add(url):
+            raise ImproperlyConfigured(
+                f"Address {number} in CHECKPOINTS_ALERT_URLS is not one that apprise understands."
+            )
+
+
+def send_next() -> None:
+    now = clock.now()
+    alert = Alert.objects.filter(next_try_at__lte=now).order_by("next_try_at").first()
+    if alert is None:
+        return
+    as_read = Alert.objects.filter(pk=alert.pk, tries=alert.tries)
+    if not as_read.update(tries=alert.tries + 1, next_try_at=now + CLAIM):
+        return  # another host has it
+    alert.refresh_from_db()
+    ours, errors = Alert.objects.filter(pk=alert.pk), []
+    # Another goes first each time, so that one which hangs can't starve the rest.
+    urls = settings.CHECKPOINTS_ALERT_URLS
+    first = (alert.tries - 1) % len(urls)
+    for url in urls[first:] + urls[:first]:
+        digest = hashlib.sha256(url.encode()).hexdigest()[:16]
+        if digest in alert.taken_by:
+            continue
+        if error := notify(url, alert.sentence, alert.path):
+            errors.append(error)
+        else:
+            alert.taken_by.append(digest)
+            ours.update(taken_by=alert.taken_by)
+    if not errors:
+        ours.update(next_try_at=None, sent_at=clock.now(), error="")
+        return
+    wait = min(settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(alert.tries, 20), LONGEST_WAIT_SECONDS)
+    ours.update(next_try_at=clock.now() + timedelta(seconds=wait), error=" ".join(errors))
+    log.warning("An alert was not delivered, and will be tried again: %s", " ".join(errors))
+
+
+def notify(url: str, sentence: str, path: str) -> str:
+    """Why the address did not take it, or "" if it did."""
+    import apprise
+
+    text = _MENTION.sub("@ ", " ".join(safe_text(sentence, 500).split()).translate(_INERT))
+    title = text if len(text) <= 80 else text[:79] + "…"
+    with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as said:
+        taken = apprise.Apprise(url).notify(
+            f"{text}\n{settings.CHECKPOINTS_URL}{path}",
+            f"Checkpoints: {title}",
+            notify_type=apprise.NotifyType.FAILURE,
+            body_format=apprise.NotifyFormat.TEXT,
+        )
+        why = " ".join(said.getvalue().split()) or "it was not taken."
+    return "" if taken else f"{url.partition(':')[0]}: {safe_text(why, 300)}"
+
+
+def ping_monitor() -> None:
+    """Only while the database answers and a worker is alive, so that silence means trouble."""
+    if Worker.served_queues(clock.now()):
+        try:
+            urlopen(settings.CHECKPOINTS_MONITOR_URL, timeout=10).close()
+        except Exception as error:
+            log.warning("The monitor was not reached: %s", describe(error))

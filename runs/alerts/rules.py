@@ -1,0 +1,152 @@
+"""Looks at what is wrong now, and stores an alert for whatever has none."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Count, F, Q
+from django.urls import reverse
+
+from ledger.base import clock
+from ledger.models import Entry
+from runs.engine import sql
+from runs.models import Alert, Night, Risk, Run, State, Worker
+from runs.models.run import BULKY
+from runs.models.states import FINAL
+from runs.status.groups import Group
+from runs.status.nights import lateness, nights_amiss, with_runs
+from runs.status.run import counted, standing
+
+_LOCK_NUMBER = 0x43484B51
+# Failures at one stage are one outage until they pause this long, or have gone on that long.
+QUIET = timedelta(minutes=30)
+REMIND_AFTER = timedelta(hours=6)
+STOPS = "stops:"
+
+Condition = tuple[str, str, str]  # key, sentence, path
+
+
+def raise_alerts() -> None:
+    for note in (_note_stops, _note_conditions):  # apart, so that a fault in one spares the other
+        with transaction.atomic():
+            if sql.take_turn(_LOCK_NUMBER):
+                note(clock.now())
+
+
+def store(key: str, sentence: str, path: str, now: datetime, count: int = 1) -> Alert:
+    """It waits a little, so that one outage gathers into one alert and a blip raises none."""
+    send_at = now + timedelta(seconds=settings.CHECKPOINTS_ALERT_SECONDS)
+    return Alert.objects.create(
+        key=key,
+        sentence=sentence,
+        path=path,
+        count=count,
+        created_at=now,
+        last_seen_at=now,
+        next_try_at=send_at,
+    )
+
+
+def _note_stops(now: datetime) -> None:
+    outages = Alert.objects.filter(is_open=True, key__startswith=STOPS)
+    over = Q(last_seen_at__lt=now - QUIET) | Q(created_at__lt=now - REMIND_AFTER)
+    outages.filter(over).update(is_open=False)
+    due = Run.objects.filter(alert_due=True).select_for_update(skip_locked=True, no_key=True)
+    stopped = sorted(due.defer(*BULKY)[:500], key=_outage)
+    for key, group in groupby(stopped, key=_outage):
+        runs = list(group)
+        alert = outages.filter(key=key).first()
+        if alert and alert.tries and not _still_stopped(alert):
+            outages.filter(pk=alert.pk).update(is_open=False)  # that was dealt with; this is new
+            alert = None
+        count = len(runs) + (alert.count if alert else 0)
+        sentence, path = _account(runs[-1], count)
+        if not alert:
+            store(key, sentence, path, now, count)
+            continue
+        outages.filter(pk=alert.pk).update(count=count, last_seen_at=now)
+        outages.filter(pk=alert.pk, tries=0).update(sentence=sentence, path=path)
+    Run.objects.filter(pk__in=[run.pk for run in stopped]).update(alert_due=False)
+    for unsent in outages.filter(tries=0):
+        if not _still_stopped(unsent):  # someone was quicker
+            outages.filter(pk=unsent.pk, tries=0).delete()
+
+
+def _outage(run: Run) -> str:
+    """Each batch is news by itself. Declines are kept apart, so that a trickle hides no outage."""
+    if run.records_total is not None or run.file_path:
+        return f"{STOPS}{run.pk}:{run.attempt}"
+    return f"{STOPS}{run.agent}:{run.stage}:{run.risk == Risk.DECLINED}"
+
+
+def _still_stopped(alert: Alert) -> bool:
+    since = alert.created_at - timedelta(minutes=1)
+    told_of = Run.objects.filter(risk__isnull=False, alert_due=False, changed_at__gt=since)
+    return any(_outage(run) == alert.key for run in told_of.defer(*BULKY).iterator())
+
+
+def _account(run: Run, count: int) -> tuple[str, str]:
+    if count == 1:
+        return f"{run} ({run.state}): {standing(run).sentence}", run.get_absolute_url()
+    at = f" at {run.stage}" if run.stage else ""
+    return f"{counted(count, run.agent)} have stopped{at}, the latest with: {run.error}", Group(
+        run.agent, run.stage
+    ).path
+
+
+def _note_conditions(now: datetime) -> None:
+    """One alert for as long as a condition lasts."""
+    present = list(_conditions(now))
+    lasting = Alert.objects.filter(is_open=True).exclude(key__startswith=STOPS)
+    known = set(lasting.values_list("key", flat=True))
+    for key, sentence, path in present:
+        if key not in known:
+            store(key, sentence, path, now)
+    ended = lasting.filter(key__in=known - {key for key, _, _ in present})
+    ended.filter(tries=0).delete()
+    ended.update(is_open=False)
+
+
+def _conditions(now: datetime) -> Iterator[Condition]:
+    served = Worker.served_queues(now)
+    if not served:
+        yield "workers", "No workers are running, so nothing can move.", "/"
+    waiting = Run.objects.filter(due_at__lte=now).exclude(queue__in=served)
+    for queue, count in waiting.values_list("queue").annotate(Count("pk")) if served else ():
+        sentence = f"No worker is running for the {queue} queue, where {counted(count)} must wait."
+        yield f"workers:{queue}", sentence, "/"
+    # A lost run is queued again at once, and is stalled until some worker takes it.
+    lost = Q(state=State.RUNNING, lease_until__lt=now) | Q(state=State.QUEUED, crashes__gt=0)
+    if run := Run.objects.filter(lost).defer(*BULKY).order_by("pk").first():
+        sentence = f"{run} has stalled: its worker was lost, and no other has taken it up."
+        yield "stalled", sentence, run.get_absolute_url()
+    for entry in Entry.objects.filter(contradicted=True)[:20]:
+        sentence = f"The provider confirmed a {entry} that the ledger doesn't account for."
+        yield f"contradiction:{entry.pk}", sentence, entry.get_absolute_url()
+    yield from _night_conditions(now)
+
+
+def _night_conditions(now: datetime) -> Iterator[Condition]:
+    amiss = sorted(nights_amiss(now, 200), key=lambda row: row.night.at)
+    for schedule_id, row in {row.night.schedule_id: row for row in amiss}.items():
+        # One a schedule, until a night that is amiss comes well after the last alert.
+        last = Alert.objects.filter(key__startswith=f"night:{schedule_id}:").order_by("pk").last()
+        sentence = f"{row.night} ({row.label.lower()}): {row.sentence}"
+        if not last or row.night.at > last.created_at + REMIND_AFTER:
+            yield f"night:{schedule_id}:{row.night.slot}", sentence, reverse("nights")
+        elif last.is_open:
+            yield last.key, sentence, last.path
+    unfinished = Night.objects.filter(
+        # One that a person started after its hour is no surprise.
+        Q(due_at__gt=F("run__created_at")) | Q(run__started_by__startswith="the schedule "),
+        run__in=Run.objects.filter(state__in=set(State.values) - set(FINAL)),
+    )
+    for night in with_runs(unfinished):
+        assert night.run
+        key = f"late:{night.run.pk}"
+        # Once raised it stays open, so an estimate that wavers wakes nobody twice.
+        clause = lateness(night, now)
+        if clause or Alert.objects.filter(key=key, is_open=True, tries__gt=0).exists():
+            yield key, f"{night} {clause}.", night.run.get_absolute_url()

@@ -1,0 +1,1 @@
+"""`run.shards`, with what a batch reads and what it writes."""

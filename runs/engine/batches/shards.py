@@ -1,0 +1,233 @@
+"""`run.shards`: a batch whose whole state is a cursor and two totals."""
+
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.conf import settings
+from django.db import connections, transaction
+
+from ledger.base import values
+from ledger.base.redaction import describe, safe_text
+from runs.engine import sql
+from runs.engine.attempt import Turn
+from runs.engine.batches.sources import Pager, Slice, record_json
+from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater
+from runs.files import BadRecord
+from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, State, Step
+from runs.models.batches import packed
+
+CRASHES_BEFORE_CARE = 2
+# Fewer never stop a run that has no limit of its own.
+FEW_REJECTS = 100
+
+# A frozen output with its column names, or the reason that there is none.
+Outcome = tuple[dict[str, Any] | str, dict[str, Any]] | Rejection
+
+
+@dataclass(frozen=True)
+class Totals:
+    done: int
+    rejected: int
+
+
+@dataclass
+class Shard:
+    rows: list[dict[str, Any] | str] = field(default_factory=list)
+    columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
+    rejections: list[Rejection] = field(default_factory=list)
+
+    def data(self) -> bytes:
+        names = list(self.columns)
+        rows = [
+            list(row.values()) if isinstance(row, dict) and list(row) == names else row
+            for row in self.rows
+        ]
+        return packed(values.encode_all(rows))
+
+
+class Batch:
+    def __init__(
+        self, turn: Turn, source: Pager, work: Callable[[Any], Any], size: int, concurrency: int
+    ) -> None:
+        self.turn, self.source, self.work = turn, source, work
+        self.size, self.concurrency = size, concurrency
+        saved = values.decode(turn.saved.value_json or "{}")
+        self.cursor = saved.get("cursor")
+        self.done: int = saved.get("done", 0)
+        self.rejected: int = saved.get("rejected", 0)
+        self.total: int | None = saved.get("total")
+        # The totals when a person last resumed it past its limit on rejects.
+        self.excused = self._totals_at(turn.saved.refusal_seen)
+        self.at_first_shard = turn.attempt.claim.attempt > 1  # the one that it had stopped in
+        self.at: int | None = None  # the place in its shard of the record in hand
+
+    def run(self) -> Totals:
+        turn = self.turn
+        self._stop_if_too_many_are_rejected()
+        while not turn.done:
+            turn.attempt.yield_if_asked()
+            self.at, shard = None, Shard()
+            try:
+                with turn.authors_code():
+                    self.total = self.source.count() if self.total is None else self.total
+                    part = self.source.after(self.cursor, self.size, self.done + self.rejected)
+                    self._raise_if_overdue(part)
+                    self._work_through(part, shard)
+            except (Exception, SystemExit) as error:
+                paid_for = turn.attempt.usage.unsaved or isinstance(error, RetryLater)
+                if paid_for and self.at is not None:
+                    self._keep_the_start_of(shard, part)
+                stop = turn.failure(error)
+                stop.at_record = {} if self.at is None else _about(part, self.at)
+                raise stop from None
+            turn.raise_if_stopped()
+            self._commit(shard, part.cursor, last=part.last)
+            self._stop_if_too_many_are_rejected()
+        return Totals(self.done, self.rejected)
+
+    def _keep_the_start_of(self, shard: Shard, part: Slice) -> None:
+        """With a flaky model or a rate limit, a shard that always began anew might never end."""
+        if self.source.numbers_hold and (count := len(shard.rows) + len(shard.rejections)):
+            self._commit(shard, part.numbers[count - 1], last=False)
+
+    def _raise_if_overdue(self, part: Slice) -> None:
+        if overdue := self.turn.overdue():
+            run = sql.fenced_run(self.turn.attempt.claim)
+            number, key = run.values_list("record", "record_key").first() or (None, "")
+            self.at = _place_of(part, number, key)
+            raise overdue
+
+    def _work_through(self, part: Slice, shard: Shard) -> None:
+        attempt = self.turn.attempt
+        crashing = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
+        # If a queryset's row hangs again, its number alone won't say which row it was.
+        failed_before = self.turn.saved.state in (Step.State.WAITING, Step.State.FAILED)
+        careful = crashing or (failed_before and not self.source.numbers_hold)
+        records = self._without_those_set_aside(part) if self.at_first_shard else part.records
+        self.at_first_shard = False
+        with closing(self._outcomes(records, 1 if careful else self.concurrency)) as outcomes:
+            for self.at, number in enumerate(part.numbers):
+                attempt.watch.at_record(number)
+                # Written down first, so the record at fault is known even if the whole host dies.
+                if careful and not sql.fenced_run(attempt.claim).update(**_about(part, self.at)):
+                    raise LeaseLost
+                outcome = next(outcomes)
+                if isinstance(outcome, Rejection):
+                    outcome.number, outcome.record_json = number, record_json(part.records[self.at])
+                    shard.rejections.append(outcome)
+                else:
+                    shard.rows.append(outcome[0])
+                    shard.columns.update(outcome[1])
+
+    def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
+        records, run_id = list(part.records), self.turn.attempt.claim.run_id
+        wanted = SetAside.objects.filter(run=run_id, step_name=self.turn.name)
+        for aside in wanted.filter(number__gt=self.done + self.rejected):
+            if (at := _place_of(part, aside.number, aside.record_key)) is not None:
+                records[at] = BadRecord(aside.reason, {})
+        return records
+
+    def _totals_at(self, shard: int | None) -> Totals:
+        if not shard:
+            return Totals(0, 0)
+        steps = Step.objects.filter(run=self.turn.attempt.claim.run_id, name=self.turn.name)
+        saved = Checkpoint.objects.get(step__in=steps, number=shard).value
+        return Totals(saved["done"], saved["rejected"])
+
+    def _stop_if_too_many_are_rejected(self) -> None:
+        limit = self.turn.attempt.claim.max_rejected_percent
+        rejected = self.rejected - self.excused.rejected
+        seen = rejected + self.done - self.excused.done
+        if limit is None and rejected >= FEW_REJECTS:
+            limit = settings.CHECKPOINTS_MAX_REJECTED_PERCENT
+        if limit is None or rejected * 100 <= limit * seen:
+            return
+        raise self.turn.stop(
+            State.FAILED,
+            f"{rejected:,} of the last {seen:,} records were rejected, and the limit is "
+            f"{limit:g}%. Look at the rejects before you resume",
+            refusal_seen=self.turn.saved.saved,
+            **({"state": Step.State.DONE, "error": ""} if self.turn.done else {}),
+        )
+
+    def _outcomes(self, records: Sequence[Any], threads: int) -> Generator[Outcome, None, None]:
+        """One outcome per record, in source order."""
+        if threads == 1:
+            yield from map(self._one, records)
+            return
+        pool = ThreadPoolExecutor(threads)
+        try:
+            yield from pool.map(self._one_on_a_thread, records)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _one_on_a_thread(self, record: Any) -> Outcome:
+        try:
+            return self._one(record)
+        finally:
+            connections.close_all()
+
+    def _one(self, record: Any) -> Outcome:
+        if isinstance(record, BadRecord):
+            return Rejection(reason=safe_text(record.reason))
+        try:
+            output = self.work(record)
+        except Reject as reject:
+            return Rejection(reason=describe(reject))
+        if not isinstance(output, dict):
+            raise Fatal(f"work must return a dict, not {type(output).__name__}")
+        try:
+            row = values.frozen(output)  # `work` may reuse the dict that it returned
+            return row, row if isinstance(row, dict) else dict(output)
+        except values.Unstorable as error:
+            raise Fatal(f"its output's {error}") from None
+
+    def _commit(self, shard: Shard, cursor: Any, *, last: bool) -> None:
+        """The outputs, the totals and the cursor become true together."""
+        self.cursor = cursor
+        self.done += len(shard.rows)
+        self.rejected += len(shard.rejections)
+        seen = self.done + self.rejected
+        # A queryset may have grown or shrunk since it was counted.
+        self.total = seen if last else max(self.total or 0, seen + 1)
+        state = {
+            "cursor": cursor,
+            "done": self.done,
+            "rejected": self.rejected,
+            "total": self.total,
+            "size": self.size,
+        }
+        state_json, data = values.encode(state), shard.data()
+        with transaction.atomic():
+            self.turn.attempt.hold_fence()
+            written = self.turn.checkpoint(state_json, done=last)
+            ShardOutput.objects.create(
+                step_id=written.step_id,
+                number=written.number,
+                columns_json=values.encode(list(shard.columns)),
+                data=data,
+            )
+            for rejection in shard.rejections:
+                rejection.step_id, rejection.shard = written.step_id, written.number
+            Rejection.objects.bulk_create(shard.rejections)
+            sql.fenced_run(self.turn.attempt.claim).update(
+                records_done=seen, records_rejected=self.rejected, records_total=self.total
+            )
+
+
+def _about(part: Slice, at: int) -> dict[str, Any]:
+    return {
+        "record": part.numbers[at],
+        "record_json": record_json(part.records[at]),
+        "record_key": record_json(part.keys[at]) if part.keys else "",
+    }
+
+
+def _place_of(part: Slice, number: int | None, key: str) -> int | None:
+    """A queryset's row is found by its key, since its number may have shifted."""
+    among: list[Any] = list(map(record_json, part.keys) if part.keys else part.numbers)
+    wanted = key if part.keys else number
+    return among.index(wanted) if wanted in among else None

@@ -1,0 +1,153 @@
+"""What a batch can read. Each kind of source gives the records after a cursor, and the next one."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from django.db.models import Model, QuerySet
+
+from ledger.base import values
+from runs.engine.batches.uploads import Upload, read_records
+from runs.files import BadRecord
+from runs.models import Rejection
+
+Source = Sequence[Any] | QuerySet[Any, Any] | Upload
+
+
+class Slice(NamedTuple):
+    records: Sequence[Any]
+    numbers: Sequence[int]  # from 1, in source order
+    cursor: Any
+    last: bool
+    # What each record is known by from one reading to the next, if not by its number.
+    keys: Sequence[Any] | None = None
+
+
+class Pager(Protocol):
+    # Whether a record's number is the same at every reading.
+    numbers_hold: bool
+
+    def count(self) -> int: ...
+
+    def after(self, cursor: Any, size: int, seen: int) -> Slice:
+        """The next shard. A cursor of None is the start."""
+
+
+def pager(source: Source, only: QuerySet[Rejection] | None = None) -> Pager:
+    whole: _ByPosition | _ByPrimaryKey
+    if isinstance(source, QuerySet):
+        if source.query.is_sliced or source.query.combinator:
+            raise ValueError("run.shards can't page a sliced or combined queryset by primary key")
+        whole = _ByPrimaryKey(source)
+    elif isinstance(source, Upload | Sequence) and not isinstance(source, str | bytes):
+        whole = _ByPosition(source)
+    else:
+        raise TypeError(
+            f"run.shards reads a sequence, a queryset or an Upload, not {type(source).__name__}"
+        )
+    return whole if only is None else _Rejected(whole, only)
+
+
+def record_json(record: Any) -> str:
+    """A record that is rejected or at fault, as well as it can be stored."""
+    if isinstance(record, BadRecord):
+        record = record.values
+    try:
+        return values.encode({"pk": record.pk} if isinstance(record, Model) else record)
+    except values.Unstorable:
+        return values.encode(repr(record)[:2000])
+
+
+class _ByPosition:
+    numbers_hold = True
+
+    def __init__(self, source: Sequence[Any] | Upload) -> None:
+        self.source = source
+
+    def count(self) -> int:
+        return len(self.source)
+
+    def after(self, cursor: Any, size: int, seen: int) -> Slice:
+        start = cursor or 0
+        end = max(min(start + size, self.count()), start)
+        numbers = range(start + 1, end + 1)
+        return Slice(self._at(range(start, end)), numbers, end, end >= self.count())
+
+    def again(self, rejections: list[Rejection]) -> list[Any]:
+        if isinstance(self.source, Upload):
+            return self._at([each.number - 1 for each in rejections])
+        return list(map(self._same_record, rejections))
+
+    def _same_record(self, rejection: Rejection) -> Any:
+        """A new run has fetched the sequence anew, and it may have shifted."""
+        stored = values.decode(rejection.record_json)
+        (there,) = (
+            self._at([rejection.number - 1]) if rejection.number <= self.count() else [stored]
+        )
+        if record_json(there) == rejection.record_json:
+            return there
+        return (
+            stored
+            if type(stored) is type(there)
+            else BadRecord("it has moved in the source", stored)
+        )
+
+    def _at(self, positions: Sequence[int]) -> list[Any]:
+        if isinstance(self.source, Upload):
+            return read_records(self.source, positions)
+        return [self.source[at] for at in positions]
+
+
+class _ByPrimaryKey:
+    """Never by offset: rows that come and go would shift the others across the cursor."""
+
+    numbers_hold = False
+
+    def __init__(self, rows: QuerySet[Any, Any]) -> None:
+        self.rows = rows.order_by("pk")
+        if not rows.query.standard_ordering:
+            self.rows = self.rows.reverse()
+
+    def count(self) -> int:
+        return self.rows.count()
+
+    def after(self, cursor: Any, size: int, seen: int) -> Slice:
+        rest = self.rows if cursor is None else self.rows.filter(pk__gt=cursor)
+        # The keys are read apart, since `.values()` may leave them out of the records.
+        keys = list(rest.values_list("pk", flat=True)[: size + 1])
+        if not keys:
+            return Slice([], [], cursor, True)
+        end = keys[:size][-1]
+        records = list(rest.filter(pk__lte=end))
+        numbers = range(seen + 1, seen + len(records) + 1)
+        steady = list(rest.filter(pk__lte=end).values_list("pk", flat=True)) == keys[:size]
+        known = keys[:size] if steady and len(records) == len(keys[:size]) else records
+        return Slice(records, numbers, end, len(keys) <= size, known)
+
+    def again(self, rejections: list[Rejection]) -> list[Any]:
+        return [self._as_it_is_now(values.decode(each.record_json)) for each in rejections]
+
+    def _as_it_is_now(self, stored: Any) -> Any:
+        names = ("pk", self.rows.model._meta.pk.attname)
+        keys = [stored[name] for name in names if isinstance(stored, dict) and name in stored]
+        if not keys:
+            return stored
+        found = self.rows.filter(pk=keys[0]).first()
+        return BadRecord("it is no longer in the source", stored) if found is None else found
+
+
+class _Rejected:
+    """Only the records that an earlier run rejected, under the numbers that they had there."""
+
+    numbers_hold = True
+
+    def __init__(self, whole: _ByPosition | _ByPrimaryKey, only: QuerySet[Rejection]) -> None:
+        self.whole, self.only = whole, only.order_by("number")
+
+    def count(self) -> int:
+        return self.only.count()
+
+    def after(self, cursor: Any, size: int, seen: int) -> Slice:
+        found = list(self.only.filter(number__gt=cursor or 0)[: size + 1])
+        numbers = [each.number for each in found[:size]]
+        end = numbers[-1] if numbers else cursor
+        return Slice(self.whole.again(found[:size]), numbers, end, len(found) <= size)

@@ -1,0 +1,104 @@
+"""A file given to a run: copied into the database at the start, and read from there ever after."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from ledger.base import clock, values
+from runs.engine.errors import InvalidInput
+from runs.files import BadRecord, Records, UnreadableFile, open_records
+from runs.models import Snapshot
+from runs.models.batches import packed, unpacked
+
+CHUNK_RECORDS = 500
+CHUNK_CHARACTERS = 1_000_000
+_TEXT = frozenset({str})
+
+Record = dict[str, Any] | BadRecord
+
+
+class Upload:
+    """The records of the run's file. Pass it to `run.shards`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.name = snapshot.name
+        self.columns: list[str] = values.decode(snapshot.columns_json)
+        self._snapshot = snapshot
+
+    def __len__(self) -> int:
+        return self._snapshot.count
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def read_records(upload: Upload, positions: Sequence[int]) -> list[Record]:
+    """Costs the same wherever the positions, which must ascend, lie in the file."""
+    found: list[Record] = []
+    stored: list[Any] = []
+    end = 0
+    for position in positions:
+        if position >= end:
+            chunk = upload._snapshot.chunks.filter(end__gt=position).order_by("end")[0]
+            (names, *stored), end = unpacked(chunk.data), chunk.end
+        row = stored[position - end]
+        if isinstance(row, list):
+            found.append(dict(zip(names, row, strict=True)))
+        else:
+            found.append(row["record"] if "record" in row else BadRecord(*row["bad"]))
+    return found
+
+
+def take_snapshot(
+    path: Path, called: str | None = None, on_progress: Callable[[], None] = lambda: None
+) -> Snapshot:
+    """Each chunk commits alone, so that a large file never holds SQLite's write lock for long."""
+    name = values.storable(Path(called or path).name)
+    snapshot = Snapshot.objects.create(name=name, created_at=clock.now())
+    digest = hashlib.sha256()
+    try:
+        with open_records(path, called) as records:
+            for names, rows, malformed in _chunks(records):
+                text = values.encode_all([names, *rows])
+                digest.update(text.encode())
+                snapshot.count += len(rows)
+                snapshot.malformed += malformed
+                snapshot.chunks.create(end=snapshot.count, data=packed(text))
+                on_progress()
+            snapshot.columns_json = values.encode(records.columns)
+        snapshot.digest = digest.hexdigest()
+        snapshot.save()
+    except BaseException as error:
+        snapshot.delete()
+        if isinstance(error, UnreadableFile | values.Unstorable):
+            raise InvalidInput(str(error), "file") from None
+        raise
+    return snapshot
+
+
+def _chunks(records: Records) -> Iterator[tuple[list[str], list[Any], int]]:
+    """Names, rows and a count of the malformed. A row of text under those names is just a list."""
+    remaining = iter(records)
+    for first in remaining:
+        names = list(first) if isinstance(first, dict) else list(records.columns)
+        rows: list[list[str] | str] = []
+        characters = malformed = 0
+        for record in chain([first], islice(remaining, CHUNK_RECORDS - 1)):
+            row = _row(record, names)
+            rows.append(row)
+            malformed += isinstance(record, BadRecord)
+            characters += len(row if isinstance(row, str) else "".join(row))
+            if characters > CHUNK_CHARACTERS:
+                break
+        yield names, rows, malformed
+
+
+def _row(record: Record, names: list[str]) -> list[str] | str:
+    if isinstance(record, BadRecord):
+        return values.encode({"bad": [record.reason, record.values]})
+    cells = list(record.values())
+    if list(record) == names and _TEXT.issuperset(map(type, cells)):
+        return cells
+    return values.encode({"record": record})

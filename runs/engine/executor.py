@@ -1,0 +1,133 @@
+"""Runs a claimed attempt to its end, and writes down how it ended."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection, transaction
+from django.db.models import F
+
+from ledger.base import clock, values
+from ledger.base.redaction import describe, trace
+from runs.engine import sql
+from runs.engine.agents import find_agent
+from runs.engine.attempt import Attempt
+from runs.engine.batches.uploads import Upload, take_snapshot
+from runs.engine.context import RunContext
+from runs.engine.effects import check_all_replayed
+from runs.engine.endings import stop_in_trouble
+from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
+from runs.engine.watch import Watch
+from runs.logs import working_on
+from runs.models import Run, Snapshot, State, Step
+from runs.models.states import DUE, TROUBLED
+
+log = logging.getLogger(__name__)
+
+MakeContext = Callable[[Attempt, int], RunContext]
+
+
+def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
+    """If this raises, the attempt could not write its ending, and its process must not go on."""
+    working_on.update(run=str(claim.run_id), attempt=claim.attempt, step="")
+    attempt = Attempt(claim, watch)
+    try:
+        result_json = _call_agent(attempt, context)
+        watch.returned(result_json)
+    except LeaseLost:
+        log.info("The run was taken from attempt %s, which wrote nothing.", claim.attempt)
+    except EngineFailed as failed:
+        raise failed.cause from None
+    except Stop as stop:
+        _record_stop(attempt, stop)
+    else:
+        sql.succeed(claim, result_json)
+    working_on.clear()
+
+
+def _call_agent(attempt: Attempt, context: MakeContext) -> str:
+    claim = attempt.claim
+    upload = _upload(attempt)
+    attempt.watch.enter_agent()
+    try:
+        agent = find_agent(claim.agent, on_a_worker=True)
+        arguments = agent.parameters.arguments(values.decode(claim.input_json))
+        if upload is not None and agent.parameters.file:
+            arguments[agent.parameters.file] = upload
+        result = agent.function(context(attempt, agent.retries), **arguments)
+    except (Exception, SystemExit) as error:
+        expected = isinstance(error, InvalidInput | ImproperlyConfigured)
+        failure = Stop(State.FAILED, describe(error), "" if expected else trace(error))
+        raise attempt.stop or failure from None
+    finally:
+        attempt.watch.enter_engine()
+    if attempt.stop:
+        raise attempt.stop
+    check_all_replayed(attempt)
+    try:
+        # Unlike a step's value, a result is never replayed, so its JSON form will do.
+        return values.encode(
+            result.model_dump(mode="json") if hasattr(result, "model_dump") else result
+        )
+    except values.Unstorable as error:
+        raise Stop(State.FAILED, f"The result's {error}.") from None
+
+
+def _upload(attempt: Attempt) -> Upload | None:
+    claim = attempt.claim
+    if claim.snapshot_id:
+        return Upload(Snapshot.objects.get(pk=claim.snapshot_id))
+    if not claim.file_path:
+        return None
+    attempt.watch.enter_agent()
+    try:
+        snapshot = take_snapshot(Path(claim.file_path), claim.file_path, attempt.watch.enter_agent)
+        try:
+            agent = find_agent(claim.agent, on_a_worker=True)
+            agent.plan_for(agent.parameters.with_file(values.decode(claim.input_json), snapshot))
+        except InvalidInput:
+            snapshot.delete()  # so that a resume reads the mended file
+            raise
+    except (InvalidInput, ImproperlyConfigured) as error:
+        raise Stop(State.FAILED, describe(error)) from None
+    finally:
+        attempt.watch.enter_engine()
+    if not sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0):
+        raise LeaseLost
+    return Upload(snapshot)
+
+
+def _record_stop(attempt: Attempt, stop: Stop) -> None:
+    claim = attempt.claim
+    if not connection.is_usable():  # often the very reason that the step failed
+        connection.close()
+    with transaction.atomic():
+        if sql.lock(claim) is None:
+            return
+        attempt.usage.save()
+        run, now = Run.objects.get(pk=claim.run_id), clock.now()
+        if stop.step_changes:
+            write_step(run, stop.step_name, stop.step_changes)
+        state = State.PAUSED if run.pause_requested and stop.state in DUE else stop.state
+        details: dict[str, Any] = {
+            "error": stop.error,
+            "traceback": stop.traceback,
+            "step_name": stop.step_name,
+            "record": None,
+            **stop.at_record,
+        }
+        if state in TROUBLED:
+            stop_in_trouble(run, state, **details)
+        else:
+            run.move(state, now, now + stop.delay, held_for=stop.held_for, **details)
+    if stop.error:
+        log.info("%s (%s): %s", run, state, stop.error, extra={"about": {"step": stop.step_name}})
+
+
+def write_step(run: Run, name: str, changes: dict[str, Any]) -> None:
+    """For a step that ends a try with no checkpoint. The caller has locked the run."""
+    failed = int("tries_spent" in changes)
+    if not run.steps.filter(name=name).update(failures=F("failures") + failed, **changes):
+        Step.objects.create(run=run, name=name, failures=failed, started_at=clock.now(), **changes)

@@ -1,0 +1,81 @@
+"""The ledger's own errands. They are runs, since only workers need hold the credentials."""
+
+from typing import Any
+
+from django.db import transaction
+
+from ledger import amendments, protocol
+from ledger.base import clock, locks, values
+from ledger.models import Entry, Finding
+from ledger.protocol.outcomes import SOON
+from runs.engine.agents import agent
+from runs.engine.context import RunContext
+from runs.engine.effects import stop_for
+from runs.engine.errors import Fatal
+from runs.models import Run, State, Step
+from runs.models.run import ERRAND_PREFIX
+
+CHECK = ERRAND_PREFIX + "check"
+UNDO = ERRAND_PREFIX + "undo"
+
+
+def start_check(entry: Entry, by: str) -> Run:
+    """One that is already on its way will do."""
+    coming = entry.errands.filter(agent=CHECK, state__in=[State.QUEUED, State.RUNNING]).first()
+    given = {"entry_id": entry.pk, "by": by}
+    return coming or _start(CHECK, f"Check the {entry}", entry, given)
+
+
+@transaction.atomic
+def start_undo(entry_id: int, version: int, by: str, reason: str) -> Run:
+    """`reversing` and the run that will see to it commit together."""
+    locks.expire_if_idle()
+    users = Run.objects.filter(pk__in=Step.objects.filter(entry=entry_id).values("run"))
+    for run in users.select_for_update(no_key=True).order_by("pk"):
+        if run.is_moving:  # it may be past this effect, and would go on as if it stood
+            raise amendments.NotAmended(f"{run} is still going. Pause or cancel it first.")
+    undo = amendments.begin_undo(entry_id, version, by=by, reason=reason)
+    title = str(undo)
+    return _start(UNDO, title[0].upper() + title[1:], undo.undoes, {"entry_id": undo.pk})
+
+
+@agent(UNDO)
+def undo(run: RunContext, entry_id: int) -> dict[str, str]:
+    entry = Entry.objects.get(pk=entry_id)
+    action = entry.declared_action()
+    if action is None:
+        raise Fatal(f"This worker has no undo for the {entry.base_action}. Check its settings.")
+    return {"undo": run.effect(action, entry.subject, **entry.request).confirmation_id}
+
+
+@agent(CHECK)
+def check(run: RunContext, entry_id: int, by: str) -> str:
+    """Settles what a lookup can settle. It never sends, so it is safe for a cancelled run."""
+    with run._attempt.turn("lookup", Step.Kind.STEP, retries=3, seconds=0) as turn:
+        entry = Entry.objects.get(pk=entry_id)
+        if protocol.being_sent(entry, clock.now()):
+            raise stop_for(turn, protocol.Wait(f"the {entry} is being sent", SOON), None)
+        action = entry.declared_action()
+        if not action or not action.find:
+            return "Its provider has no lookup."
+        if turn.overdue():
+            return "The lookup did not return in time."
+        inquiry = protocol.inquire(action, entry, values.storable(by)[:200], turn.authors_code)
+        if isinstance(inquiry.not_yet, protocol.Wait) or (inquiry.not_yet and turn.may_retry(None)):
+            raise stop_for(turn, inquiry.not_yet, None)
+        assert inquiry.answer
+        return f"{Finding.Kind(inquiry.answer.kind).label}. {inquiry.answer.detail}".rstrip()
+
+
+def _start(name: str, title: str, entry: Entry | None, given: dict[str, Any]) -> Run:
+    now = clock.now()
+    return Run.objects.create(
+        agent=name,
+        title=title[:200],
+        queue="default",
+        errand_for=entry,
+        input_json=values.encode(given),
+        created_at=now,
+        changed_at=now,
+        due_at=now,
+    )

@@ -1,0 +1,1 @@
+"""What people do to runs. The pages, the API and the commands all come through here."""

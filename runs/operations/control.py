@@ -1,0 +1,197 @@
+"""Resuming, pausing and cancelling one run, and writing in its thread."""
+
+import hashlib
+from contextlib import suppress
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger.amendments import NotAmended, amending
+from ledger.base import clock, locks
+from ledger.base.redaction import safe_text
+from ledger.base.values import storable
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, Deed, Entry
+from runs.engine import ledger_runs
+from runs.engine.creation import start_for
+from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
+from runs.models import Event, Rejection, Run, State, Step
+from runs.models.states import STOPPED
+
+NOTE_CHARACTERS = 2000
+
+
+@transaction.atomic
+def resume(run_id: UUID, by: str, *, attempt: int | None = None, in_bulk: bool = False) -> Run:
+    """Pass the `attempt` that the person saw, so a second press can't answer a later failure."""
+    run = _locked(run_id)
+    if attempt not in (None, run.attempt) or (in_bulk and run.state != State.FAILED):
+        raise _not_resumed(run)
+    if run.pause_requested:
+        run.pause_requested = False
+        run.save(update_fields=["pause_requested"])
+    elif run.state in STOPPED:
+        run.steps.exclude(tries_spent=0, waits_spent=0).update(tries_spent=0, waits_spent=0)
+        run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
+            state=Step.State.FAILED
+        )
+        run.move(State.QUEUED, clock.now(), crashes=0, error="", traceback="", record=None)
+    else:
+        raise _not_resumed(run)
+    _note(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # the log has the bulk resume itself
+    return run
+
+
+@transaction.atomic
+def pause(run_id: UUID, by: str) -> Run:
+    """A running run pauses at its next checkpoint, so the step in hand is not wasted."""
+    run = _locked(run_id)
+    if run.state == State.PAUSED or run.pause_requested:
+        raise AlreadyDone(f"{run} was already paused{_who(run, Event.Kind.PAUSED)}.")
+    if not run.is_moving:
+        raise NotPossible(f"{run} can't be paused: its state is {run.state}.")
+    if run.state == State.RUNNING:
+        run.pause_requested = True
+        run.save(update_fields=["pause_requested"])
+    else:
+        run.move(State.PAUSED, clock.now())
+    _note(run, Event.Kind.PAUSED, by)
+    return run
+
+
+@transaction.atomic
+def cancel(run_id: UUID, by: str) -> Run:
+    """Takes effect at once. A call already in flight is still recorded in the ledger."""
+    run = _locked(run_id)
+    if run.state == State.CANCELLED:
+        raise AlreadyDone(f"{run} was already cancelled{_who(run, Event.Kind.CANCELLED)}.")
+    if run.is_final:
+        raise NotPossible(f"{run} can't be cancelled: it has succeeded.")
+    run.move(State.CANCELLED, clock.now())
+    _note(run, Event.Kind.CANCELLED, by)
+    Entry.objects.filter(pk__in=run.steps.values("entry")).update(abandoned=True)
+    for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
+        ledger_runs.start_check(entry, by)
+    return run
+
+
+@transaction.atomic
+def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None) -> Run:
+    """Rejects the record that a batch stopped at, and resumes."""
+    run = _locked(run_id)
+    if run.set_aside.filter(number=number).exists() and run.record != number:
+        raise AlreadyDone(
+            f"Record {number:,} was already set aside{_who(run, Event.Kind.SET_ASIDE)}."
+        )
+    if run.state != State.FAILED or run.record != number:
+        raise NotPossible(f"{run} is not stopped at record {number:,}.")
+    run.set_aside.create(
+        step_name=run.step_name,
+        number=number,
+        record_key=run.record_key,
+        reason=f"Set aside by {storable(by)}: {run.error}",
+    )
+    _note(run, Event.Kind.SET_ASIDE, by, f"Record {number:,} will be listed among the rejects.")
+    return resume(run_id, by, attempt=attempt)
+
+
+@transaction.atomic
+def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
+    """Lifts this run's limit on rejects, and resumes."""
+    run = resume(run_id, by, attempt=attempt)
+    Run.objects.filter(pk=run_id).update(max_rejected_percent=100)
+    _note(run, Event.Kind.AMENDED, by, "Its limit on rejects was lifted.")
+    return run
+
+
+@transaction.atomic
+def retry_rejects(run_id: UUID, by: str) -> Run:
+    """A new run of the same agent, whose batches read only what this one rejected."""
+    run = _locked(run_id)
+    count = Rejection.objects.filter(step__run=run).count()
+    if not run.is_final:
+        raise NotPossible(f"{run} has not ended, so its rejects are not all known.")
+    if not count or run.being_pruned:
+        raise NotPossible(f"{run} rejected nothing.")
+    return start_for(
+        by,
+        run.agent,
+        key=f"rejects-of-{run.pk}",
+        input=run.input,
+        file=run.snapshot,
+        title=f"Rejects of {run.title.removeprefix('Rejects of ')}"[:200],
+        retry_of=run,
+        records_total=count,
+        max_rejected_percent=100,
+    )
+
+
+@transaction.atomic
+def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: str) -> Run:
+    """An admin's word that this run need not account for an effect which it once asked for."""
+    run = _locked(run_id)
+    steps = run.steps.filter(entry=entry_id)
+    if run.state != State.BLOCKED or not steps.exists():
+        raise NotAmended("An entry can be released only from a blocked run that holds it.")
+    reason = reason.strip() and f"{reason.strip()} (from run {run.pk})"
+    with amending(entry_id, version, Amendment.Kind.RELEASE, by=by, reason=reason) as (entry, _):
+        steps.update(entry=None, state=Step.State.RELEASED, error="")
+    run.error = f"The {entry} was released from this run. Resume it."
+    run.save(update_fields=["error"])
+    _note(run, Event.Kind.AMENDED, by, f"The {entry} was released from this run.")
+    return run
+
+
+@transaction.atomic
+def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
+    """The same author and `mark` add it once."""
+    run, text = _locked(run_id), safe_text(text, NOTE_CHARACTERS)
+    mark = mark and hashlib.sha256(ascii([by, mark]).encode()).hexdigest()
+    earlier = run.events.filter(mark=mark).first() if mark else None
+    if earlier and earlier.detail != text:
+        raise KeyTaken("That key belongs to another note.", "key")
+    return earlier or _note(run, Event.Kind.NOTE, by, text, mark)
+
+
+def cancel_called_off_undos() -> None:
+    """The ledger can't reach runs, so the run of an undo that an admin called off is ended here."""
+    for run in Run.objects.filter(agent=ledger_runs.UNDO, state__in=[*STOPPED, State.WAITING]):
+        undo = Entry.objects.get(pk=run.input["entry_id"])
+        if undo.state in DID_NOT_HAPPEN and undo.undoes and undo.undoes.current_undo() != undo:
+            with suppress(NotPossible):
+                cancel(run.pk, "the calling off of its undo")
+
+
+def _not_resumed(run: Run) -> NotPossible:
+    who = _who(run, Event.Kind.RESUMED)
+    if run.state == State.CANCELLED:
+        return NotPossible(f"{run} was cancelled{_who(run, Event.Kind.CANCELLED)}, which is final.")
+    if run.state in STOPPED and not who:
+        return NotPossible(f"{run} has been tried again since, and is at attempt {run.attempt}.")
+    if run.state in STOPPED:
+        return NotPossible(f"{run} was already resumed{who}, and has stopped again since.")
+    now = "has succeeded" if run.is_final else f"is {run.state}"
+    if who:
+        return AlreadyDone(f"{run} was already resumed{who}, and {now}.")
+    return (NotPossible if run.is_final else AlreadyDone)(f"{run} {now}, and needs no resume.")
+
+
+def _locked(run_id: UUID) -> Run:
+    locks.expire_if_idle()
+    return Run.objects.select_for_update(no_key=True).get(pk=run_id)
+
+
+def _note(
+    run: Run, kind: str, by: str, detail: str = "", mark: str = "", *, logged: bool = True
+) -> Event:
+    by = storable(by)[:200]
+    if logged:
+        what = f"{Event.Kind(kind).label}: {run}" + (f". {detail}" if detail else "")
+        Deed.record(by, what, run.get_absolute_url())
+    return run.events.create(
+        kind=kind, attempt=run.attempt, by=by, detail=detail, mark=mark, at=clock.now()
+    )
+
+
+def _who(run: Run, kind: str) -> str:
+    event = run.events.filter(kind=kind).order_by("pk").last()
+    return f" by {event.by}" if event else ""

@@ -1,0 +1,106 @@
+"""Removes old finished runs, in commits so small that no checkpoint waits long on one.
+
+No entry and no unfinished run is ever removed, nor a run from which a loose end is derived.
+"""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from ledger.base import clock, locks
+from ledger.models import UNSETTLED, Entry
+from runs.models import Alert, Recovery, Run, Snapshot, State, Step
+from runs.models.run import first_id_at
+from runs.models.states import FINAL
+from runs.status.loose_ends import loose_ends
+
+# A copy that no run has taken up by then was a preview, or its worker died.
+UNUSED_SNAPSHOT = timedelta(days=1)
+SMALL_ROWS, LARGE_ROWS = 500, 20
+
+_passes: list[Iterator[int]] = []
+
+
+def prune_a_little() -> None:
+    """Goes on with the pass that it was in, so the runs that are kept are not all read again."""
+    give_up = time.monotonic() + 0.25
+    _passes[:] = _passes or [pruning(settings.CHECKPOINTS_KEEP_DAYS)]
+    if not any(time.monotonic() > give_up for _ in _passes[0]):
+        _passes.clear()
+
+
+def pruning(days: float) -> Iterator[int]:
+    """Yields after each commit, with the runs that it removed. 0 days keeps every run."""
+    now = clock.now()
+    if days:
+        cutoff = now - timedelta(days=days)
+        yield from _prune_runs(cutoff)
+        yield from _in_batches(Alert.objects.filter(is_open=False, sent_at__lt=cutoff))
+        yield from _in_batches(
+            Recovery.objects.filter(paced_at__lt=cutoff).exclude(state="running")
+        )
+    unused = Snapshot.objects.filter(~Exists(Run.objects.filter(snapshot=OuterRef("pk"))))
+    for snapshot in unused.filter(created_at__lt=now - UNUSED_SNAPSHOT).only("pk"):
+        yield from _in_batches(snapshot.chunks.all(), "end", LARGE_ROWS)
+        snapshot.delete()
+    yield from _in_batches(Session.objects.filter(expire_date__lt=now))
+
+
+def _prune_runs(cutoff: datetime) -> Iterator[int]:
+    old = Run.objects.filter(state__in=FINAL, pk__lt=first_id_at(cutoff), changed_at__lt=cutoff)
+    ids = old.order_by("pk").values_list("pk", flat=True)
+    batch = list(ids[:SMALL_ROWS])
+    while batch:
+        for run_id in batch:
+            yield from _prune(run) if (run := _marked(run_id)) else [0]
+        batch = list(ids.filter(pk__gt=batch[-1])[:SMALL_ROWS])
+
+
+@transaction.atomic
+def _marked(run_id: UUID) -> Run | None:
+    """From here its outputs are refused, rather than given in part. None if it must stay."""
+    locks.expire_if_idle()
+    run = Run.objects.select_for_update(no_key=True).only("state").filter(pk=run_id).first()
+    if run is None or run.retries.exists() or _is_evidence(run):
+        return None
+    Run.objects.filter(pk=run_id).update(being_pruned=True)
+    return run
+
+
+def _is_evidence(run: Run) -> bool:
+    entries = Entry.objects.filter(pk__in=run.steps.values("entry"))
+    if run.state != State.CANCELLED or not entries.exists():
+        return False
+    # An undo may yet be called off, and a doubt may yet turn out a charge.
+    return entries.filter(state__in=[*UNSETTLED, "reversing"]).exists() or bool(
+        loose_ends(1, pk__in=entries)
+    )
+
+
+def _prune(run: Run) -> Iterator[int]:
+    for step in run.steps.filter(kind=Step.Kind.SHARDS):
+        yield from _in_batches(step.outputs.all(), "number", LARGE_ROWS)
+        yield from _in_batches(step.rejections.all(), "number")
+    yield from _in_batches(run.steps.filter(entry=None), size=100)
+    with transaction.atomic():  # the ledger remembers what its steps can no longer say
+        used = run.steps.values_list("entry", "finished_at") if run.state == State.SUCCEEDED else []
+        for entry_id, at in used:
+            unless_later = Entry.objects.filter(pk=entry_id).exclude(
+                relied_on_at__gt=at or clock.now()
+            )
+            unless_later.update(relied_on_at=at)
+        run.delete()
+    yield 1
+
+
+def _in_batches(rows: QuerySet[Any], by: str = "pk", size: int = SMALL_ROWS) -> Iterator[int]:
+    while keys := list(rows.order_by(by).values_list(by, flat=True)[:size]):
+        rows.filter(**{f"{by}__in": keys}).delete()
+        yield 0

@@ -1,0 +1,65 @@
+"""A group of stopped runs, and resuming them in bulk."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from ledger.base.values import storable
+from ledger.pages.editing import form_page
+from ledger.pages.forms import Form
+from ledger.pages.paging import page_of
+from runs.engine.errors import NotPossible
+from runs.models import Recovery, Risk
+from runs.operations import bulk_resume
+from runs.status.groups import Group
+from runs.status.run import standings
+
+TRIAL = 5
+
+
+class PaceForm(Form):
+    per_minute = forms.IntegerField(
+        label="Runs per minute", min_value=1, max_value=2400, initial=120
+    )
+
+
+@form_page
+def group_page(request: HttpRequest) -> HttpResponse:
+    agent, stage, cause, risk = (
+        storable(request.GET.get(name, "")) for name in ("agent", "stage", "cause", "risk")
+    )
+    group = Group(agent, stage, cause)
+    form = PaceForm(request.POST if request.method == "POST" else None)
+    if "stop" in request.POST:
+        bulk_resume.stop(group, request.user.get_username())
+        return redirect(request.get_full_path())
+    if form.is_valid():
+        which = Risk.DOUBT if request.POST.get("risk") == Risk.DOUBT else Risk.SAFE
+        most = TRIAL if "trial" in request.POST else None
+        try:
+            bulk_resume.begin(
+                group, which, request.user.get_username(), most=most, **form.cleaned_data
+            )
+        except NotPossible as refusal:
+            messages.warning(request, str(refusal))
+        return redirect(request.get_full_path())
+    runs = group.counted().runs().listed()
+    page = page_of(request, runs.filter(risk=risk) if risk in Risk.values else runs)
+    recovery = Recovery.objects.filter(agent=group.agent, stage=group.stage).order_by("pk").last()
+    tally = bulk_resume.tally(recovery) if recovery else {}
+    going = recovery is not None and recovery.state == Recovery.State.RUNNING
+    context = {
+        "group": group,
+        "form": form,
+        "risks": [(each.value, each.label, group.risks[each]) for each in Risk],
+        "safe": group.risks[Risk.SAFE],
+        "can_settle": bulk_resume.resumable(group, Risk.DOUBT).count(),
+        "recovery": recovery,
+        "tally": tally,
+        "going": going,
+        "page": page,
+        "standings": standings(page.rows),
+        "moving": going or tally.get("going"),
+    }
+    return render(request, "runs/group.html", context)

@@ -1,0 +1,96 @@
+"""Runs, entries and notes as programs read them, from the API or from `show --json`."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from typing_extensions import TypedDict
+
+from ledger.models import Entry
+from runs.models import Event
+from runs.status.run import Standing
+
+
+class Progress(TypedDict):
+    done: int
+    total: int | None
+    unit: str
+
+
+class EntryFacts(TypedDict):
+    action: str
+    subject: str
+    state: str
+    confirmation_id: str | None
+    request: dict[str, Any]
+    changed_at: datetime
+
+
+class RunSummary(TypedDict):
+    id: UUID
+    agent: str
+    key: str | None
+    title: str
+    state: str
+    stalled: bool
+    summary: str
+    progress: Progress
+    step: str | None
+    attempt: int
+    error: str | None
+    created_at: datetime
+    changed_at: datetime
+
+
+class RunFacts(RunSummary):
+    input: dict[str, Any]
+    result: Any
+    ledger: list[EntryFacts]
+
+
+class NoteFacts(TypedDict):
+    kind: str
+    by: str | None
+    text: str
+    at: datetime
+
+
+def run_summary(now: Standing) -> RunSummary:
+    run = now.run
+    return {
+        "id": run.pk,
+        "agent": run.agent,
+        "key": run.key or None,
+        "title": run.title,
+        "state": run.state,
+        "stalled": now.state == "stalled",
+        "summary": now.sentence,
+        "progress": {"done": now.done, "total": now.total, "unit": now.unit},
+        "step": run.step_name or None,
+        "attempt": run.attempt,
+        "error": run.error or None,
+        "created_at": run.created_at,
+        "changed_at": run.changed_at,
+    }
+
+
+def run_facts(now: Standing) -> RunFacts:
+    run = now.run
+    entries = Entry.objects.filter(steps__run=run).order_by("steps__pk")
+    ledger = list(map(entry_facts, entries))
+    return {**run_summary(now), "input": run.input, "result": run.result, "ledger": ledger}
+
+
+def entry_facts(entry: Entry) -> EntryFacts:
+    return {
+        "action": entry.action,
+        "subject": entry.subject,
+        "state": entry.state,
+        "confirmation_id": entry.confirmation_id or None,
+        "request": entry.request,
+        "changed_at": entry.changed_at,
+    }
+
+
+def note_facts(event: Event) -> NoteFacts:
+    return {"kind": event.kind, "by": event.by or None, "text": event.detail, "at": event.at}

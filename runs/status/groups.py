@@ -1,0 +1,71 @@
+"""Runs that stopped at the same stage of the same agent, as the runs of one outage do."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+from django.db.models import Count
+from django.urls import reverse
+
+from runs.models import Risk, Run
+from runs.models.run import RunQuerySet
+from runs.models.states import TROUBLED
+from runs.status.run import counted
+
+
+@dataclass
+class Group:
+    agent: str
+    stage: str
+    cause: str = ""  # narrows it to one
+    risks: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+
+    def __str__(self) -> str:
+        return f"{counted(self.count, self.agent)} stopped" + (
+            f" at {self.stage}" if self.stage else ""
+        )
+
+    @property
+    def count(self) -> int:
+        return self.risks.total()
+
+    @property
+    def path(self) -> str:
+        return f"{reverse('group')}?{urlencode({'agent': self.agent, 'stage': self.stage})}"
+
+    @property
+    def split(self) -> str:
+        return ", ".join(
+            f"{self.risks[risk]:,} {risk.label.lower()}" for risk in Risk if self.risks[risk]
+        )
+
+    @property
+    def common_causes(self) -> list[tuple[str, int]]:
+        return self.causes.most_common(8)
+
+    def runs(self) -> RunQuerySet:
+        runs = in_trouble().filter(agent=self.agent, stage=self.stage)
+        return runs.filter(cause=self.cause) if self.cause else runs
+
+    def counted(self) -> "Group":
+        found = groups(self.runs())
+        self.risks, self.causes = (
+            (found[0].risks, found[0].causes) if found else (Counter(), Counter())
+        )
+        return self
+
+
+def in_trouble() -> RunQuerySet:
+    return Run.objects.filter(risk__isnull=False, state__in=TROUBLED)  # each has an index
+
+
+def groups(runs: RunQuerySet) -> list[Group]:
+    """The largest first, in one query."""
+    found: dict[tuple[str, str], Group] = {}
+    rows = runs.values_list("agent", "stage", "risk", "cause").annotate(Count("state"))
+    for agent, stage, risk, cause, count in rows:
+        group = found.setdefault((agent, stage), Group(agent, stage))
+        group.risks[risk or ""] += count
+        group.causes[cause] += count
+    return sorted(found.values(), key=lambda group: -group.count)

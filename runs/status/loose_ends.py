@@ -1,0 +1,79 @@
+"""Ledger entries that need a person although no run is stopped on them. Derived, never stored."""
+
+from dataclasses import dataclass
+
+from django.db.models import Exists, F, OuterRef, Q
+
+from ledger.base import clock
+from ledger.base.money import shown_amount
+from ledger.models import UNSETTLED, Entry
+from ledger.models import State as EntryState
+from ledger.pages.consequences import money_in_doubt
+from runs.engine.ledger_runs import UNDO
+from runs.models import Run, State, Step
+from runs.models.states import MOVING
+
+# A run in one of these will settle its own entries, or is itself listed as needing a person.
+ATTENDING = (*MOVING, State.FAILED, State.BLOCKED)
+
+
+@dataclass(frozen=True)
+class LooseEnd:
+    entry: Entry
+
+    @property
+    def sentence(self) -> str:
+        entry, amount = self.entry, shown_amount(self.entry.terms)
+        if entry.contradicted:
+            return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
+        if entry.left_standing:
+            earlier = ", ".join(entry.left_standing.split("\n"))
+            return f"An earlier {entry.noun} still stands ({earlier}), and may need undoing."
+        if entry.state in UNSETTLED:
+            doubt = money_in_doubt(entry) or f"The {entry.noun} may have happened."
+            return f"{doubt} No run is going to settle it."
+        if entry.state == EntryState.REVERSING:
+            return "Its undo was begun, and no run is going to finish it."
+        if entry.state == EntryState.UNSENT:
+            return (
+                f"Its run has finished, but the {entry.noun} is not done. Start a new run for it."
+            )
+        if amount and entry.noun == "payment":
+            return f"Needs a refund: the customer was charged {amount}, and the run was cancelled."
+        return f"Its run was cancelled, but the {entry.noun} stands."
+
+
+def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
+    users = Step.objects.filter(entry=OuterRef("pk"))
+    undoing = Run.objects.filter(errand_for=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
+    in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
+    # Not a run that stopped on an earlier refusal of it, or that used an earlier charge.
+    relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
+        run__state__in=MOVING
+    )
+    left_behind = Q(
+        ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
+        Exists(users.filter(run__state=State.CANCELLED)),
+        Q(relied_on_at=None) | Q(relied_on_at__lt=F("confirmed_at")),
+        abandoned=True,
+        state=EntryState.CONFIRMED,
+        kept=False,
+        undoes=None,
+    )
+    kinds = [
+        Q(contradicted=True),
+        Q(left_standing__gt=""),
+        in_doubt & ~Exists(users.filter(run__state__in=ATTENDING)),
+        Q(~Exists(undoing), state=EntryState.REVERSING),
+        left_behind,
+        Q(
+            Exists(users.filter(run__state=State.SUCCEEDED)) | Q(relied_on_at__isnull=False),
+            ~Exists(users.filter(run__state__in=ATTENDING)),
+            state=EntryState.UNSENT,
+            kept=False,
+        ),
+    ]
+    # A query each, on an index: joined by OR they would read the whole ledger.
+    entries = Entry.objects.filter(**among)
+    found = {entry.pk: entry for kind in kinds for entry in entries.filter(kind)[:limit]}
+    return [LooseEnd(found[pk]) for pk in sorted(found)][:limit]

@@ -1,0 +1,43 @@
+"""The workers that are alive, and the runs that wait for them."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Min
+
+from runs.models import Run, State, Worker
+from runs.models.worker import SILENCE
+
+# A worker that has gone quiet is still shown for this long.
+REMEMBERED = timedelta(minutes=10)
+
+
+@dataclass
+class Queue:
+    name: str
+    workers: int = 0
+    due: int = 0
+    oldest: datetime | None = None
+
+
+def live_queues(now: datetime) -> list[Queue]:
+    found: dict[str, Queue] = {}
+    alive = Worker.objects.filter(seen_at__gt=now - SILENCE)
+    for name, count in alive.values_list("queue").annotate(Count("pk")):
+        found[name] = Queue(name, workers=count)
+    due = Run.objects.filter(state__in=[State.QUEUED, State.WAITING], due_at__lte=now)
+    for name, count, oldest in due.values_list("queue").annotate(Count("pk"), Min("changed_at")):
+        queue = found.setdefault(name, Queue(name))
+        queue.due, queue.oldest = count, oldest
+    return sorted(found.values(), key=lambda queue: queue.name)
+
+
+def recent_workers(now: datetime, most: int) -> list[tuple[Worker, bool, Run | None]]:
+    """Each with whether it is alive, and the run that it is on."""
+    seen = list(Worker.objects.filter(seen_at__gt=now - REMEMBERED).order_by("-seen_at")[:most])
+    running = Run.objects.listed().filter(
+        state=State.RUNNING, worker__in=[each.pk for each in seen]
+    )
+    on = {run.worker: run for run in running}
+    seen.sort(key=lambda each: (each.seen_at < now - SILENCE, each.host, each.queue, each.pid))
+    return [(each, each.seen_at > now - SILENCE, on.get(each.pk)) for each in seen]

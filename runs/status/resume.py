@@ -1,0 +1,96 @@
+"""What Resume will do, from a stopped run's checkpoints and its ledger entries."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ledger.base.money import shown_amount
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
+from ledger.models import State as EntryState
+from ledger.protocol.settling import still_deduped
+from runs.models import Run, State, Step
+
+NAMED = 3
+# Blocks that a change of code or settings ends, which the ledger can't see.
+_MENDED_OUTSIDE = ("no longer asks for it", "knows nothing of")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    sentence: str
+    # If set, Resume is off, and the way out is on this entry's page.
+    obstacle: Entry | None = None
+
+
+def forecast(run: Run, step: Step | None, entries: list[Entry], now: datetime) -> Forecast:
+    at = step.entry if step else None
+    for entry in [*entries, *filter(None, [at])]:
+        if why := _obstacle(run, entry, entry == at, now):
+            return Forecast(f"Resume is off: {why}.", entry)
+    done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
+    # An admin has said that these, which the run had done, are to be done after all.
+    anew = [entry for entry in entries if entry.state in DID_NOT_HAPPEN and entry != at]
+    again = " and ".join(f"{entry.noun} {shown_amount(entry.terms)}".rstrip() for entry in anew)
+    kept = _kept(run, done, run.steps_done - len(anew))
+    parts = [again and f"Sends {again} again, as amended.", kept, _next(run, step, at, now)]
+    return Forecast(" ".join(filter(None, parts)))
+
+
+def _obstacle(run: Run, entry: Entry, stopped_here: bool, now: datetime) -> str:
+    if any(cause in run.error for cause in _MENDED_OUTSIDE):
+        return ""
+    if entry.state in (EntryState.REVERSING, EntryState.REVERSED):
+        return f"the {entry.noun} is {entry.get_state_display().lower()}"
+    blocked = stopped_here and run.state == State.BLOCKED and entry.changed_at <= run.changed_at
+    if entry.state in UNSETTLED and (blocked or not _way_to_settle(entry, now)):
+        return f"the {entry.noun} may have happened, and only an admin can settle that"
+    return f"an admin must review the {entry.noun} first" if blocked else ""
+
+
+def _way_to_settle(entry: Entry, now: datetime) -> str:
+    action = entry.declared_action()
+    if action is None:  # the workers may know it, and would block rather than guess
+        return f"Settles whether {entry.noun} happened before it goes on."
+    if action.find:
+        return f"Asks the provider whether {entry.noun} happened, and never does it twice."
+    if still_deduped(action, entry, now):
+        return f"Sends {entry.noun} again under the same key, so it can't happen twice."
+    return ""
+
+
+def _kept(run: Run, done: list[Entry], steps: int) -> str:
+    if run.records_done:
+        return f"Keeps {run.records_done:,} records."
+    how = {"payment": "captured as "}
+    named = [
+        f"{entry.noun} ({how.get(entry.noun, '')}{_short(entry.confirmation_id)})"
+        for entry in done[:NAMED]
+    ]
+    if (rest := steps - len(named)) > 0:
+        named.append(f"{rest:,} saved step{'' if rest == 1 else 's'}")
+    return f"Skips {' and '.join(named)}." if named else ""
+
+
+def _next(run: Run, step: Step | None, entry: Entry | None, now: datetime) -> str:
+    if entry and entry.state in UNSETTLED:
+        return _way_to_settle(entry, now)
+    if entry and entry.state == EntryState.REFUSED:
+        if step and step.refusal_seen != entry.generation:
+            return f"Stops again at once, to show that {entry.noun} has been refused since."
+        return f"Tries {entry.noun} again, as a new request."
+    if entry and entry.state == EntryState.UNSENT:
+        return f"Tries {entry.noun} again."
+    if step and step.kind == Step.Kind.SHARDS and step.state != Step.State.DONE:
+        return f"Goes on at shard {step.saved + 1:,}."
+    if run.file_path and not run.snapshot_id:
+        return "Reads the file again."
+    if step and not entry and step.state not in (Step.State.DONE, Step.State.RELEASED):
+        return f"Tries {_short(step.name, 60)} again."
+    return (
+        "Goes on from there."
+        if run.steps_done or run.records_done
+        else "Starts from the beginning."
+    )
+
+
+def _short(text: str, most: int = 18) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

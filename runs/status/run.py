@@ -1,0 +1,182 @@
+"""Where a run stands, in the words that the pages and the commands both use."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from uuid import UUID
+
+from ledger.base import clock
+from ledger.base.money import shown_amount
+from ledger.models import UNSETTLED, Entry
+from ledger.pages.consequences import money_in_doubt
+from runs.models import Run, State, Step, Worker
+from runs.models.states import DUE, STOPPED
+from runs.status.resume import Forecast, forecast
+
+ORDERS = "fulfillment"
+MANY_STEPS = 500
+PATIENCE = timedelta(seconds=10)
+
+
+@dataclass
+class Standing:
+    run: Run
+    now: datetime
+    served: bool  # some worker is taking runs from its queue
+    step: Step | None  # the one that it is on, or stopped at
+    entries: list[Entry]  # those of its finished steps, if it is stopped
+
+    @property
+    def state(self) -> str:
+        return "stalled" if self.run.is_stalled(self.now) else self.run.state
+
+    @property
+    def unattended(self) -> bool:
+        return not self.served and (self.run.state in DUE or self.state == "stalled")
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.step.entry if self.step else None
+
+    @property
+    def can_resume(self) -> bool:
+        return self.run.state in STOPPED
+
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        return forecast(self.run, self.step, self.entries, self.now) if self.can_resume else None
+
+    @property
+    def needs_review(self) -> bool:
+        """Blocked, and nothing has changed in the ledger since."""
+        blocked = self.run.state == State.BLOCKED
+        return blocked and self.entry is not None and self.entry.changed_at <= self.run.changed_at
+
+    @property
+    def is_overlooked(self) -> bool:
+        """Due, and no worker has taken it."""
+        waited = self.run.state == State.QUEUED and self.now - self.run.changed_at > PATIENCE
+        return waited or self.unattended
+
+    @property
+    def done(self) -> int:
+        return self.run.steps_done if self.run.records_total is None else self.run.records_done
+
+    @property
+    def total(self) -> int | None:
+        run = self.run
+        if run.records_total is not None:
+            return run.records_total
+        if run.state == State.SUCCEEDED:
+            return run.steps_done
+        return max(run.steps_total, run.steps_done) if run.steps_total else None
+
+    @property
+    def unit(self) -> str:
+        return "step" if self.run.records_total is None else "record"
+
+    @property
+    def progress(self) -> str:
+        count = self.done if self.total is None else self.total
+        amount = f"{self.done:,}" if self.total is None else f"{self.done:,} of {self.total:,}"
+        return f"{amount} {self.unit}{'' if count == 1 else 's'}"
+
+    @property
+    def sentence(self) -> str:
+        run = self.run
+        if self.state == "stalled":
+            then = "a worker is running" if self.unattended else "another picks it up"
+            return f"Its worker has stopped answering. It goes on by itself once {then}."
+        match run.state:
+            case State.QUEUED | State.WAITING if self.unattended:
+                return f"No worker is running for the {run.queue} queue, so it can't go on."
+            case State.QUEUED if self.is_overlooked:
+                return f"No worker has taken it yet: all those of the {run.queue} queue are busy."
+            case State.QUEUED:
+                return "Waiting for a free worker."
+            case State.RUNNING if run.pause_requested:
+                return "Pausing at its next checkpoint."
+            case State.RUNNING:
+                on = _step_label(run.step_name, self.step) if self.unit == "step" else ""
+                return f"Working on {on}." if on else "Working."
+            case State.WAITING if run.held_for:
+                return f"Waiting for the hold on {run.held_for} to be released."
+            case State.WAITING:
+                return f"Will try again: {_full_stop(run.error)}"
+            case State.PAUSED:
+                return f"Paused after {self.progress}."
+            case State.CANCELLED:
+                return f"Cancelled after {self.progress}."
+            case State.SUCCEEDED if run.records_rejected:
+                return f"Finished, with {run.records_rejected:,} rejected."
+            case State.SUCCEEDED:
+                return "Finished."
+            case State.BLOCKED if self.entry and not self.needs_review:
+                return f"The ledger's {self.entry} has changed since this was blocked. Resume it."
+        paid = [
+            each for each in self.entries if (each.action, each.state) == ("payment", "confirmed")
+        ]
+        if len(paid) == 1 and (amount := shown_amount(paid[0].request)):
+            return f"{self._what_stopped_it()} The customer has been charged {amount}."
+        return self._what_stopped_it()
+
+    def _what_stopped_it(self) -> str:
+        run, entry = self.run, self.entry
+        error = _full_stop(run.error)
+        if run.record:
+            of = f" of {run.records_total:,}" if run.records_total and not run.retry_of_id else ""
+            return f"Stopped at record {run.record:,}{of}: {error}"
+        in_a_batch = self.step and self.step.kind == Step.Kind.SHARDS
+        if run.step_name and not entry and not in_a_batch and run.state == State.FAILED:
+            return f"Stopped at {run.step_name[:120]}: {error}"
+        if run.file_path and not run.snapshot_id:
+            return f"{error} The night goes on by itself once a readable file is there."
+        warning = money_in_doubt(entry) if entry else ""
+        if warning and run.agent == ORDERS:
+            warning += " Nothing is reserved or sent."
+        if entry and entry.state in UNSETTLED and "could do it twice" in error:  # said by Resume
+            said = _full_stop(entry.detail or "no answer came")
+            return (
+                f"{warning or f'The {entry.noun} may have happened.'} {said[:1].upper()}{said[1:]}"
+            )
+        return f"{warning} {error[:1].upper()}{error[1:]}".lstrip()
+
+
+def standings(runs: Iterable[Run]) -> list[Standing]:
+    """In a fixed number of queries, however many runs there are."""
+    runs, now = list(runs), clock.now()
+    served = Worker.served_queues(now)
+    at_a_step = [run for run in runs if run.step_name]
+    steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
+    found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
+    entries: dict[UUID, list[Entry]] = defaultdict(list)
+    # A run of many steps is not searched for its effects, so a page's cost has a bound.
+    stopped = [run for run in runs if run.state in STOPPED and run.steps_done <= MANY_STEPS]
+    done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0)
+    for step in done.select_related("entry").order_by("run", "pk"):
+        entries[step.run_id] += filter(None, [step.entry])
+    return [
+        Standing(run, now, run.queue in served, found.get((run.pk, run.step_name)), entries[run.pk])
+        for run in runs
+    ]
+
+
+def standing(run: Run) -> Standing:
+    return standings([run])[0]
+
+
+def counted(count: int, agent: str = "") -> str:
+    noun = "order" if agent == ORDERS else f"{agent} run".lstrip()
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _step_label(name: str, step: Step | None) -> str:
+    return f"the {step.entry.noun}" if step and step.entry else name
+
+
+def _full_stop(text: str) -> str:
+    line = " ".join(text.split())
+    line = line if len(line) <= 400 else line[:399] + "…"
+    return line if line.endswith((".", "!", "?", "…")) else line + "."

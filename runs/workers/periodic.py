@@ -1,0 +1,53 @@
+"""Work that is done by the clock. Any host may do it, and a slow chore never holds up a lease."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
+
+from runs.alerts import delivery, rules
+from runs.engine.watch import Phase
+from runs.operations import bulk_resume, control, retention
+from runs.schedules import scheduler
+from runs.workers.slots import ENGINE_SECONDS, Slot
+
+log = logging.getLogger(__name__)
+
+Chores = dict[Callable[[], None], float]  # each with the seconds between its turns
+
+
+def rosters() -> dict[str, Chores]:
+    """A process each. The messenger waits on outside services, so it is kept from the schedules."""
+    scheduling: Chores = {
+        scheduler.fire_due: 1,
+        bulk_resume.reclassify_amended: 2,
+        retention.prune_a_little: 5,
+        bulk_resume.advance_recoveries: 0.25,
+        scheduler.resume_for_files: 5,
+        control.cancel_called_off_undos: 2,
+    }
+    messenger: Chores = {}
+    if settings.CHECKPOINTS_ALERT_URLS:
+        delivery.check_addresses()
+        messenger |= {rules.raise_alerts: 1, delivery.send_next: 0.5}
+    if settings.CHECKPOINTS_MONITOR_URL:
+        messenger |= {delivery.ping_monitor: settings.CHECKPOINTS_MONITOR_SECONDS}
+    return {"scheduler": scheduling} | ({"messenger": messenger} if messenger else {})
+
+
+def do_chores(slot: Slot, chores: Chores) -> None:
+    due = dict.fromkeys(chores, time.monotonic())
+    while True:
+        chore = min(due, key=due.__getitem__)
+        wait = max(due[chore] - time.monotonic(), 0)
+        slot.enter(Phase.ENGINE, wait + ENGINE_SECONDS)
+        time.sleep(wait)
+        try:
+            chore()
+        except (InterfaceError, OperationalError):  # the keeper reports the outage
+            connection.close()
+        except Exception:
+            log.exception("The chore %s failed, and will be tried again.", chore.__name__)
+        due[chore] = time.monotonic() + chores[chore]

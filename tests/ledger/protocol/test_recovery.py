@@ -1,0 +1,187 @@
+"""Restores, mistaken amendments and refunds that cross a run."""
+
+import pytest
+
+from ledger import amendments, holds
+from ledger.models import Entry
+from ledger.reconciliation import compare_all
+from runs.engine import leases, ledger_runs
+from runs.models import Run
+from runs.operations import control
+from tests.runs.providers.test_stripe_payments import card_order, one_attempt, stripe  # noqa: F401
+from tests.support.inline import STAGES, drain, finish, order, resumed
+from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person
+from tests.support.provider import LOSE
+
+pytestmark = pytest.mark.usefixtures("database")
+
+REFUSED = (402, {"refused": "no"})
+
+
+@pytest.fixture
+def provider(provider, settings):
+    for config in settings.CHECKPOINTS_PROVIDERS.values():
+        config.update(undo=True, lookup=True)
+    return provider
+
+
+def restore():
+    Run.objects.all().delete()
+    Entry.objects.update(subject="forgotten", provider="")
+
+
+def differences():
+    return [each.difference for each in compare_all(Entry.objects.all()) if each.difference]
+
+
+def say(kind, action="payment", **given):
+    entry = entry_of(action)
+    amendments.amend(entry.pk, entry.version, kind, by="admin", reason="Checked", **given)
+
+
+def test_after_a_restore_each_stage_is_reconciled_before_the_release(provider):
+    finish(order())
+    restore()
+    provider.dedupes = False
+    holds.hold(holds.ALL, "admin")
+    run = finish(order())
+
+    for stage in STAGES:
+        assert provider.ids()[stage] in differences()[0]
+        say("happened", stage, confirmation_id=provider.ids()[stage])
+        leases.wake_released()
+        drain()
+
+    assert (finish(run).state, provider.done(), differences()) == ("succeeded", STAGES, [])
+
+
+def test_reconciling_finds_a_charge_under_a_key_that_the_restore_forgot(provider):
+    provider.fail("payment", REFUSED)
+    resumed(finish(order()))
+    restore()
+    holds.hold(holds.ALL, "admin")
+    finish(order())
+
+    assert "has id-1 under another of its keys" in differences()[0]
+
+
+def test_reconciling_finds_a_refund_that_the_restore_forgot(provider):
+    finish(order())
+    finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
+    Entry.objects.exclude(undoes=None).update(subject="forgotten", provider="", undoes=None)
+    Entry.objects.filter(action="payment").update(state="confirmed")
+
+    assert "the provider has undone it" in differences()[0]
+
+
+def test_reconciling_finds_an_earlier_key_that_went_through_late(stripe):  # noqa: F811
+    run = one_attempt(one_attempt(card_order("pm_slow")))
+    say("again")
+    stripe.methods["pm_slow"], stripe.search_lags = "succeeded", False
+    one_attempt(run)
+    stripe.move("pi_1", "succeeded")
+
+    assert "has pi_1 under another of its keys" in differences()[0]
+
+
+def test_stripe_is_not_paid_again_once_it_shows_other_terms_under_the_key(stripe):  # noqa: F811
+    finish(card_order())
+    restore()
+    stripe.search_lags = False
+    run = finish(card_order(amount=9000))
+    assert run.state == "blocked"
+    stripe.saved.clear()
+
+    assert (resumed(run).state, len(stripe.charges)) == ("blocked", 1)
+
+
+def test_an_intent_that_stripe_has_lost_can_be_given_up(stripe):  # noqa: F811
+    stripe.fail("confirm", LOSE)
+    run = one_attempt(card_order())
+    stripe.intents.clear()
+    finish(run)
+    say("did-not-happen")
+    say("again")
+
+    assert (resumed(run).state, len(stripe.charges)) == ("succeeded", 1)
+
+
+def test_a_second_refund_of_one_charge_takes_a_denial_and_a_warning(admin, provider):
+    finish(order())
+    amend(admin, entry_of(), "Refund it")
+    drain()
+    amend(admin, entry_of(), "It was not undone after all")
+
+    assert "ALREADY been undone once" in Form(admin, entry_of(), "Refund it").says
+
+
+def test_a_payment_is_not_refunded_under_a_run_that_is_still_going(admin, provider):
+    provider.fail("reservation", 429)
+    one_attempt(order())
+
+    assert "Pause or cancel it first" in Form(admin, entry_of(), "Refund it").save().text
+    assert entry_of().state == "confirmed"
+
+
+def test_an_old_run_does_not_hide_that_a_new_charge_needs_a_refund(admin, provider):
+    finish(order())
+    amend(admin, entry_of(), "Refund it")
+    drain()
+    amend(admin, entry_of(), "Do it again")
+    control.cancel(finish(order(items=[{"sku": "B", "quantity": 1}])).pk, "operator")
+
+    assert "Needs a refund" in needs_a_person(admin)
+
+
+def test_a_finished_order_that_turns_out_unpaid_is_listed(admin, provider):
+    finish(order())
+    assert "No run is left to resume" in amend(admin, entry_of(), "It didn't happen")
+    assert "Start a new run" in needs_a_person(admin)
+
+    amend(admin, entry_of(), "It has been dealt with")
+    assert needs_a_person(admin) == ""
+
+
+def test_a_lookup_outranks_an_admins_mistaken_denial(provider):
+    finish(order())
+    say("did-not-happen")
+    finish(ledger_runs.start_check(entry_of(), "operator"))
+
+    assert (entry_of().confirmation_id, entry_of().contradicted) == ("id-1", True)
+
+
+def test_a_charge_that_is_to_be_made_again_is_not_forgotten(admin, provider):
+    provider.fail("reservation", REFUSED)
+    run = finish(order())
+    amend(admin, entry_of(), "Do it again")
+    control.cancel(run.pk, "operator")
+    assert "An earlier payment still stands (id-1)" in needs_a_person(admin)
+
+    amend(admin, entry_of(), "It has been dealt with")
+    assert needs_a_person(admin) == ""
+
+
+def test_another_orders_confirmation_id_is_refused(provider):
+    finish(order()), finish(order(order_id="1043"))
+    with pytest.raises(amendments.NotAmended, match="belongs to the payment for 1043"):
+        say("happened", confirmation_id=entry_of(subject="1043").confirmation_id)
+
+
+@pytest.mark.parametrize("terms", ['-5, "currency": "usd"', '84.2, "currency": "usd"', "5"])
+def test_an_outside_payment_must_be_money(admin, terms):
+    given = {"action": "payment", "subject": "1", "confirmation_id": "x", "reason": "By phone"}
+    page = admin.post("/ledger/enter/", {**given, "request": f'{{"amount": {terms}}}'})
+    assert ("whole minor units" in page.text, Entry.objects.count()) == (True, 0)
+
+
+def test_an_undo_that_is_called_off_leaves_the_home_page(admin, provider):
+    finish(order())
+    provider.fail("payment/undo", REFUSED)
+    amend(admin, entry_of(), "Refund it")
+    drain()
+    control.cancel_called_off_undos()
+    assert "Refund for 1042" in needs_a_person(admin)
+
+    amend(admin, entry_of(), "Call off the undo")
+    control.cancel_called_off_undos()
+    assert needs_a_person(admin) == ""

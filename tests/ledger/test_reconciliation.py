@@ -1,0 +1,72 @@
+import pytest
+from django.core.management import CommandError, call_command
+
+from ledger import amendments, holds
+from ledger.models import Entry
+from runs.engine import ledger_runs
+from tests.support.inline import drain, finish, order
+from tests.support.ledger_pages import entry_of
+from tests.support.provider import DROP
+
+pytestmark = pytest.mark.usefixtures("database")
+
+
+@pytest.fixture(autouse=True)
+def _payments_have_a_lookup(provider, settings):
+    settings.CHECKPOINTS_PROVIDERS["payment"].update(lookup=True, undo=True, dedupes_for=0)
+
+
+def test_a_ledger_that_agrees_says_what_it_could_not_check(provider, capsys):
+    finish(order())
+    ledger_runs.start_undo(entry_of().pk, entry_of().version, "ada", "Returned")
+    drain()
+    provider.fail("payment", (402, {}))
+    finish(order(order_id="declined"))
+    amendments.enter("payment", "cash", "till-7", by="ada", reason="Paid at the till")
+
+    call_command("reconcile")
+
+    assert capsys.readouterr().out == (
+        "Entries checked: 3. Differences: 0. Not checked: 2 with no lookup, 1 done outside.\n"
+    )
+
+
+def test_each_difference_is_listed_and_nothing_is_changed_or_sent(provider, capsys):
+    for name in ("unreachable", "forgotten", "renamed", "restored", "fine"):
+        finish(order(order_id=name))
+    charges = {each["subject"]: each for each in provider.effects if each["action"] == "payment"}
+    provider.effects.remove(charges["forgotten"])
+    charges["renamed"]["id"] = "other"
+    provider.fail("payment", DROP)
+    provider.fail("payment?", 404, 500)
+    finish(order(order_id="doubted"))
+    Entry.objects.filter(action="payment", subject="restored").update(subject="old", provider="")
+    holds.hold("payment", "ada")
+    finish(order(order_id="restored"))
+    entries, done = list(Entry.objects.order_by("pk").values()), provider.done()
+
+    with pytest.raises(CommandError, match=r"checked: 5\. Differences: 4\. .* 1 whose lookup"):
+        call_command("reconcile", "--action", "payment")
+
+    lines = capsys.readouterr().out.splitlines()
+    assert {line.split()[2]: line.partition(": ")[2] for line in lines} == {
+        "unreachable": "its lookup failed: the provider answered 500",
+        "forgotten": "the ledger says confirmed id-4, and the provider has no record of it",
+        "renamed": "the ledger says confirmed id-7, and the provider has it as other",
+        "doubted": "the ledger says in doubt, and the provider has it as id-15",
+        "restored": "the ledger says not sent, and the provider has it as id-10",
+    }
+    assert (list(Entry.objects.order_by("pk").values()), provider.done()) == (entries, done)
+
+
+@pytest.mark.parametrize("narrowed", [["--since", "2999-01-01"], ["--action", "reservation"]])
+def test_it_can_be_narrowed(provider, narrowed):
+    finish(order())
+    call_command("reconcile", *narrowed)
+    assert not provider.asked()["payment?"]
+
+
+@pytest.mark.parametrize("mistake", [["--since", "yesterday"], ["--action", "payments"]])
+def test_a_mistake_is_not_a_clean_bill(mistake):
+    with pytest.raises(CommandError, match=mistake[1]):
+        call_command("reconcile", *mistake)

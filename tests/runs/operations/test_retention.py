@@ -1,0 +1,127 @@
+from datetime import timedelta
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from ledger import amendments
+from ledger.base import clock
+from ledger.models import Entry
+from runs.engine import Reject, start
+from runs.engine.batches.outputs import Export
+from runs.engine.errors import NotPossible
+from runs.models import Checkpoint, Run, ShardOutput, Snapshot, SnapshotChunk
+from runs.operations import control, retention
+from runs.status.loose_ends import loose_ends
+from tests.runs.engine.batches.test_rejects import raising
+from tests.runs.engine.batches.test_shards import batch
+from tests.support.inline import STAGES, finish, order, ran, resumed
+from tests.support.ledger_pages import entry_of
+from tests.support.waiting import fresh
+
+pytestmark = pytest.mark.usefixtures("database")
+
+
+@pytest.fixture
+def in_days(monkeypatch):
+    real = clock.now
+
+    def pruning(days, keep=90):
+        monkeypatch.setattr(clock, "now", lambda: real() + timedelta(days=days))
+        return retention.pruning(keep)
+
+    return pruning
+
+
+def test_old_finished_runs_go_with_their_files_and_the_ledger_stays(in_days, provider, tmp_path):
+    (tmp_path / "in.csv").write_text("country\nFR\n")
+    finish(start("enrichment", file=tmp_path / "in.csv")), finish(order(key="1042"))
+    provider.fail("payment", 402)
+    failed, paused = finish(order(order_id="2")), control.pause(order(order_id="3").pk, "ada")
+
+    assert (sum(in_days(89)), sum(in_days(999, keep=0)), sum(in_days(91))) == (0, 0, 2)
+
+    assert set(Run.objects.all()) == {failed, paused}
+    assert [
+        model.objects.count() for model in (Checkpoint, ShardOutput, Snapshot, SnapshotChunk)
+    ] == [0] * 4
+    assert Entry.objects.count() == 4
+    in_days(0)
+    assert (finish(order(key="1042")).state, provider.done()) == ("succeeded", STAGES)
+
+
+def test_no_loose_end_is_lost_or_invented(in_days, provider):
+    provider.fail("reservation", 402, 402)
+    owed = control.cancel(finish(order(order_id="owed")).pk, "ada")
+    control.cancel(finish(order()).pk, "ada")
+    resumed(finish(order()))
+    before = loose_ends(9)
+
+    for _ in in_days(91):
+        assert loose_ends(9) == before != []
+
+    assert list(Run.objects.all()) == [owed]
+
+
+def test_a_large_run_goes_in_small_commits_and_is_never_exported_in_part(in_days):
+    run = ran(batch(range(100), lambda number: {}, size=1))
+    pruning = in_days(91)
+    next(pruning)
+
+    assert ShardOutput.objects.count() == 80
+    with pytest.raises(NotPossible, match="being removed"):
+        Export(fresh(run))
+    assert sum(in_days(91)) == 1
+
+
+def test_a_run_stays_while_its_rejects_are_being_run_again(in_days):
+    run = ran(batch([1], raising(Reject, bool)))
+    control.retry_rejects(run.pk, "ada")
+    assert sum(in_days(91)) == 0
+
+
+def test_the_ledger_remembers_that_a_pruned_order_was_fulfilled(in_days, provider):
+    finish(order())
+    assert sum(in_days(91)) == 1
+    in_days(0)
+    control.cancel(finish(order(amount=1)).pk, "ada")
+    assert loose_ends(9) == []
+
+    amendments.amend(
+        entry_of().pk, entry_of().version, "did-not-happen", by="ada", reason="No trace"
+    )
+    assert "is not done" in loose_ends(9)[0].sentence
+
+
+def test_a_cancelled_run_stays_while_its_refund_is_unsettled(in_days, provider):
+    provider.fail("reservation", 402)
+    control.cancel(finish(order()).pk, "ada")
+    Entry.objects.filter(action="payment").update(state="reversing")
+    Run.objects.create(
+        agent="ledger.undo",
+        state="failed",
+        errand_for=entry_of(),
+        created_at=clock.now(),
+        changed_at=clock.now(),
+    )
+    assert (loose_ends(9), sum(in_days(91))) == ([], 0)
+
+
+def test_an_export_that_a_prune_cuts_short_says_so(in_days):
+    rows = Export(ran(batch(range(100), lambda number: {}, size=1))).rows()
+    next(rows)
+    sum(in_days(91))
+    with pytest.raises(NotPossible):
+        list(rows)
+
+
+def test_the_chore_gets_past_the_runs_that_it_keeps(in_days, monkeypatch):
+    control.retry_rejects(ran(batch([1], raising(Reject, bool))).pk, "ada")
+    old = control.cancel(order().pk, "ada")
+    in_days(91)
+    monkeypatch.setattr(
+        retention, "time", SimpleNamespace(monotonic=count().__next__)
+    )  # a commit a turn
+    for _ in range(3):
+        retention.prune_a_little()
+    assert not Run.objects.filter(pk=old.pk).exists()
