@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from checkpoints_site.roles import ROLES, give_role, role_of
 from ledger.base.values import storable
-from ledger.models import Deed
+from ledger.models import AuditEvent
 from ledger.pages.editing import admins_only, form_page
 from ledger.pages.forms import Form
 from ledger.pages.paging import page_of
@@ -63,13 +63,13 @@ class PersonForm(Form):
         person.username = given.get("username", person.username)
         if person.is_active != given.get("is_active", True):
             person.is_active = not person.is_active
-            Deed.record(
+            AuditEvent.record(
                 by, f"{'Restored' if person.is_active else 'Ended'} the access of {person.username}"
             )
         if given["password"]:
             person.set_password(given["password"])
             reset(username=person.username)
-            Deed.record(by, f"Set the password of {person.username}")
+            AuditEvent.record(by, f"Set the password of {person.username}")
         person.save()
         if given["role"] != was:
             give_role(person, given["role"], by)
@@ -120,5 +120,5 @@ def revoke(request: HttpRequest, token_id: int) -> HttpResponse:
 @require_safe
 def log(request: HttpRequest) -> HttpResponse:
     by = storable(request.GET.get("by", ""))
-    page = page_of(request, Deed.objects.filter(by=by) if by else Deed.objects.all())
+    page = page_of(request, AuditEvent.objects.filter(by=by) if by else AuditEvent.objects.all())
     return render(request, "access/log.html", {"page": page, "by": by})

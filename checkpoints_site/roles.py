@@ -3,7 +3,7 @@
 from django.contrib.auth.models import Group, Permission, User
 from django.db import transaction
 
-from ledger.models import Deed
+from ledger.models import AuditEvent
 
 _PERMISSIONS = {"viewer": [], "operator": ["operate"], "admin": ["operate", "amend_entry"]}
 ROLES = tuple(_PERMISSIONS)
@@ -20,7 +20,7 @@ def give_role(user: User, role: str, by: str = "") -> None:
         user.is_superuser = False
         user.save(update_fields=["is_superuser"])
     if by:
-        Deed.record(by, f"Made {user.username} {'a' if role == 'viewer' else 'an'} {role}")
+        AuditEvent.record(by, f"Made {user.username} {'a' if role == 'viewer' else 'an'} {role}")
 
 
 def role_of(user: User) -> str:

@@ -16,7 +16,7 @@ from ledger.models import (
     DID_NOT_HAPPEN,
     UNSETTLED,
     Amendment,
-    Deed,
+    AuditEvent,
     Entry,
     Installation,
     State,
@@ -183,7 +183,7 @@ def amending(
         record.after, record.at = _facts(entry), clock.now()
         record.save()
         what = f"{Kind(kind).label}: the {entry}. {record.reason}"
-        Deed.record(by, what, entry.get_absolute_url())
+        AuditEvent.record(by, what, entry.get_absolute_url())
 
 
 def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:

@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from ledger.actions import declared_names
 from ledger.base import clock
-from ledger.models import Deed, Entry, Hold
+from ledger.models import AuditEvent, Entry, Hold
 
 ALL = ""
 
@@ -25,7 +25,7 @@ def is_held(action: str) -> bool:
 def hold(action: str, by: str) -> None:
     """A send that has already begun is not stopped."""
     check_action(action)
-    Deed.record(by, f"Held {action or 'every action'}", reverse("holds"))
+    AuditEvent.record(by, f"Held {action or 'every action'}", reverse("holds"))
     if action == ALL:
         Hold.objects.filter(held=False).delete()
     Hold.objects.update_or_create(
@@ -36,7 +36,7 @@ def hold(action: str, by: str) -> None:
 @transaction.atomic
 def release(action: str, by: str) -> None:
     check_action(action)
-    Deed.record(by, f"Released {action or 'every action'}", reverse("holds"))
+    AuditEvent.record(by, f"Released {action or 'every action'}", reverse("holds"))
     if action == ALL:
         Hold.objects.all().delete()
     elif Hold.objects.filter(action=ALL).exists():

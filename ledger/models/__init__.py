@@ -1,4 +1,4 @@
-from ledger.models.audit import Deed
+from ledger.models.audit import AuditEvent
 from ledger.models.entry import ANY_REQUEST, DID_NOT_HAPPEN, MAY_STAND, UNSETTLED, Entry, State
 from ledger.models.history import Amendment, Finding, Send
 from ledger.models.hold import Hold
@@ -10,7 +10,7 @@ __all__ = [
     "MAY_STAND",
     "UNSETTLED",
     "Amendment",
-    "Deed",
+    "AuditEvent",
     "Entry",
     "Finding",
     "Hold",

@@ -4,7 +4,7 @@ from ledger.base import clock, values
 from ledger.models.kept import Kept
 
 
-class Deed(Kept):
+class AuditEvent(Kept):
     """Something that a person or a token did, anywhere in the product."""
 
     by = models.CharField(max_length=200)
@@ -13,6 +13,7 @@ class Deed(Kept):
     at = models.DateTimeField()
 
     class Meta:
+        db_table = "ledger_deed"
         indexes = [models.Index(fields=["by", "id"], name="deed_by_author")]
 
     @classmethod

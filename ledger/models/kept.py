@@ -10,8 +10,13 @@ class KeptQuerySet(models.QuerySet[Any]):
         raise TypeError("The ledger's rows are never deleted.")
 
 
+class KeptManager(models.Manager[Any]):
+    def get_queryset(self) -> KeptQuerySet:
+        return KeptQuerySet(self.model, using=self._db)
+
+
 class Kept(models.Model):
-    objects = KeptQuerySet.as_manager()
+    objects = KeptManager()
 
     class Meta:
         abstract = True

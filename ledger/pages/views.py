@@ -55,18 +55,18 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
         entry.contradicted or entry.left_standing or left_behind
     ):
         kinds.remove(Amendment.Kind.KEEP)
-    errands = list(entry.errands.order_by("-pk")[:3])
+    ledger_runs = list(entry.ledger_runs.order_by("-pk")[:3])
     runs = [step.run for step in steps]
     context = {
         "entry": entry,
         "history": history(entry),
         "runs": runs,
         "undos": entry.undos.order_by("pk"),
-        "errand": errands[0] if errands else None,
+        "ledger_run": ledger_runs[0] if ledger_runs else None,
         "can_check": bool(entry.provider and action and action.find),
         "choices": [(kind, label(entry, kind), consequence(entry, kind)) for kind in kinds],
         "undo": label(entry, Amendment.Kind.UNDO) if amendments.can_undo(entry) else "",
-        "moving": any(run.is_moving for run in runs + errands) or entry.state == State.PENDING,
+        "moving": any(run.is_moving for run in runs + ledger_runs) or entry.state == State.PENDING,
     }
     return render(request, "ledger/entry.html", context)
 

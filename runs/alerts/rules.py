@@ -17,7 +17,7 @@ from runs.models.run import BULKY
 from runs.models.states import FINAL
 from runs.status.groups import Group
 from runs.status.nights import lateness, nights_amiss, with_runs
-from runs.status.run import counted, standing
+from runs.status.run import counted, run_status
 
 _LOCK_NUMBER = 0x43484B51
 # Failures at one stage are one outage until they pause this long, or have gone on that long.
@@ -31,7 +31,7 @@ Condition = tuple[str, str, str]  # key, sentence, path
 def raise_alerts() -> None:
     for note in (_note_stops, _note_conditions):  # apart, so that a fault in one spares the other
         with transaction.atomic():
-            if sql.take_turn(_LOCK_NUMBER):
+            if sql.try_advisory_lock(_LOCK_NUMBER):
                 note(clock.now())
 
 
@@ -89,7 +89,7 @@ def _still_stopped(alert: Alert) -> bool:
 
 def _account(run: Run, count: int) -> tuple[str, str]:
     if count == 1:
-        return f"{run} ({run.state}): {standing(run).sentence}", run.get_absolute_url()
+        return f"{run} ({run.state}): {run_status(run).sentence}", run.get_absolute_url()
     at = f" at {run.stage}" if run.stage else ""
     return f"{counted(count, run.agent)} have stopped{at}, the latest with: {run.error}", Group(
         run.agent, run.stage

@@ -29,7 +29,7 @@ from runs.models.run import new_id
 from runs.operations import control
 from runs.pages.lists import RunFilter
 from runs.status import facts as facts
-from runs.status.run import standing, standings
+from runs.status.run import run_status, run_statuses
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
     file = None if body.file is None else named_file(body.file)
     run = start_for(str(token), body.agent, key=body.key, input=body.input, file=file, id=run_id)
     describe = facts.run_facts if "read" in token.verbs else facts.run_summary
-    return _json(describe(standing(run)), 201 if run.pk == run_id else 200)
+    return _json(describe(run_status(run)), 201 if run.pk == run_id else 200)
 
 
 @api.get("/runs", auth=Bearer("read"), response=_answers(RunPage))
@@ -113,18 +113,18 @@ def list_runs(
     runs = form.runs().filter(key=values.storable(key)) if key else form.runs()
     agents = _token(request).agents
     page = page_of(request, runs.filter(agent__in=agents) if agents else runs)
-    return _page(map(facts.run_summary, standings(page.rows)), page.next_after)
+    return _page(map(facts.run_summary, run_statuses(page.rows)), page.next_after)
 
 
 @api.get("/runs/{run_id}", auth=Bearer("read"), response=_answers(facts.RunFacts))
 def read_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return _json(facts.run_facts(standing(_run(request, run_id))))
+    return _json(facts.run_facts(run_status(_run(request, run_id))))
 
 
 @api.post("/runs/{run_id}/resume", auth=Bearer("resume"), response=_answers(facts.RunSummary))
 def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -> HttpResponse:
     """With the `attempt` that you saw, a repeat can't answer a later failure."""
-    if (ahead := standing(_run(request, run_id)).forecast) and ahead.obstacle:
+    if (ahead := run_status(_run(request, run_id)).preview) and ahead.obstacle:
         raise ApiError(409, ahead.sentence)
     return _press(request, run_id, lambda run, by: control.resume(run, by, attempt=attempt))
 
@@ -216,7 +216,7 @@ def _run(request: HttpRequest, run_id: UUID) -> Run:
 def _press(request: HttpRequest, run_id: UUID, act: Callable[[UUID, str], Run]) -> HttpResponse:
     with suppress(AlreadyDone):
         act(_run(request, run_id).pk, str(_token(request)))
-    return _json(facts.run_summary(standing(_run(request, run_id))))
+    return _json(facts.run_summary(run_status(_run(request, run_id))))
 
 
 def _check(form: forms.Form) -> None:

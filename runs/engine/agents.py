@@ -17,7 +17,7 @@ from ledger.base.redaction import describe
 from ledger.base.values import check_name, storable
 from runs.engine.errors import InvalidInput
 from runs.engine.inputs import Parameters
-from runs.models.run import ERRAND_PREFIX
+from runs.models.run import LEDGER_RUN_PREFIX
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -113,7 +113,7 @@ def all_agents() -> dict[str, Agent]:
 
 
 def public_agents() -> list[str]:
-    return sorted(name for name in all_agents() if not name.startswith(ERRAND_PREFIX))
+    return sorted(name for name in all_agents() if not name.startswith(LEDGER_RUN_PREFIX))
 
 
 def all_queues() -> list[str]:
@@ -123,7 +123,7 @@ def all_queues() -> list[str]:
 
 def find_agent(name: str, *, on_a_worker: bool = False) -> Agent:
     found = all_agents().get(name)
-    if found and (on_a_worker or not name.startswith(ERRAND_PREFIX)):
+    if found and (on_a_worker or not name.startswith(LEDGER_RUN_PREFIX)):
         return found
     agents = public_agents()
     close = difflib.get_close_matches(str(name), agents, n=1)

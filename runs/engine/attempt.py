@@ -1,4 +1,4 @@
-"""One worker's turn at a run: what it has replayed, what it may write, and when it must stop."""
+"""One attempt at a run: what it has replayed, what it may write, and when it must stop."""
 
 import hashlib
 import random
@@ -46,7 +46,7 @@ class Attempt:
         self._slice_ends: float | None = None
 
     def replay(self, name: str) -> str | None:
-        """A saved step's value, with none of the cost of a turn. None if it takes a turn to say."""
+        """A saved step's value, without the cost of a StepCall. None if it takes one to say."""
         saved = self.saved.get(name) if type(name) is str else None
         plain = saved and saved.kind == "step" and saved.state == "done"
         if (
@@ -62,7 +62,7 @@ class Attempt:
         return saved.value_json
 
     @contextmanager
-    def turn(self, name: str, kind: str, retries: int, seconds: float) -> Iterator["Turn"]:
+    def step_call(self, name: str, kind: str, retries: int, seconds: float) -> Iterator["StepCall"]:
         """Surrounds every `run.*` call. A stop sticks, so catching it gains an agent nothing."""
         if self.stop:
             raise self.stop
@@ -75,7 +75,7 @@ class Attempt:
                 saved = self.saved.pop(name, None) or sql.SavedStep(
                     name, kind, "", 0, 0, 0, None, None, None
                 )
-                yield Turn(self, name, saved, retries, seconds)
+                yield StepCall(self, name, saved, retries, seconds)
             finally:
                 self._inside = working_on["step"] = None
                 self.watch.enter_agent()
@@ -152,7 +152,7 @@ class Attempt:
 
 
 @dataclass
-class Turn:
+class StepCall:
     """One `run.*` call."""
 
     attempt: Attempt

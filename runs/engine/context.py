@@ -11,7 +11,7 @@ from ledger.base import values
 from ledger.base.clock import Duration, span
 from ledger.base.redaction import describe
 from runs.engine.agents import check_retries
-from runs.engine.attempt import Attempt, Turn
+from runs.engine.attempt import Attempt, StepCall
 from runs.engine.batches.shards import Batch, Totals
 from runs.engine.batches.sources import Source, pager
 from runs.engine.effects import Receipt, run_effect
@@ -40,8 +40,12 @@ class RunContext:
     ) -> T:
         """The value saved under `name`; if there is none, calls `fn(*args)` and saves that."""
         if (saved := self._attempt.replay(name)) is None:
-            with self._attempt.turn(name, Step.Kind.STEP, *self._limits(retries, timeout)) as turn:
-                saved = turn.saved.value_json or _first_time(turn, lambda: fn(*args), fallback)
+            with self._attempt.step_call(
+                name, Step.Kind.STEP, *self._limits(retries, timeout)
+            ) as step_call:
+                saved = step_call.saved.value_json or _first_time(
+                    step_call, lambda: fn(*args), fallback
+                )
         # Decoded even the first time, so that a replay can't see anything different.
         value: T = values.decode(saved)
         return value
@@ -52,8 +56,10 @@ class RunContext:
             raise TypeError(f"run.effect takes a function declared with @action, not {action!r}")
         subject = values.check_name("An effect's subject", subject, 200)
         limits = self._limits(action.retries, action.timeout)
-        with self._attempt.turn(f"{action.name}:{subject}", Step.Kind.EFFECT, *limits) as turn:
-            return run_effect(turn, action, subject, request)
+        with self._attempt.step_call(
+            f"{action.name}:{subject}", Step.Kind.EFFECT, *limits
+        ) as step_call:
+            return run_effect(step_call, action, subject, request)
 
     def shards(
         self,
@@ -74,16 +80,18 @@ class RunContext:
         original = self._attempt.claim.retry_of
         only = Rejection.objects.filter(step__run=original, step__name=name) if original else None
         pages = pager(source, only)
-        with self._attempt.turn(name, Step.Kind.SHARDS, *self._limits(retries, timeout)) as turn:
-            return Batch(turn, pages, work, size, concurrency).run()
+        with self._attempt.step_call(
+            name, Step.Kind.SHARDS, *self._limits(retries, timeout)
+        ) as step_call:
+            return Batch(step_call, pages, work, size, concurrency).run()
 
     def halt(self, name: str, reason: str) -> None:
         """Fails the run with `reason`. After a person's Resume, it returns instead."""
-        with self._attempt.turn(name, Step.Kind.STEP, *self._limits(0, None)) as turn:
-            if not turn.saved.state:
-                raise turn.failure(Fatal(reason), refusal_seen=1)
-            if not turn.done:
-                turn.checkpoint("null")
+        with self._attempt.step_call(name, Step.Kind.STEP, *self._limits(0, None)) as step_call:
+            if not step_call.saved.state:
+                raise step_call.failure(Fatal(reason), refusal_seen=1)
+            if not step_call.done:
+                step_call.checkpoint("null")
 
     def note(self, text: str) -> None:
         """Adds to the run's thread. The same text is added once, however often it is replayed."""
@@ -98,25 +106,25 @@ class RunContext:
 
 
 def _first_time(
-    turn: Turn, call: Callable[[], Any], fallback: Callable[[BaseException], Any] | None
+    step_call: StepCall, call: Callable[[], Any], fallback: Callable[[BaseException], Any] | None
 ) -> str:
-    turn.attempt.yield_if_asked()
-    overdue = turn.overdue()
-    outcome = overdue or _try(turn, call)
+    step_call.attempt.yield_if_asked()
+    overdue = step_call.overdue()
+    outcome = overdue or _try(step_call, call)
     error = ""
-    if isinstance(outcome, BaseException) and fallback and not turn.may_retry(outcome):
+    if isinstance(outcome, BaseException) and fallback and not step_call.may_retry(outcome):
         cause, error = outcome, describe(outcome)
-        outcome = _try(turn, lambda: fallback(cause))
+        outcome = _try(step_call, lambda: fallback(cause))
     if isinstance(outcome, BaseException):
-        raise turn.failure(outcome)
-    turn.raise_if_stopped()
-    turn.checkpoint(outcome, error=error)
+        raise step_call.failure(outcome)
+    step_call.raise_if_stopped()
+    step_call.checkpoint(outcome, error=error)
     return outcome
 
 
-def _try(turn: Turn, call: Callable[[], Any]) -> str | BaseException:
+def _try(step_call: StepCall, call: Callable[[], Any]) -> str | BaseException:
     try:
-        with turn.authors_code():
+        with step_call.authors_code():
             value = call()
     except (Exception, SystemExit) as error:
         return error
@@ -124,4 +132,4 @@ def _try(turn: Turn, call: Callable[[], Any]) -> str | BaseException:
         return values.encode(value)
     except values.Unstorable as error:
         # A mistake in the agent, which neither a retry nor a fallback should hide.
-        raise turn.failure(Fatal(f"its {error}")) from None
+        raise step_call.failure(Fatal(f"its {error}")) from None

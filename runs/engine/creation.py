@@ -11,7 +11,7 @@ from django.db.models import Q
 
 from ledger.base import values
 from ledger.base.redaction import describe
-from ledger.models import Deed
+from ledger.models import AuditEvent
 from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
 from runs.engine.batches.uploads import take_snapshot
@@ -136,7 +136,9 @@ def _created_or_found(draft: Run) -> Run:
             with nullcontext() if alone else transaction.atomic():
                 sql.insert(draft)
                 if draft.started_by:
-                    Deed.record(draft.started_by, f"Started: {draft}", draft.get_absolute_url())
+                    AuditEvent.record(
+                        draft.started_by, f"Started: {draft}", draft.get_absolute_url()
+                    )
             return draft
         except IntegrityError:
             if last_try:

@@ -11,7 +11,7 @@ from ledger.base import values
 from ledger.base.redaction import describe
 from ledger.models import MAY_STAND, Entry
 from runs.engine import sql
-from runs.engine.attempt import Attempt, Turn
+from runs.engine.attempt import Attempt, StepCall
 from runs.engine.errors import Fatal, LeaseLost, Stop
 from runs.models import State, Step
 
@@ -21,28 +21,30 @@ class Receipt:
     confirmation_id: str
 
 
-def run_effect(turn: Turn, action: Action, subject: str, request: dict[str, Any]) -> Receipt:
+def run_effect(
+    step_call: StepCall, action: Action, subject: str, request: dict[str, Any]
+) -> Receipt:
     try:
         request_json = values.encode(request)
     except values.Unstorable as error:
-        raise turn.failure(Fatal(f"its request's {error}")) from None
-    if not turn.saved.saved:
+        raise step_call.failure(Fatal(f"its request's {error}")) from None
+    if not step_call.saved.saved:
         # Found out inside the call, a misspelt keyword would leave the entry in doubt.
         if misfit := action.misfit(request):
-            raise turn.failure(Fatal(f"its request doesn't fit the action: {misfit}"))
-        check_all_replayed(turn.attempt)
-    if not turn.done:
-        turn.attempt.yield_if_asked()
-    sender = _Sender(turn)
-    effect = protocol.Effect(action, subject, request_json, sender, turn.saved.refusal_seen)
-    if overdue := turn.overdue():
+            raise step_call.failure(Fatal(f"its request doesn't fit the action: {misfit}"))
+        check_all_replayed(step_call.attempt)
+    if not step_call.done:
+        step_call.attempt.yield_if_asked()
+    sender = _Sender(step_call)
+    effect = protocol.Effect(action, subject, request_json, sender, step_call.saved.refusal_seen)
+    if overdue := step_call.overdue():
         reason = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
         effect.cut_short = protocol.Unfinished(reason)
     outcome = effect.perform()
     if isinstance(outcome, protocol.Wait) and effect.cut_short:
         outcome = effect.cut_short  # or a send that always hangs would never spend its tries
     if outcome:
-        raise stop_for(turn, outcome, effect.entry)
+        raise stop_for(step_call, outcome, effect.entry)
     assert effect.entry
     sender.confirmed(effect.entry)
     return Receipt(effect.entry.confirmation_id)
@@ -61,48 +63,48 @@ def check_all_replayed(attempt: Attempt) -> None:
         )
 
 
-def stop_for(turn: Turn, outcome: protocol.Outcome, entry: Entry | None) -> Stop:
+def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None) -> Stop:
     link = {"entry": entry} if entry else {}
     if isinstance(outcome, protocol.Unfinished):
-        return turn.failure(outcome.error, outcome.reason, **link)
+        return step_call.failure(outcome.error, outcome.reason, **link)
     if isinstance(outcome, protocol.Declined):
         assert entry
-        return turn.failure(Fatal(), outcome.reason, refusal_seen=entry.generation, **link)
+        return step_call.failure(Fatal(), outcome.reason, refusal_seen=entry.generation, **link)
     if isinstance(outcome, protocol.Wait):
-        stop = turn.stop(State.WAITING, outcome.reason, **link)
+        stop = step_call.stop(State.WAITING, outcome.reason, **link)
         stop.delay = outcome.delay
         return stop
     if isinstance(outcome, protocol.Held):
-        stop = turn.stop(State.WAITING, outcome.reason, **link)
+        stop = step_call.stop(State.WAITING, outcome.reason, **link)
         stop.delay, stop.held_for = timedelta(days=1), outcome.action  # or until it is released
         return stop
-    return turn.stop(State.BLOCKED, outcome.reason, **link)
+    return step_call.stop(State.BLOCKED, outcome.reason, **link)
 
 
 class _Sender:
-    def __init__(self, turn: Turn) -> None:
-        self.turn = turn
-        self.claim = turn.attempt.claim
+    def __init__(self, step_call: StepCall) -> None:
+        self.step_call = step_call
+        self.claim = step_call.attempt.claim
         self.name = f"run {self.claim.run_id}, attempt {self.claim.attempt}"
         self.process = self.claim.worker
-        self._pause_requested: bool | None = None
+        self._fence: sql.Fence | None = None
         self._checkpointing = False
 
     def lock(self) -> bool:
-        self._pause_requested = sql.lock(self.claim)
-        return self._pause_requested is not None
+        self._fence = sql.lock(self.claim)
+        return self._fence is not None
 
     def intend(self, entry: Entry) -> None:
-        if self._pause_requested is None:
+        if self._fence is None:
             raise LeaseLost
-        if self._pause_requested:
+        if self._fence.pause_requested:
             raise Stop(State.QUEUED)
         changes = {"state": Step.State.STARTED, "entry": entry}
         Step.objects.bulk_create(
             [
                 Step(
                     run_id=self.claim.run_id,
-                    name=self.turn.name,
+                    name=self.step_call.name,
                     kind=Step.Kind.EFFECT,
                     started_at=entry.changed_at,
                     **changes,
@@ -112,16 +114,20 @@ class _Sender:
             unique_fields=["run", "name"],
             update_fields=list(changes),
         )
-        self.turn.saved = self.turn.saved._replace(state=Step.State.STARTED)
+        self.step_call.saved = self.step_call.saved._replace(state=Step.State.STARTED)
 
     def confirmed(self, entry: Entry) -> None:
         """The checkpoint is only a record. Replay reads the ledger, so amendments take effect."""
         value_json = values.encode({"confirmation_id": entry.confirmation_id})
-        if self._checkpointing and not self.turn.done:  # a commit whose answer was lost may stand
-            self.turn.saved = sql.saved_steps(self.claim).get(self.turn.name, self.turn.saved)
-        if not self.turn.done or self.turn.saved.value_json != value_json:
+        if (
+            self._checkpointing and not self.step_call.done
+        ):  # a commit whose answer was lost may stand
+            self.step_call.saved = sql.saved_steps(self.claim).get(
+                self.step_call.name, self.step_call.saved
+            )
+        if not self.step_call.done or self.step_call.saved.value_json != value_json:
             self._checkpointing = True
-            self.turn.checkpoint(value_json, entry_id=entry.pk)
+            self.step_call.checkpoint(value_json, entry_id=entry.pk)
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
-        return self.turn.authors_code(limit)
+        return self.step_call.authors_code(limit)

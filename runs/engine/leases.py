@@ -48,7 +48,7 @@ def renew(working: dict[str, tuple[UUID, str]]) -> None:
             Run.objects.filter(pk=run_id).update(lease_until=until, **shown)
 
 
-def bury(death: Death) -> None:
+def release_dead_worker(death: Death) -> None:
     with transaction.atomic():
         locks.wait_briefly()
         run = _running(skip_locked=False).filter(worker=death.worker).first()

@@ -1,4 +1,4 @@
-"""The ledger's own errands. They are runs, since only workers need hold the credentials."""
+"""Undos and checks with a provider. They are runs, since only workers need hold the credentials."""
 
 from typing import Any
 
@@ -13,15 +13,15 @@ from runs.engine.context import RunContext
 from runs.engine.effects import stop_for
 from runs.engine.errors import Fatal
 from runs.models import Run, State, Step
-from runs.models.run import ERRAND_PREFIX
+from runs.models.run import LEDGER_RUN_PREFIX
 
-CHECK = ERRAND_PREFIX + "check"
-UNDO = ERRAND_PREFIX + "undo"
+CHECK = LEDGER_RUN_PREFIX + "check"
+UNDO = LEDGER_RUN_PREFIX + "undo"
 
 
 def start_check(entry: Entry, by: str) -> Run:
     """One that is already on its way will do."""
-    coming = entry.errands.filter(agent=CHECK, state__in=[State.QUEUED, State.RUNNING]).first()
+    coming = entry.ledger_runs.filter(agent=CHECK, state__in=[State.QUEUED, State.RUNNING]).first()
     given = {"entry_id": entry.pk, "by": by}
     return coming or _start(CHECK, f"Check the {entry}", entry, given)
 
@@ -51,18 +51,20 @@ def undo(run: RunContext, entry_id: int) -> dict[str, str]:
 @agent(CHECK)
 def check(run: RunContext, entry_id: int, by: str) -> str:
     """Settles what a lookup can settle. It never sends, so it is safe for a cancelled run."""
-    with run._attempt.turn("lookup", Step.Kind.STEP, retries=3, seconds=0) as turn:
+    with run._attempt.step_call("lookup", Step.Kind.STEP, retries=3, seconds=0) as step_call:
         entry = Entry.objects.get(pk=entry_id)
         if protocol.being_sent(entry, clock.now()):
-            raise stop_for(turn, protocol.Wait(f"the {entry} is being sent", SOON), None)
+            raise stop_for(step_call, protocol.Wait(f"the {entry} is being sent", SOON), None)
         action = entry.declared_action()
         if not action or not action.find:
             return "Its provider has no lookup."
-        if turn.overdue():
+        if step_call.overdue():
             return "The lookup did not return in time."
-        inquiry = protocol.inquire(action, entry, values.storable(by)[:200], turn.authors_code)
-        if isinstance(inquiry.not_yet, protocol.Wait) or (inquiry.not_yet and turn.may_retry(None)):
-            raise stop_for(turn, inquiry.not_yet, None)
+        inquiry = protocol.inquire(action, entry, values.storable(by)[:200], step_call.authors_code)
+        if isinstance(inquiry.not_yet, protocol.Wait) or (
+            inquiry.not_yet and step_call.may_retry(None)
+        ):
+            raise stop_for(step_call, inquiry.not_yet, None)
         assert inquiry.answer
         return f"{Finding.Kind(inquiry.answer.kind).label}. {inquiry.answer.detail}".rstrip()
 
@@ -73,7 +75,7 @@ def _start(name: str, title: str, entry: Entry | None, given: dict[str, Any]) ->
         agent=name,
         title=title[:200],
         queue="default",
-        errand_for=entry,
+        for_entry=entry,
         input_json=values.encode(given),
         created_at=now,
         changed_at=now,

@@ -139,6 +139,10 @@ class SavedStep(NamedTuple):
     value_json: str | None
 
 
+class Fence(NamedTuple):
+    pause_requested: bool
+
+
 class Written(NamedTuple):
     step_id: int
     number: int
@@ -191,14 +195,14 @@ def saved_steps(claim: Claim) -> dict[str, SavedStep]:
     return {row[0]: tuple.__new__(SavedStep, row) for row in execute(_SAVED_STEPS, _fence(claim))}
 
 
-def lock(claim: Claim) -> bool | None:
-    """Holds the fence for this transaction. Whether a pause is asked for; None if it is lost."""
+def lock(claim: Claim) -> Fence | None:
+    """Holds the fence for this transaction. None if the attempt has lost the run."""
     if _on_sqlite():  # the transaction already holds the one write lock
         rows = execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
     else:
         patience = locks.idle_limit()
         rows = execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
-    return bool(rows[0][0]) if rows and rows[0][0] is not None else None
+    return Fence(bool(rows[0][0])) if rows and rows[0][0] is not None else None
 
 
 def checkpoint(
@@ -240,8 +244,8 @@ def checkpoint(
     return Written(step_id, number, bool(fenced[0][0]))
 
 
-def take_turn(lock_number: int) -> bool:
-    """Whether this transaction is the one, among all hosts, that does a shared chore now."""
+def try_advisory_lock(lock_number: int) -> bool:
+    """Whether this transaction is the one, among all hosts, that does a shared job now."""
     if _on_sqlite():
         return True
     locks.expire_if_idle()

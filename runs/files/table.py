@@ -73,16 +73,16 @@ def _uneven_record(
 ) -> dict[str, Any] | BadRecord:
     width = len(cells)
     values = {name: cells[at] if at < width else "" for at, name in names.items()}
-    strays = [at for at, cell in enumerate(cells) if at not in names and cell.strip()]
-    if not strays:
+    orphans = [at for at, cell in enumerate(cells) if at not in names and cell.strip()]
+    if not orphans:
         return values
-    for at in strays[: limits.COLUMNS]:
+    for at in orphans[: limits.COLUMNS]:
         name = f"column {at + 1}"
         while name in values:
             name += " (extra)"
         values[name] = cells[at]
     return BadRecord(
-        f"{unit.capitalize()} {line:,} has a value in column {strays[0] + 1:,}, "
+        f"{unit.capitalize()} {line:,} has a value in column {orphans[0] + 1:,}, "
         "which the header does not have.",
         values,
     )

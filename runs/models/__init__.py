@@ -1,7 +1,7 @@
 from runs.models.alerts import Alert
 from runs.models.batches import Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
-from runs.models.bulk_resume import Recovery
-from runs.models.history import Event, Stint
+from runs.models.bulk_resume import BulkResume
+from runs.models.history import AttemptRecord, Event
 from runs.models.run import Risk, Run
 from runs.models.schedules import Night, Schedule
 from runs.models.states import State
@@ -11,10 +11,11 @@ from runs.models.worker import Worker
 
 __all__ = [
     "Alert",
+    "AttemptRecord",
+    "BulkResume",
     "Checkpoint",
     "Event",
     "Night",
-    "Recovery",
     "Rejection",
     "Risk",
     "Run",
@@ -25,7 +26,6 @@ __all__ = [
     "SnapshotChunk",
     "State",
     "Step",
-    "Stint",
     "Token",
     "Worker",
 ]

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 
 
-class Recovery(models.Model):
+class BulkResume(models.Model):
     """A paced resuming of the runs that stopped at one stage. It needs no browser to go on."""
 
     class State(models.TextChoices):
@@ -25,6 +25,7 @@ class Recovery(models.Model):
     paced_at = models.DateTimeField()
 
     class Meta:
+        db_table = "runs_recovery"
         constraints = [
             models.UniqueConstraint(
                 fields=["agent", "stage"], condition=Q(state="running"), name="one_recovery_a_group"

@@ -35,11 +35,11 @@ class Event(models.Model):
         ]
 
 
-class Stint(models.Model):
+class AttemptRecord(models.Model):
     """An attempt that ended short of success, with what had been saved by then."""
 
     pk = models.CompositePrimaryKey("run", "number")
-    run = models.ForeignKey(Run, models.CASCADE, related_name="stints", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
     began_at = models.DateTimeField()
     ended_at = models.DateTimeField()
@@ -47,3 +47,6 @@ class Stint(models.Model):
     steps_done = models.PositiveIntegerField()
     records_done = models.BigIntegerField()
     work_seconds = models.FloatField()
+
+    class Meta:
+        db_table = "runs_stint"

@@ -12,8 +12,8 @@ from django.urls import reverse
 from ledger.base import values
 from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, TROUBLED, State
 
-# Runs of these agents are the ledger's own errands. They are listed only when they need a person.
-ERRAND_PREFIX = "ledger."
+# Runs of these agents undo or check an entry. They are listed only when they need a person.
+LEDGER_RUN_PREFIX = "ledger."
 BULKY = ("input_json", "result_json", "traceback", "record_json", "record_key")
 
 
@@ -47,7 +47,7 @@ class Risk(models.TextChoices):
 class RunQuerySet(models.QuerySet["Run"]):
     def listed(self) -> "RunQuerySet":
         """The newest first, and without their bulky columns."""
-        shown = ~Q(agent__startswith=ERRAND_PREFIX) | Q(state__in=STOPPED)
+        shown = ~Q(agent__startswith=LEDGER_RUN_PREFIX) | Q(state__in=STOPPED)
         return self.filter(shown).defer(*BULKY).order_by("-pk")
 
 
@@ -72,8 +72,13 @@ class Run(models.Model):
     )
     max_rejected_percent = models.FloatField(null=True)
     started_by = models.CharField(max_length=200, blank=True)
-    errand_for = models.ForeignKey(
-        "ledger.Entry", models.PROTECT, null=True, related_name="errands", db_index=False
+    for_entry = models.ForeignKey(
+        "ledger.Entry",
+        models.PROTECT,
+        null=True,
+        related_name="ledger_runs",
+        db_index=False,
+        db_column="errand_for_id",
     )
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
@@ -114,8 +119,13 @@ class Run(models.Model):
     cause = models.CharField(max_length=100, blank=True)
     # Null unless it is failed or blocked now, which keeps the index of those small.
     risk = models.CharField(max_length=8, choices=Risk, null=True)  # noqa: DJ001
-    recovery = models.ForeignKey(
-        "runs.Recovery", models.SET_NULL, null=True, related_name="runs", db_index=False
+    bulk_resume = models.ForeignKey(
+        "runs.BulkResume",
+        models.SET_NULL,
+        null=True,
+        related_name="runs",
+        db_index=False,
+        db_column="recovery_id",
     )
     being_pruned = models.BooleanField(default=False)
     alert_due = models.BooleanField(default=False)
@@ -165,14 +175,16 @@ class Run(models.Model):
                 fields=["id"], condition=Q(records_total__isnull=False), name="run_of_batch"
             ),
             models.Index(
-                fields=["recovery"], condition=Q(recovery__isnull=False), name="run_by_recovery"
+                fields=["bulk_resume"],
+                condition=Q(bulk_resume__isnull=False),
+                name="run_by_recovery",
             ),
             models.Index(fields=["id"], condition=Q(alert_due=True), name="run_to_alert"),
             models.Index(
                 fields=["retry_of"], condition=Q(retry_of__isnull=False), name="run_by_original"
             ),
             models.Index(
-                fields=["errand_for"], condition=Q(errand_for__isnull=False), name="run_by_errand"
+                fields=["for_entry"], condition=Q(for_entry__isnull=False), name="run_by_errand"
             ),
         ]
 
@@ -208,7 +220,7 @@ class Run(models.Model):
         if (self.state, state) not in ALLOWED:
             raise ValueError(f"A run can't go from {self.state} to {state}.")
         if self.state == State.RUNNING:
-            self.stints.create(
+            self.attempts.create(
                 number=self.attempt,
                 began_at=self.claimed_at or now,
                 ended_at=now,

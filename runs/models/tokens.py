@@ -4,7 +4,7 @@ import secrets
 from django.db import models, transaction
 
 from ledger.base import clock
-from ledger.models import Deed
+from ledger.models import AuditEvent
 
 VERBS = {
     "start": "Start runs",
@@ -45,7 +45,7 @@ class Token(models.Model):
             created_by=by,
             created_at=clock.now(),
         )
-        Deed.record(by, f"Made the {token} ({token.scope})")
+        AuditEvent.record(by, f"Made the {token} ({token.scope})")
         return secret
 
     @classmethod
@@ -55,7 +55,7 @@ class Token(models.Model):
     @transaction.atomic
     def revoke(self, by: str) -> None:
         if Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=clock.now()):
-            Deed.record(by, f"Revoked the {self}")
+            AuditEvent.record(by, f"Revoked the {self}")
 
     @property
     def scope(self) -> str:

@@ -7,9 +7,9 @@ from django.db import IntegrityError, transaction
 from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from ledger.base import clock, locks
-from ledger.models import Amendment, Deed
+from ledger.models import Amendment, AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
-from runs.models import Recovery, Risk, Run, State, Step
+from runs.models import BulkResume, Risk, Run, State, Step
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, TROUBLED
 from runs.operations import control
@@ -42,13 +42,13 @@ def _amended_steps() -> QuerySet[Step]:
 
 def begin(
     group: Group, risk: str, by: str, *, per_minute: int, most: int | None = None
-) -> Recovery:
+) -> BulkResume:
     count, now = resumable(group, risk).count(), clock.now()
     if not count:
         raise NotPossible("None of these is left to resume.")
     try:
         with transaction.atomic():
-            recovery = Recovery.objects.create(
+            bulk = BulkResume.objects.create(
                 agent=group.agent,
                 stage=group.stage,
                 cause=group.cause,
@@ -59,29 +59,27 @@ def begin(
                 created_at=now,
                 paced_at=now - timedelta(minutes=1 / per_minute),
             )
-            what = (
-                f"Began to resume {counted(recovery.wanted, group.agent)} stopped at {group.stage}"
-            )
-            Deed.record(by, what, group.path)
+            what = f"Began to resume {counted(bulk.wanted, group.agent)} stopped at {group.stage}"
+            AuditEvent.record(by, what, group.path)
     except IntegrityError:
         raise AlreadyDone("These are already being resumed.") from None
-    return recovery
+    return bulk
 
 
 @transaction.atomic
 def stop(group: Group, by: str) -> None:
     """Those that it has resumed go on."""
-    going = Recovery.objects.filter(
-        agent=group.agent, stage=group.stage, state=Recovery.State.RUNNING
+    going = BulkResume.objects.filter(
+        agent=group.agent, stage=group.stage, state=BulkResume.State.RUNNING
     )
-    if going.update(state=Recovery.State.STOPPED, detail=f"Stopped by {by}."):
-        Deed.record(
+    if going.update(state=BulkResume.State.STOPPED, detail=f"Stopped by {by}."):
+        AuditEvent.record(
             by, f"Stopped resuming the {group.agent} runs stopped at {group.stage}", group.path
         )
 
 
-def tally(recovery: Recovery) -> dict[str, int]:
-    states = dict(recovery.runs.values_list("state").annotate(Count("pk")))
+def tally(bulk: BulkResume) -> dict[str, int]:
+    states = dict(bulk.runs.values_list("state").annotate(Count("pk")))
     return {
         "succeeded": states.get(State.SUCCEEDED, 0),
         "going": sum(states.get(state, 0) for state in MOVING),
@@ -89,42 +87,42 @@ def tally(recovery: Recovery) -> dict[str, int]:
     }
 
 
-def advance_recoveries() -> None:
-    going = Recovery.objects.filter(state=Recovery.State.RUNNING)
-    for recovery_id in going.values_list("pk", flat=True):
+def advance_bulk_resumes() -> None:
+    going = BulkResume.objects.filter(state=BulkResume.State.RUNNING)
+    for bulk_id in going.values_list("pk", flat=True):
         with transaction.atomic():
             locks.expire_if_idle()
             free = going.select_for_update(skip_locked=True, no_key=True)
-            if recovery := free.filter(pk=recovery_id).first():
-                _advance(recovery, clock.now())
-                recovery.save()
+            if bulk := free.filter(pk=bulk_id).first():
+                _advance(bulk, clock.now())
+                bulk.save()
 
 
-def _advance(recovery: Recovery, now: datetime) -> None:
-    latest = recovery.runs.exclude(state__in=MOVING).order_by("-changed_at")[:RECENT]
+def _advance(bulk: BulkResume, now: datetime) -> None:
+    latest = bulk.runs.exclude(state__in=MOVING).order_by("-changed_at")[:RECENT]
     again = [
         error
         for risk, error in latest.values_list("risk", "error")
         if risk in (Risk.SAFE, Risk.DOUBT)
     ]
-    if len(again) >= min(FAILURES, recovery.wanted):
-        recovery.state = Recovery.State.HALTED
-        recovery.detail = f"It halted by itself, since the failures returned: {again[0]}"
+    if len(again) >= min(FAILURES, bulk.wanted):
+        bulk.state = BulkResume.State.HALTED
+        bulk.detail = f"It halted by itself, since the failures returned: {again[0]}"
         return
-    group = Group(recovery.agent, recovery.stage, recovery.cause)
+    group = Group(bulk.agent, bulk.stage, bulk.cause)
     # Only those that the person saw, and each once.
-    left = resumable(group, recovery.risk).filter(changed_at__lte=recovery.created_at)
-    left = left.order_by("pk")[: recovery.wanted - recovery.resumed]
-    in_flight = recovery.runs.filter(state__in=MOVING).count()
+    left = resumable(group, bulk.risk).filter(changed_at__lte=bulk.created_at)
+    left = left.order_by("pk")[: bulk.wanted - bulk.resumed]
+    in_flight = bulk.runs.filter(state__in=MOVING).count()
     if not in_flight and not left.exists():
-        recovery.state = Recovery.State.DONE
-    interval = timedelta(minutes=1 / recovery.per_minute)
+        bulk.state = BulkResume.State.DONE
+    interval = timedelta(minutes=1 / bulk.per_minute)
     # Time spent waiting is not saved up for a burst.
-    recovery.paced_at = max(recovery.paced_at, now - max(interval, timedelta(seconds=1)))
-    room = min(int((now - recovery.paced_at) / interval), IN_FLIGHT - in_flight)
+    bulk.paced_at = max(bulk.paced_at, now - max(interval, timedelta(seconds=1)))
+    room = min(int((now - bulk.paced_at) / interval), IN_FLIGHT - in_flight)
     for run_id, attempt in left.values_list("pk", "attempt")[: max(room, 0)]:
         with suppress(NotPossible):
-            control.resume(run_id, f"{recovery.by} (in bulk)", attempt=attempt, in_bulk=True)
-            Run.objects.filter(pk=run_id).update(recovery=recovery)
-            recovery.resumed += 1
-            recovery.paced_at += interval
+            control.resume(run_id, f"{bulk.by} (in bulk)", attempt=attempt, in_bulk=True)
+            Run.objects.filter(pk=run_id).update(bulk_resume=bulk)
+            bulk.resumed += 1
+            bulk.paced_at += interval

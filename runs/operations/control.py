@@ -10,7 +10,7 @@ from ledger.amendments import NotAmended, amending
 from ledger.base import clock, locks
 from ledger.base.redaction import safe_text
 from ledger.base.values import storable
-from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, Deed, Entry
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, AuditEvent, Entry
 from runs.engine import ledger_runs
 from runs.engine.creation import start_for
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
@@ -186,7 +186,7 @@ def _note(
     by = storable(by)[:200]
     if logged:
         what = f"{Event.Kind(kind).label}: {run}" + (f". {detail}" if detail else "")
-        Deed.record(by, what, run.get_absolute_url())
+        AuditEvent.record(by, what, run.get_absolute_url())
     return run.events.create(
         kind=kind, attempt=run.attempt, by=by, detail=detail, mark=mark, at=clock.now()
     )

@@ -16,7 +16,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry
-from runs.models import Alert, Recovery, Run, Snapshot, State, Step
+from runs.models import Alert, BulkResume, Run, Snapshot, State, Step
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
 from runs.status.loose_ends import loose_ends
@@ -44,7 +44,7 @@ def pruning(days: float) -> Iterator[int]:
         yield from _prune_runs(cutoff)
         yield from _in_batches(Alert.objects.filter(is_open=False, sent_at__lt=cutoff))
         yield from _in_batches(
-            Recovery.objects.filter(paced_at__lt=cutoff).exclude(state="running")
+            BulkResume.objects.filter(paced_at__lt=cutoff).exclude(state="running")
         )
     unused = Snapshot.objects.filter(~Exists(Run.objects.filter(snapshot=OuterRef("pk"))))
     for snapshot in unused.filter(created_at__lt=now - UNUSED_SNAPSHOT).only("pk"):

@@ -14,7 +14,7 @@ from ledger.pages.editing import form_page, operators_only
 from runs.engine.errors import NotPossible
 from runs.models import Run
 from runs.operations import control
-from runs.status.run import standing
+from runs.status.run import run_status
 
 
 @require_POST
@@ -60,7 +60,7 @@ def _confirmation(request: HttpRequest, run_id: UUID, template: str) -> HttpResp
     if run.is_final:
         return redirect(run)
     left = Entry.objects.filter(steps__run=run, state__in=MAY_STAND).order_by("steps__pk")[:50]
-    return render(request, template, {"run": run, "standing": standing(run), "entries": left})
+    return render(request, template, {"run": run, "status": run_status(run), "entries": left})
 
 
 def _press(

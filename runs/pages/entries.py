@@ -26,7 +26,7 @@ def check(request: HttpRequest, entry_id: int) -> HttpResponse:
 @form_page
 def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
     def save(version: int, by: str, reason: str) -> Entry | None:
-        return ledger_runs.start_undo(entry_id, version, by, reason).errand_for
+        return ledger_runs.start_undo(entry_id, version, by, reason).for_entry
 
     return amendment_page(request, entry_id, Kind.UNDO, save)
 

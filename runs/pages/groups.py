@@ -10,10 +10,10 @@ from ledger.pages.editing import form_page
 from ledger.pages.forms import Form
 from ledger.pages.paging import page_of
 from runs.engine.errors import NotPossible
-from runs.models import Recovery, Risk
+from runs.models import BulkResume, Risk
 from runs.operations import bulk_resume
 from runs.status.groups import Group
-from runs.status.run import standings
+from runs.status.run import run_statuses
 
 TRIAL = 5
 
@@ -46,20 +46,20 @@ def group_page(request: HttpRequest) -> HttpResponse:
         return redirect(request.get_full_path())
     runs = group.counted().runs().listed()
     page = page_of(request, runs.filter(risk=risk) if risk in Risk.values else runs)
-    recovery = Recovery.objects.filter(agent=group.agent, stage=group.stage).order_by("pk").last()
-    tally = bulk_resume.tally(recovery) if recovery else {}
-    going = recovery is not None and recovery.state == Recovery.State.RUNNING
+    bulk = BulkResume.objects.filter(agent=group.agent, stage=group.stage).order_by("pk").last()
+    tally = bulk_resume.tally(bulk) if bulk else {}
+    going = bulk is not None and bulk.state == BulkResume.State.RUNNING
     context = {
         "group": group,
         "form": form,
         "risks": [(each.value, each.label, group.risks[each]) for each in Risk],
         "safe": group.risks[Risk.SAFE],
         "can_settle": bulk_resume.resumable(group, Risk.DOUBT).count(),
-        "recovery": recovery,
+        "bulk": bulk,
         "tally": tally,
         "going": going,
         "page": page,
-        "standings": standings(page.rows),
+        "statuses": run_statuses(page.rows),
         "moving": going or tally.get("going"),
     }
     return render(request, "runs/group.html", context)

@@ -12,14 +12,14 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from ledger.base import clock
-from runs.models import Alert, Recovery, Run, Schedule, State
+from runs.models import Alert, BulkResume, Run, Schedule, State
 from runs.models.states import MOVING, STOPPED, TROUBLED
 from runs.pages.stages import STAGES, stages_of
 from runs.status.groups import groups, in_trouble
 from runs.status.loose_ends import loose_ends
 from runs.status.nights import nights_amiss
 from runs.status.queues import live_queues, recent_workers
-from runs.status.run import ORDERS, standings
+from runs.status.run import ORDERS, run_statuses
 
 SHOWN = 8
 # Fewer than this are listed one by one.
@@ -42,10 +42,10 @@ def home(request: HttpRequest) -> HttpResponse:
     context = {
         **_needs_a_person(now),
         "undelivered": Alert.objects.filter(next_try_at__isnull=False).exclude(error="").exists(),
-        "batches": standings(runs.filter(records_total__isnull=False)[:5]),
-        "orders": list(zip(standings(orders), stages_of(orders), strict=True)),
+        "batches": run_statuses(runs.filter(records_total__isnull=False)[:5]),
+        "orders": list(zip(run_statuses(orders), stages_of(orders), strict=True)),
         "by_stage": _orders_by_stage(unfinished),
-        "others": standings(others[:5]),
+        "others": run_statuses(others[:5]),
         "queues": queues,
         "workers": recent_workers(now, 40),
         "no_workers": not any(queue.workers for queue in queues),
@@ -66,11 +66,11 @@ def _needs_a_person(now: datetime) -> dict[str, Any]:
     singles = in_trouble().listed().exclude(is_batch).filter(reduce(or_, small[:SHOWN], Q(pk=None)))
     going = {
         (each.agent, each.stage): each
-        for each in Recovery.objects.filter(state=Recovery.State.RUNNING)
+        for each in BulkResume.objects.filter(state=BulkResume.State.RUNNING)
     }
     ends = loose_ends(SHOWN + 1)
     return {
-        "troubled": standings([*batches[:SHOWN], *stalled[:SHOWN], *singles]),
+        "troubled": run_statuses([*batches[:SHOWN], *stalled[:SHOWN], *singles]),
         "groups": [(group, going.get((group.agent, group.stage))) for group in large[:SHOWN]],
         "nights": nights_amiss(now, 4),
         "loose_ends": ends[:SHOWN],

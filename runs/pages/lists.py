@@ -18,7 +18,7 @@ from runs.engine.agents import public_agents
 from runs.models import Run, State, Step
 from runs.models.run import RunQuerySet, first_id_at
 from runs.models.states import MOVING, STOPPED
-from runs.status.run import standings
+from runs.status.run import run_statuses
 
 
 class RunFilter(Form):
@@ -51,7 +51,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
     context = {
         "form": form,
         "page": page,
-        "standings": standings(page.rows),
+        "statuses": run_statuses(page.rows),
         "moving": any(run.is_moving for run in page.rows),
     }
     return render(request, "runs/list.html", context)
@@ -78,5 +78,5 @@ def search(request: HttpRequest) -> HttpResponse:
     runs = list(Run.objects.listed().filter(pk__in=ids)[:PAGE_SIZE])
     if len(runs) == 1:
         return redirect(runs[0])
-    context = {"text": text, "standings": standings(runs), "entries": entries}
+    context = {"text": text, "statuses": run_statuses(runs), "entries": entries}
     return render(request, "runs/search.html", context)

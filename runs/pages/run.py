@@ -19,7 +19,7 @@ from runs.pages.timeline import spared, timeline
 from runs.status.batch import BatchProgress
 from runs.status.loose_ends import loose_ends
 from runs.status.nights import lateness
-from runs.status.run import ORDERS, standing
+from runs.status.run import ORDERS, run_status
 
 PREVIEW_CHARACTERS = 600
 CHECKPOINT_CHARACTERS = 12_000
@@ -29,7 +29,7 @@ THREAD = 12
 @require_safe
 def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
-    now, result = standing(run), run.result
+    now, result = run_status(run), run.result
     steps = page_of(request, run.steps.all(), newest_first=run.steps_done > PAGE_SIZE)
     shown = sorted(steps.rows, key=lambda step: step.pk)
     by_id = Entry.objects.in_bulk([step.entry_id for step in shown if step.entry_id])
@@ -40,7 +40,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     events = list(run.events.order_by("-pk")[: THREAD + 1])
     context = {
         "run": run,
-        "standing": now,
+        "status": now,
         "batch": BatchProgress.of(run, now.now),
         "night": night,
         "lateness": lateness(night, now.now) if night else "",
@@ -51,7 +51,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
         "last_checkpoint": _last_checkpoint(run),
         "entries": entries,
-        "story": stages_of([run])[0] if run.agent == ORDERS else None,
+        "stages": stages_of([run])[0] if run.agent == ORDERS else None,
         "loose_ends": loose_ends(PAGE_SIZE, pk__in=list(by_id)),
         "events": events[:THREAD][::-1],
         "more_events": len(events) > THREAD,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ledger.pages.formats import duration
-from runs.models import Checkpoint, Event, Run, State, Step, Stint
+from runs.models import AttemptRecord, Checkpoint, Event, Run, State, Step
 
 ATTEMPTS = 10
 TICKS = 100
@@ -18,7 +18,7 @@ _ENDINGS = {
 
 @dataclass
 class Bar:
-    stint: Stint
+    attempt: AttemptRecord
     state: str
     label: str
     left: float = 0
@@ -28,25 +28,27 @@ class Bar:
 
     @property
     def seconds(self) -> float:
-        return max((self.stint.ended_at - self.stint.began_at).total_seconds(), 0.001)
+        return max((self.attempt.ended_at - self.attempt.began_at).total_seconds(), 0.001)
 
 
 def timeline(run: Run, now: datetime) -> list[Bar]:
     """The waits between attempts are left out, or a night's sleep would flatten all the rest."""
-    stints = list(run.stints.order_by("-number")[:ATTEMPTS])[::-1]
+    attempts = list(run.attempts.order_by("-number")[:ATTEMPTS])[::-1]
     if run.claimed_at and run.state in (State.RUNNING, State.SUCCEEDED):
         ended = now if run.state == State.RUNNING else run.changed_at
-        stints.append(
-            Stint(number=run.attempt, began_at=run.claimed_at, ended_at=ended, ending=run.state)
+        attempts.append(
+            AttemptRecord(
+                number=run.attempt, began_at=run.claimed_at, ended_at=ended, ending=run.state
+            )
         )
     kinds = [Event.Kind.CRASHED, Event.Kind.RESUMED]
     recent = run.events.filter(kind__in=kinds).order_by("-pk")[: ATTEMPTS * 3]
     events = {(event.kind, event.attempt): event for event in recent}
     bars = []
-    for stint in stints:
-        ending = "crashed" if (Event.Kind.CRASHED, stint.number) in events else stint.ending
-        resumed = events.get((Event.Kind.RESUMED, stint.number))
-        bars.append(Bar(stint, *_ENDINGS.get(ending, (ending, ending)), resumed=resumed))
+    for attempt in attempts:
+        ending = "crashed" if (Event.Kind.CRASHED, attempt.number) in events else attempt.ending
+        resumed = events.get((Event.Kind.RESUMED, attempt.number))
+        bars.append(Bar(attempt, *_ENDINGS.get(ending, (ending, ending)), resumed=resumed))
     saves, total, left = _saves(run), sum(bar.seconds for bar in bars), 0.0
     for bar in bars:
         bar.left, bar.width = (
@@ -55,9 +57,9 @@ def timeline(run: Run, now: datetime) -> list[Bar]:
         )
         left += bar.width
         bar.ticks = [
-            (bar.left + bar.width * (at - bar.stint.began_at).total_seconds() / bar.seconds, name)
+            (bar.left + bar.width * (at - bar.attempt.began_at).total_seconds() / bar.seconds, name)
             for at, name in saves
-            if bar.stint.began_at <= at <= bar.stint.ended_at
+            if bar.attempt.began_at <= at <= bar.attempt.ended_at
         ]
     return bars
 
@@ -74,14 +76,16 @@ def _saves(run: Run) -> list[tuple[datetime, str]]:
 def spared(run: Run, bars: list[Bar]) -> str:
     """What had been saved at the last interruption that the run has gone on from."""
     passed = [
-        bar.stint for bar in bars if bar.stint.number < run.attempt and bar.label != "Gave way"
+        bar.attempt for bar in bars if bar.attempt.number < run.attempt and bar.label != "Gave way"
     ]
     if not passed or not (passed[-1].records_done or passed[-1].steps_done):
         return ""
-    stint = passed[-1]
-    count, one, many = stint.steps_done, "step", "steps"
-    if stint.records_done:
-        count, one, many = stint.records_done, "record", "records"
+    attempt = passed[-1]
+    count, one, many = attempt.steps_done, "step", "steps"
+    if attempt.records_done:
+        count, one, many = attempt.records_done, "record", "records"
     elif run.agent == "research" and count < (run.steps_total or 0):
         one, many = "fetch", "fetches"
-    return f"{count:,} {one if count == 1 else many}, {duration(stint.work_seconds)}, not repeated"
+    return (
+        f"{count:,} {one if count == 1 else many}, {duration(attempt.work_seconds)}, not repeated"
+    )

@@ -13,7 +13,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ledger.base import clock, values
-from ledger.models import Deed
+from ledger.models import AuditEvent
 from ledger.pages.forms import Form
 from runs.engine.agents import find_agent, public_agents
 from runs.engine.batches.paths import named_file
@@ -169,7 +169,7 @@ def switch(schedule_id: int, by: str, *, on: bool) -> Schedule:
 @transaction.atomic
 def remove(schedule: Schedule, by: str) -> None:
     """Its runs stay."""
-    Deed.record(by, f"Removed the schedule {schedule}")
+    AuditEvent.record(by, f"Removed the schedule {schedule}")
     for locked in scheduler.lockable().filter(pk=schedule.pk):
         locked.delete()
 
@@ -210,4 +210,4 @@ def _save(schedule: Schedule, now: datetime, by: str, verb: str, *, on: bool) ->
     schedule.next_at = next(calendar.firings_after(schedule, now), None) if on else None
     schedule.save()
     what = f"{verb} the schedule {schedule} ({schedule.cron}, {schedule.time_zone})"
-    Deed.record(by, what, schedule.get_absolute_url())
+    AuditEvent.record(by, what, schedule.get_absolute_url())

@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
 
 from ledger.base import clock, locks, values
-from ledger.models import Deed
+from ledger.models import AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.models import Night, Run, Schedule, State
 from runs.models.states import MOVING
@@ -75,7 +75,7 @@ def run_by_hand(schedule_id: int, at: datetime, by: str) -> Run:
     if night.run and night.run.state != State.CANCELLED:
         raise AlreadyDone(f"{night} has already been started.")
     run = _start(night, by)
-    Deed.record(by, f"Started: {run}", run.get_absolute_url())
+    AuditEvent.record(by, f"Started: {run}", run.get_absolute_url())
     return run
 
 
@@ -88,7 +88,7 @@ def skip(schedule_id: int, at: datetime, by: str) -> Night:
         raise NotPossible(f"{night} has already been started. Cancel its run instead.")
     night.run = None
     mark(night, Night.State.SKIPPED, f"skipped by {values.storable(by)}")
-    Deed.record(by, f"Skipped: {night}", night.schedule.get_absolute_url())
+    AuditEvent.record(by, f"Skipped: {night}", night.schedule.get_absolute_url())
     return night
 
 
@@ -97,7 +97,7 @@ def unskip(schedule_id: int, at: datetime, by: str) -> None:
     night = _by_hand(schedule_id, at)
     if night.state != Night.State.SKIPPED or night.at <= clock.now():
         raise NotPossible(f"{night} is not a skipped night that is still to come.")
-    Deed.record(by, f"Took back the skipping of {night}", night.schedule.get_absolute_url())
+    AuditEvent.record(by, f"Took back the skipping of {night}", night.schedule.get_absolute_url())
     night.delete()
 
 

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from ledger.models import Entry
 from runs.models import Event
-from runs.status.run import Standing
+from runs.status.run import RunStatus
 
 
 class Progress(TypedDict):
@@ -55,7 +55,7 @@ class NoteFacts(TypedDict):
     at: datetime
 
 
-def run_summary(now: Standing) -> RunSummary:
+def run_summary(now: RunStatus) -> RunSummary:
     run = now.run
     return {
         "id": run.pk,
@@ -74,7 +74,7 @@ def run_summary(now: Standing) -> RunSummary:
     }
 
 
-def run_facts(now: Standing) -> RunFacts:
+def run_facts(now: RunStatus) -> RunFacts:
     run = now.run
     entries = Entry.objects.filter(steps__run=run).order_by("steps__pk")
     ledger = list(map(entry_facts, entries))

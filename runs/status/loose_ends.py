@@ -45,7 +45,7 @@ class LooseEnd:
 
 def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     users = Step.objects.filter(entry=OuterRef("pk"))
-    undoing = Run.objects.filter(errand_for=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
+    undoing = Run.objects.filter(for_entry=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
     in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
     # Not a run that stopped on an earlier refusal of it, or that used an earlier charge.
     relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(

@@ -15,24 +15,26 @@ _MENDED_OUTSIDE = ("no longer asks for it", "knows nothing of")
 
 
 @dataclass(frozen=True)
-class Forecast:
+class ResumePreview:
     sentence: str
     # If set, Resume is off, and the way out is on this entry's page.
     obstacle: Entry | None = None
 
 
-def forecast(run: Run, step: Step | None, entries: list[Entry], now: datetime) -> Forecast:
+def preview_resume(
+    run: Run, step: Step | None, entries: list[Entry], now: datetime
+) -> ResumePreview:
     at = step.entry if step else None
     for entry in [*entries, *filter(None, [at])]:
         if why := _obstacle(run, entry, entry == at, now):
-            return Forecast(f"Resume is off: {why}.", entry)
+            return ResumePreview(f"Resume is off: {why}.", entry)
     done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
     # An admin has said that these, which the run had done, are to be done after all.
     anew = [entry for entry in entries if entry.state in DID_NOT_HAPPEN and entry != at]
     again = " and ".join(f"{entry.noun} {shown_amount(entry.terms)}".rstrip() for entry in anew)
     kept = _kept(run, done, run.steps_done - len(anew))
     parts = [again and f"Sends {again} again, as amended.", kept, _next(run, step, at, now)]
-    return Forecast(" ".join(filter(None, parts)))
+    return ResumePreview(" ".join(filter(None, parts)))
 
 
 def _obstacle(run: Run, entry: Entry, stopped_here: bool, now: datetime) -> str:

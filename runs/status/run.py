@@ -13,7 +13,7 @@ from ledger.models import UNSETTLED, Entry
 from ledger.pages.consequences import money_in_doubt
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
-from runs.status.resume import Forecast, forecast
+from runs.status.resume import ResumePreview, preview_resume
 
 ORDERS = "fulfillment"
 MANY_STEPS = 500
@@ -21,7 +21,7 @@ PATIENCE = timedelta(seconds=10)
 
 
 @dataclass
-class Standing:
+class RunStatus:
     run: Run
     now: datetime
     served: bool  # some worker is taking runs from its queue
@@ -45,8 +45,10 @@ class Standing:
         return self.run.state in STOPPED
 
     @cached_property
-    def forecast(self) -> Forecast | None:
-        return forecast(self.run, self.step, self.entries, self.now) if self.can_resume else None
+    def preview(self) -> ResumePreview | None:
+        return (
+            preview_resume(self.run, self.step, self.entries, self.now) if self.can_resume else None
+        )
 
     @property
     def needs_review(self) -> bool:
@@ -144,7 +146,7 @@ class Standing:
         return f"{warning} {error[:1].upper()}{error[1:]}".lstrip()
 
 
-def standings(runs: Iterable[Run]) -> list[Standing]:
+def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     """In a fixed number of queries, however many runs there are."""
     runs, now = list(runs), clock.now()
     served = Worker.served_queues(now)
@@ -158,13 +160,15 @@ def standings(runs: Iterable[Run]) -> list[Standing]:
     for step in done.select_related("entry").order_by("run", "pk"):
         entries[step.run_id] += filter(None, [step.entry])
     return [
-        Standing(run, now, run.queue in served, found.get((run.pk, run.step_name)), entries[run.pk])
+        RunStatus(
+            run, now, run.queue in served, found.get((run.pk, run.step_name)), entries[run.pk]
+        )
         for run in runs
     ]
 
 
-def standing(run: Run) -> Standing:
-    return standings([run])[0]
+def run_status(run: Run) -> RunStatus:
+    return run_statuses([run])[0]
 
 
 def counted(count: int, agent: str = "") -> str:

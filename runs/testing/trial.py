@@ -55,7 +55,9 @@ class Trial(Watch):
             if claim := sql.claim(self.run.queue, uuid.uuid4().hex):
                 with self._clock():
                     execute(claim, self, self._context)
-                leases.bury(leases.Death(claim.worker, "was crashed by the test", shut_down=True))
+                leases.release_dead_worker(
+                    leases.Death(claim.worker, "was crashed by the test", shut_down=True)
+                )
             self.run.refresh_from_db()
             if not self._settled_as_an_admin_would() and not self.run.is_moving:
                 return

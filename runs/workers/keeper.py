@@ -21,22 +21,22 @@ from runs.engine import leases, sql
 from runs.engine.watch import Phase
 from runs.models import Worker
 from runs.workers import tasks
-from runs.workers.slots import ENGINE_SECONDS, Crew, Slot
+from runs.workers.slots import ENGINE_SECONDS, Pool, Slot
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.025
-ROLL_CALL_SECONDS = 1.5
+HEARTBEAT_SECONDS = 1.5
 
 
 class Keeper:
-    def __init__(self, slot: Slot, crews: list[Crew], obituaries: socket.socket) -> None:
-        self.slot, self.crews, self.obituaries = slot, crews, obituaries
+    def __init__(self, slot: Slot, pools: list[Pool], exits: socket.socket) -> None:
+        self.slot, self.pools, self.exits = slot, pools, exits
         self.present: set[str] = set()
-        self.renewed_at = self.called_roll_at = -float("inf")
+        self.renewed_at = self.heartbeat_at = -float("inf")
 
     def keep(self) -> None:
-        """The life of the keeper process. It ends once the last worker has been buried."""
+        """The life of the keeper process. It ends once the last worker's exit is recorded."""
         outage = False
         while True:
             last_round = self.slot.draining
@@ -58,20 +58,20 @@ class Keeper:
                 return
 
     def _has_news(self, wait: float = 0) -> bool:
-        return bool(select.select([self.obituaries], [], [], wait)[0])
+        return bool(select.select([self.exits], [], [], wait)[0])
 
-    def _bury(self) -> None:
+    def _release_dead(self) -> None:
         while self._has_news():
             # Left in the socket until it is written down, so that it outlives this process.
-            death = leases.Death(**json.loads(self.obituaries.recv(65536, socket.MSG_PEEK)))
+            death = leases.Death(**json.loads(self.exits.recv(65536, socket.MSG_PEEK)))
             try:
-                leases.bury(death)
+                leases.release_dead_worker(death)
             except DatabaseError as error:
                 if locks.is_timeout(error):  # next time, then
                     return
                 raise
             Worker.objects.filter(pk=death.worker).delete()
-            self.obituaries.recv(65536)
+            self.exits.recv(65536)
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -79,35 +79,35 @@ class Keeper:
         # In this order, so that after an outage this host's runs stay with their workers.
         if renewing:
             self._renew()
-        self._bury()
+        self._release_dead()
         if renewing:
             leases.reap_expired()
             leases.wake_released()
             self.renewed_at = now
-        awake = {slot.worker: (crew, slot.pid) for crew in self.crews for slot in _awake(crew)}
-        if awake.keys() != self.present or now - self.called_roll_at > ROLL_CALL_SECONDS:
-            self._call_roll(awake)
-            self.present, self.called_roll_at = set(awake), now
+        awake = {slot.worker: (pool, slot.pid) for pool in self.pools for slot in _awake(pool)}
+        if awake.keys() != self.present or now - self.heartbeat_at > HEARTBEAT_SECONDS:
+            self._heartbeat(awake)
+            self.present, self.heartbeat_at = set(awake), now
         self._wake()
 
     def _renew(self) -> None:
         working = {
             slot.worker: (UUID(run), slot.step)
-            for crew in self.crews
-            for slot in _awake(crew)
+            for pool in self.pools
+            for slot in _awake(pool)
             if len(run := slot.run.decode()) == 32
         }
         if working:
             leases.renew(working)
 
     @transaction.atomic
-    def _call_roll(self, awake: dict[str, tuple[Crew, int]]) -> None:
+    def _heartbeat(self, awake: dict[str, tuple[Pool, int]]) -> None:
         locks.expire_if_idle()
         now, host = clock.now(), socket.gethostname()
         Worker.objects.bulk_create(
             [
-                Worker(id=worker, host=host, pid=pid, queue=crew.queue, seen_at=now)
-                for worker, (crew, pid) in awake.items()
+                Worker(id=worker, host=host, pid=pid, queue=pool.queue, seen_at=now)
+                for worker, (pool, pid) in awake.items()
             ],
             update_conflicts=True,
             unique_fields=["id"],
@@ -117,17 +117,17 @@ class Keeper:
             Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
 
     def _wake(self) -> None:
-        most = max(len(crew.slots) for crew in self.crews) or 1
-        counts = sql.due_counts([crew.queue for crew in self.crews], most)
-        for crew, due in zip(self.crews, counts, strict=True):
-            idle = sum(not (slot.busy or slot.draining) for slot in _awake(crew))
+        most = max(len(pool.slots) for pool in self.pools) or 1
+        counts = sql.due_counts([pool.queue for pool in self.pools], most)
+        for pool, due in zip(self.pools, counts, strict=True):
+            idle = sum(not (slot.busy or slot.draining) for slot in _awake(pool))
             waiting = min(due, idle or 1)
-            for slot in crew.slots:
+            for slot in pool.slots:
                 slot.crowded = bool(waiting and not idle)
             if waiting and idle:
-                tasks.wake(crew.queue, waiting)
-                crew.bell.ring(waiting)
+                tasks.wake(pool.queue, waiting)
+                pool.bell.ring(waiting)
 
 
-def _awake(crew: Crew) -> list[Slot]:
-    return [slot for slot in crew.slots if slot.pid and not slot.frozen]
+def _awake(pool: Pool) -> list[Slot]:
+    return [slot for slot in pool.slots if slot.pid and not slot.frozen]

@@ -31,8 +31,8 @@ def own_children() -> set[int]:
 def kill_all_but(spared: Collection[int]) -> None:
     """Each death hands over the next generation, until none is left."""
     spared = set(spared)
-    while strays := own_children() - spared:
-        for pid in strays:
+    while orphans := own_children() - spared:
+        for pid in orphans:
             try:
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)

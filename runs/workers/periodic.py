@@ -1,4 +1,4 @@
-"""Work that is done by the clock. Any host may do it, and a slow chore never holds up a lease."""
+"""Work that is done by the clock. Any host may do it, and a slow job never holds up a lease."""
 
 import logging
 import time
@@ -15,20 +15,20 @@ from runs.workers.slots import ENGINE_SECONDS, Slot
 
 log = logging.getLogger(__name__)
 
-Chores = dict[Callable[[], None], float]  # each with the seconds between its turns
+Jobs = dict[Callable[[], None], float]  # each with the seconds between its runs
 
 
-def rosters() -> dict[str, Chores]:
+def jobs_by_process() -> dict[str, Jobs]:
     """A process each. The messenger waits on outside services, so it is kept from the schedules."""
-    scheduling: Chores = {
+    scheduling: Jobs = {
         scheduler.fire_due: 1,
         bulk_resume.reclassify_amended: 2,
         retention.prune_a_little: 5,
-        bulk_resume.advance_recoveries: 0.25,
+        bulk_resume.advance_bulk_resumes: 0.25,
         scheduler.resume_for_files: 5,
         control.cancel_called_off_undos: 2,
     }
-    messenger: Chores = {}
+    messenger: Jobs = {}
     if settings.CHECKPOINTS_ALERT_URLS:
         delivery.check_addresses()
         messenger |= {rules.raise_alerts: 1, delivery.send_next: 0.5}
@@ -37,17 +37,17 @@ def rosters() -> dict[str, Chores]:
     return {"scheduler": scheduling} | ({"messenger": messenger} if messenger else {})
 
 
-def do_chores(slot: Slot, chores: Chores) -> None:
-    due = dict.fromkeys(chores, time.monotonic())
+def run_jobs(slot: Slot, jobs: Jobs) -> None:
+    due = dict.fromkeys(jobs, time.monotonic())
     while True:
-        chore = min(due, key=due.__getitem__)
-        wait = max(due[chore] - time.monotonic(), 0)
+        job = min(due, key=due.__getitem__)
+        wait = max(due[job] - time.monotonic(), 0)
         slot.enter(Phase.ENGINE, wait + ENGINE_SECONDS)
         time.sleep(wait)
         try:
-            chore()
+            job()
         except (InterfaceError, OperationalError):  # the keeper reports the outage
             connection.close()
         except Exception:
-            log.exception("The chore %s failed, and will be tried again.", chore.__name__)
-        due[chore] = time.monotonic() + chores[chore]
+            log.exception("The periodic job %s failed, and will be tried again.", job.__name__)
+        due[job] = time.monotonic() + jobs[job]

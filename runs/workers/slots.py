@@ -114,7 +114,7 @@ class Bell:
             os.read(self._hear, 1)
 
 
-class Crew:
+class Pool:
     """The workers of one queue on this host."""
 
     def __init__(self, queue: str, size: int) -> None:

@@ -19,7 +19,7 @@ from runs.engine.leases import Death
 from runs.engine.watch import Phase
 from runs.workers import children, orphans, periodic, tasks, warming
 from runs.workers.keeper import Keeper
-from runs.workers.slots import Crew, Slot
+from runs.workers.slots import Pool, Slot
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Child:
     name: str
     life: Callable[[], None]
     slot: Slot = field(default_factory=Slot.shared)
-    crew: Crew | None = None
+    pool: Pool | None = None
     service: Service | None = None
     started_at: float = -float("inf")
     thaw_by: float = 0
@@ -54,22 +54,22 @@ class Supervisor:
         warming.warm_up(queues if workers else [])
         for fault in faulty_settings():
             log.warning("Orders will fail: %s", fault)
-        crews = [Crew(queue, workers) for queue in queues]
-        heard, self.obituaries = socket.socketpair(type=socket.SOCK_DGRAM)
-        self.obituaries.setblocking(False)
+        pools = [Pool(queue, workers) for queue in queues]
+        heard, self.exits = socket.socketpair(type=socket.SOCK_DGRAM)
+        self.exits.setblocking(False)
         self.unannounced: list[Death] = []
         keeper_slot = Slot.shared()
-        self.keeper = Child("keeper", lambda: Keeper(keeper_slot, crews, heard).keep(), keeper_slot)
+        self.keeper = Child("keeper", lambda: Keeper(keeper_slot, pools, heard).keep(), keeper_slot)
         self.workers = [
-            Child("worker", partial(tasks.work, crew.queue, slot, crew.bell), slot, crew=crew)
-            for crew in crews
-            for slot in crew.slots
+            Child("worker", partial(tasks.work, pool.queue, slot, pool.bell), slot, pool=pool)
+            for pool in pools
+            for slot in pool.slots
         ]
         self.services = [Child(s.name, partial(s.serve, s.listener), service=s) for s in services]
         self.children = [*self.services, *self.workers, self.keeper]
-        for name, roster in periodic.rosters().items():
+        for name, jobs in periodic.jobs_by_process().items():
             slot = Slot.shared()
-            self.children.append(Child(name, partial(periodic.do_chores, slot, roster), slot))
+            self.children.append(Child(name, partial(periodic.run_jobs, slot, jobs), slot))
         self.stop_by: float | None = None
         self.inherited = orphans.own_children()  # as from `other-program & exec checkpoints work`
 
@@ -99,9 +99,9 @@ class Supervisor:
     def _drain(self) -> None:
         log.info("Stopping: each run goes on to its next checkpoint.")
         for worker in self.workers:
-            assert worker.crew
+            assert worker.pool
             worker.slot.draining = True
-            worker.crew.bell.ring(len(worker.crew.slots))
+            worker.pool.bell.ring(len(worker.pool.slots))
         while alive := [worker for worker in self.workers if worker.slot.pid]:
             if time.monotonic() > (self.stop_by or 0):
                 for worker in alive:
@@ -149,7 +149,7 @@ class Supervisor:
             child.life()
 
         def orphaned() -> None:
-            if child.crew:
+            if child.pool:
                 child.slot.draining = True
                 time.sleep(ORPHAN_SECONDS)
 
@@ -167,7 +167,7 @@ class Supervisor:
     def _ended(self, child: Child, status: int) -> None:
         slot, cause = child.slot, children.cause_of_death(status)
         slot.pid = 0
-        if not child.crew:
+        if not child.pool:
             if status:
                 log.warning("The %s %s.", child.name, cause)
             return
@@ -188,9 +188,9 @@ class Supervisor:
 
     def _announce(self) -> None:
         while self.unannounced:
-            obituary = json.dumps(asdict(self.unannounced[0]), ensure_ascii=False).encode()
+            report = json.dumps(asdict(self.unannounced[0]), ensure_ascii=False).encode()
             try:
-                self.obituaries.send(obituary)
+                self.exits.send(report)
             except OSError:  # full: the keeper is behind
                 return
             del self.unannounced[0]

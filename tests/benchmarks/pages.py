@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger.base import clock
-from ledger.models import Deed, Entry
+from ledger.models import AuditEvent, Entry
 from runs.models import Night, Run, Schedule, Token
 from runs.models.run import first_id_at
 from tests.benchmarks.measuring import report, seconds
@@ -73,7 +73,9 @@ def add_orders(numbers):
         for run in runs
         for stage in STAGES
     )
-    Deed.objects.bulk_create(Deed(by="token shop", what=f"Started {run}", at=NOW) for run in runs)
+    AuditEvent.objects.bulk_create(
+        AuditEvent(by="token shop", what=f"Started {run}", at=NOW) for run in runs
+    )
     add_steps(runs[-1], runs[0], 10)
 
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from ledger.base import clock
 from runs.agents.fulfillment.providers import configured_action
 from runs.engine import start
-from runs.models import Recovery, Run, Schedule
+from runs.models import BulkResume, Run, Schedule
 from tests.browser.test_demo import an_admin, serve
 from tests.support.browsing import printed, signed_in
 from tests.support.inline import STAGES, finish, order
@@ -103,7 +103,7 @@ def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     expect(page.get_by_role("button", name="Stop resuming")).to_be_visible()
     page.close()
 
-    until(lambda: not Recovery.objects.exclude(state="done").exists(), "the recovery", 180)
+    until(lambda: not BulkResume.objects.exclude(state="done").exists(), "the bulk resume", 180)
     done = [(effect["action"], effect["subject"]) for effect in provider.effects]
     assert len(done) == len(set(done)) == 1200
 

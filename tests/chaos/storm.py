@@ -17,7 +17,7 @@ from runs.engine import start
 from runs.engine.batches.outputs import Export
 from runs.models import Run
 from runs.operations import control
-from runs.status.run import standings
+from runs.status.run import run_statuses
 from tests.chaos import providers
 from tests.chaos.faults import LEASE_SECONDS, Faults, Host
 from tests.support.inline import ORDER, STAGES, order
@@ -126,9 +126,9 @@ def _through_an_outage():
 def _help_along(provider, helped):
     """Takes the way out that each stopped run's page offers, going by the provider's record."""
     done = {(each["action"], each["subject"]): each["id"] for each in provider.effects}
-    stopped = standings(Run.objects.filter(state__in=["failed", "blocked"]))
+    stopped = run_statuses(Run.objects.filter(state__in=["failed", "blocked"]))
     for each in stopped:
-        if entry := each.forecast.obstacle:
+        if entry := each.preview.obstacle:
             made = done.get((entry.action, entry.subject), "")
             kind, said = (
                 "happened" if made else "did-not-happen",

@@ -58,7 +58,7 @@ def say(world, entry, kind):
 
 def help_along(world, entry):
     """Makes the one amendment, if any, that the entry is waiting for."""
-    undoing = entry.errands.filter(agent=ledger_runs.UNDO).exclude(state__in=FINAL)
+    undoing = entry.ledger_runs.filter(agent=ledger_runs.UNDO).exclude(state__in=FINAL)
     if entry.contradicted:
         wanted = [Kind.KEEP]
     elif entry.state in UNSETTLED:

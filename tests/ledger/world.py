@@ -198,9 +198,9 @@ class World(ExitStack):
         while self.frozen:
             self.thaw(self.frozen[0])
 
-    def bury(self, worker, **how):
+    def release_dead_worker(self, worker, **how):
         self.dead.remove(worker)
-        leases.bury(leases.Death(worker.claim.worker, "was killed", **how))
+        leases.release_dead_worker(leases.Death(worker.claim.worker, "was killed", **how))
 
     def expire_leases(self):
         Run.objects.filter(state="running").update(lease_until=LONG_AGO)

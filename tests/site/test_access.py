@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from checkpoints_site.roles import ROLES
-from ledger.models import Deed
+from ledger.models import AuditEvent
 from runs.models import Token
 from runs.models.tokens import VERBS
 from tests.support.inline import finish, order
@@ -38,7 +38,7 @@ def test_every_route_is_known():
 def test_each_role_gets_just_its_own_routes(address, rank, role):
     for route, needs in PAGES.items():
         for method, least in zip(("get", "post"), needs, strict=True):
-            deeds = Deed.objects.count()
+            logged = AuditEvent.objects.count()
             answer = getattr(as_a(role), method)(address(route))
             refused = answer.status_code == 403 or "/sign-in/?next" in answer.get("Location", "")
             if least is None:
@@ -48,7 +48,7 @@ def test_each_role_gets_just_its_own_routes(address, rank, role):
                 )
             else:
                 assert refused == (rank < least), (method, route)
-            assert not refused or Deed.objects.count() == deeds
+            assert not refused or AuditEvent.objects.count() == logged
 
 
 def test_the_api_takes_only_a_token_with_the_right_verb(address):

@@ -12,7 +12,7 @@ from django.db import connections, transaction
 from ledger.base import values
 from ledger.base.redaction import describe, safe_text
 from runs.engine import sql
-from runs.engine.attempt import Turn
+from runs.engine.attempt import StepCall
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater
 from runs.files import BadRecord
@@ -50,40 +50,45 @@ class Shard:
 
 class Batch:
     def __init__(
-        self, turn: Turn, source: Pager, work: Callable[[Any], Any], size: int, concurrency: int
+        self,
+        step_call: StepCall,
+        source: Pager,
+        work: Callable[[Any], Any],
+        size: int,
+        concurrency: int,
     ) -> None:
-        self.turn, self.source, self.work = turn, source, work
+        self.step_call, self.source, self.work = step_call, source, work
         self.size, self.concurrency = size, concurrency
-        saved = values.decode(turn.saved.value_json or "{}")
+        saved = values.decode(step_call.saved.value_json or "{}")
         self.cursor = saved.get("cursor")
         self.done: int = saved.get("done", 0)
         self.rejected: int = saved.get("rejected", 0)
         self.total: int | None = saved.get("total")
         # The totals when a person last resumed it past its limit on rejects.
-        self.excused = self._totals_at(turn.saved.refusal_seen)
-        self.at_first_shard = turn.attempt.claim.attempt > 1  # the one that it had stopped in
+        self.excused = self._totals_at(step_call.saved.refusal_seen)
+        self.at_first_shard = step_call.attempt.claim.attempt > 1  # the one that it had stopped in
         self.at: int | None = None  # the place in its shard of the record in hand
 
     def run(self) -> Totals:
-        turn = self.turn
+        step_call = self.step_call
         self._stop_if_too_many_are_rejected()
-        while not turn.done:
-            turn.attempt.yield_if_asked()
+        while not step_call.done:
+            step_call.attempt.yield_if_asked()
             self.at, shard = None, Shard()
             try:
-                with turn.authors_code():
+                with step_call.authors_code():
                     self.total = self.source.count() if self.total is None else self.total
                     part = self.source.after(self.cursor, self.size, self.done + self.rejected)
                     self._raise_if_overdue(part)
                     self._work_through(part, shard)
             except (Exception, SystemExit) as error:
-                paid_for = turn.attempt.usage.unsaved or isinstance(error, RetryLater)
+                paid_for = step_call.attempt.usage.unsaved or isinstance(error, RetryLater)
                 if paid_for and self.at is not None:
                     self._keep_the_start_of(shard, part)
-                stop = turn.failure(error)
+                stop = step_call.failure(error)
                 stop.at_record = {} if self.at is None else _about(part, self.at)
                 raise stop from None
-            turn.raise_if_stopped()
+            step_call.raise_if_stopped()
             self._commit(shard, part.cursor, last=part.last)
             self._stop_if_too_many_are_rejected()
         return Totals(self.done, self.rejected)
@@ -94,37 +99,38 @@ class Batch:
             self._commit(shard, part.numbers[count - 1], last=False)
 
     def _raise_if_overdue(self, part: Slice) -> None:
-        if overdue := self.turn.overdue():
-            run = sql.fenced_run(self.turn.attempt.claim)
+        if overdue := self.step_call.overdue():
+            run = sql.fenced_run(self.step_call.attempt.claim)
             number, key = run.values_list("record", "record_key").first() or (None, "")
             self.at = _place_of(part, number, key)
             raise overdue
 
     def _work_through(self, part: Slice, shard: Shard) -> None:
-        attempt = self.turn.attempt
+        attempt = self.step_call.attempt
         crashing = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
         # If a queryset's row hangs again, its number alone won't say which row it was.
-        failed_before = self.turn.saved.state in (Step.State.WAITING, Step.State.FAILED)
+        failed_before = self.step_call.saved.state in (Step.State.WAITING, Step.State.FAILED)
         careful = crashing or (failed_before and not self.source.numbers_hold)
         records = self._without_those_set_aside(part) if self.at_first_shard else part.records
         self.at_first_shard = False
         with closing(self._outcomes(records, 1 if careful else self.concurrency)) as outcomes:
-            for self.at, number in enumerate(part.numbers):
+            for at, number in enumerate(part.numbers):
+                self.at = at
                 attempt.watch.at_record(number)
                 # Written down first, so the record at fault is known even if the whole host dies.
-                if careful and not sql.fenced_run(attempt.claim).update(**_about(part, self.at)):
+                if careful and not sql.fenced_run(attempt.claim).update(**_about(part, at)):
                     raise LeaseLost
                 outcome = next(outcomes)
                 if isinstance(outcome, Rejection):
-                    outcome.number, outcome.record_json = number, record_json(part.records[self.at])
+                    outcome.number, outcome.record_json = number, record_json(part.records[at])
                     shard.rejections.append(outcome)
                 else:
                     shard.rows.append(outcome[0])
                     shard.columns.update(outcome[1])
 
     def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
-        records, run_id = list(part.records), self.turn.attempt.claim.run_id
-        wanted = SetAside.objects.filter(run=run_id, step_name=self.turn.name)
+        records, run_id = list(part.records), self.step_call.attempt.claim.run_id
+        wanted = SetAside.objects.filter(run=run_id, step_name=self.step_call.name)
         for aside in wanted.filter(number__gt=self.done + self.rejected):
             if (at := _place_of(part, aside.number, aside.record_key)) is not None:
                 records[at] = BadRecord(aside.reason, {})
@@ -133,24 +139,26 @@ class Batch:
     def _totals_at(self, shard: int | None) -> Totals:
         if not shard:
             return Totals(0, 0)
-        steps = Step.objects.filter(run=self.turn.attempt.claim.run_id, name=self.turn.name)
+        steps = Step.objects.filter(
+            run=self.step_call.attempt.claim.run_id, name=self.step_call.name
+        )
         saved = Checkpoint.objects.get(step__in=steps, number=shard).value
         return Totals(saved["done"], saved["rejected"])
 
     def _stop_if_too_many_are_rejected(self) -> None:
-        limit = self.turn.attempt.claim.max_rejected_percent
+        limit = self.step_call.attempt.claim.max_rejected_percent
         rejected = self.rejected - self.excused.rejected
         seen = rejected + self.done - self.excused.done
         if limit is None and rejected >= FEW_REJECTS:
             limit = settings.CHECKPOINTS_MAX_REJECTED_PERCENT
         if limit is None or rejected * 100 <= limit * seen:
             return
-        raise self.turn.stop(
+        raise self.step_call.stop(
             State.FAILED,
             f"{rejected:,} of the last {seen:,} records were rejected, and the limit is "
             f"{limit:g}%. Look at the rejects before you resume",
-            refusal_seen=self.turn.saved.saved,
-            **({"state": Step.State.DONE, "error": ""} if self.turn.done else {}),
+            refusal_seen=self.step_call.saved.saved,
+            **({"state": Step.State.DONE, "error": ""} if self.step_call.done else {}),
         )
 
     def _outcomes(self, records: Sequence[Any], threads: int) -> Generator[Outcome, None, None]:
@@ -202,8 +210,8 @@ class Batch:
         }
         state_json, data = values.encode(state), shard.data()
         with transaction.atomic():
-            self.turn.attempt.hold_fence()
-            written = self.turn.checkpoint(state_json, done=last)
+            self.step_call.attempt.hold_fence()
+            written = self.step_call.checkpoint(state_json, done=last)
             ShardOutput.objects.create(
                 step_id=written.step_id,
                 number=written.number,
@@ -213,7 +221,7 @@ class Batch:
             for rejection in shard.rejections:
                 rejection.step_id, rejection.shard = written.step_id, written.number
             Rejection.objects.bulk_create(shard.rejections)
-            sql.fenced_run(self.turn.attempt.claim).update(
+            sql.fenced_run(self.step_call.attempt.claim).update(
                 records_done=seen, records_rejected=self.rejected, records_total=self.total
             )
 

@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.management import base
 from runs.models import State
-from runs.status.run import standing
+from runs.status.run import run_status
 
 
 class Command(base.RunCommand):
@@ -29,7 +29,7 @@ class Command(base.RunCommand):
         if not export.steps and run.records_total is None:
             raise CommandError(f"{run} has no batch outputs. For its result, use `show`.")
         if run.state != State.SUCCEEDED:
-            progress = standing(run).progress
+            progress = run_status(run).progress
             self.stderr.write(f"Not complete: it is {run.state}, at {progress}.", style_func=str)
         # UTF-8 whatever the locale, and with line ends left as they are.
         sys.stdout.buffer.writelines(export.written_as(options["format"]))

@@ -3,7 +3,7 @@ from typing import Any
 
 from runs.management import base
 from runs.models import Run, State
-from runs.status.run import standings
+from runs.status.run import run_statuses
 
 
 class Command(base.Command):
@@ -17,7 +17,7 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         wanted = {name: options[name] for name in ("agent", "state") if options[name]}
         runs = Run.objects.filter(**wanted).listed()
-        found = standings(runs[: options["limit"] + 1])
+        found = run_statuses(runs[: options["limit"] + 1])
         if not found:
             self.stderr.write("No runs.", style_func=str)
             return

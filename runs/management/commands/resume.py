@@ -3,7 +3,7 @@ from typing import Any
 
 from runs.management import base
 from runs.operations import control
-from runs.status.run import standing
+from runs.status.run import run_status
 
 
 class Command(base.RunCommand):
@@ -18,7 +18,7 @@ class Command(base.RunCommand):
         way.add_argument("--allow-rejects", action="store_true", help="lift its limit on rejects")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        before = standing(base.find_run(options["run"]))
+        before = run_status(base.find_run(options["run"]))
         run_id, by = before.run.pk, base.whoever_typed()
         if options["set_aside"] is not None:
             run = control.set_aside(run_id, options["set_aside"], by)
@@ -26,6 +26,6 @@ class Command(base.RunCommand):
             run = control.allow_rejects(run_id, by)
         else:
             run = control.resume(run_id, by)
-        self.say(f"Resumed {run}. {standing(run).sentence}")
+        self.say(f"Resumed {run}. {run_status(run).sentence}")
         if before.needs_review:
             self.say(f"The {before.entry} has not been amended, so it will probably block again.")

@@ -5,7 +5,7 @@ from ledger.base import values
 from ledger.models import Entry
 from runs.management import base
 from runs.status.facts import run_facts
-from runs.status.run import standing
+from runs.status.run import run_status
 
 
 class Command(base.RunCommand):
@@ -16,7 +16,7 @@ class Command(base.RunCommand):
         parser.add_argument("--json", action="store_true", help="for programs")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        now = standing(base.find_run(options["run"]))
+        now = run_status(base.find_run(options["run"]))
         run = now.run
         entries = list(Entry.objects.filter(steps__run=run).order_by("steps__pk"))
         if options["json"]:
@@ -27,8 +27,8 @@ class Command(base.RunCommand):
         rows += [("Attempts", run.attempt), ("Started", f"{run.created_at:%Y-%m-%d %H:%M:%S} UTC")]
         for entry in entries:
             rows.append((entry.action.capitalize(), f"{entry.state} {entry.confirmation_id}"))
-        if now.forecast:
-            rows.append(("Resume", now.forecast.sentence))
+        if now.preview:
+            rows.append(("Resume", now.preview.sentence))
         if run.result is not None:
             rows.append(("Result", _readable(run.result)))
         for label, value in rows:

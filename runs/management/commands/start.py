@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, connection
 from runs.engine.creation import parsed_input, start_for
 from runs.management import base
 from runs.models import Run, State
-from runs.status.run import Standing, standing
+from runs.status.run import RunStatus, run_status
 
 # Workers that were started a moment ago get this long to show themselves.
 PATIENCE_SECONDS = 1
@@ -53,7 +53,7 @@ class Command(base.Command):
                 raise CommandError(f"{run} ({ended.state}): {ended.sentence}")
 
 
-def _follow(run: Run) -> Standing:
+def _follow(run: Run) -> RunStatus:
     from tqdm import tqdm
 
     now, began, told = _look(run), time.monotonic(), ""
@@ -84,12 +84,12 @@ def _follow(run: Run) -> Standing:
             now = _look(run)
 
 
-def _look(run: Run) -> Standing:
+def _look(run: Run) -> RunStatus:
     """The run outlives a database restart, and so does the wait for it."""
     give_up = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
-            return standing(Run.objects.defer("input_json", "result_json").get(pk=run.pk))
+            return run_status(Run.objects.defer("input_json", "result_json").get(pk=run.pk))
         except (InterfaceError, OperationalError):
             if time.monotonic() > give_up:
                 raise

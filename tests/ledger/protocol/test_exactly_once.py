@@ -87,7 +87,7 @@ class Order(RuleBasedStateMachine):
     def a_worker_dies(self, index, reply, at, then):
         worker = self.attempt(index, reply, dies=at[0], nth=at[1])
         if worker.dead and then == "buried":
-            self.world.bury(worker)
+            self.world.release_dead_worker(worker)
         elif then == "reaped":
             self.world.expire_leases()
 
@@ -101,7 +101,7 @@ class Order(RuleBasedStateMachine):
     def a_lost_worker_is_heard_of(self, index):
         worker = pick(self.world.frozen + self.world.dead, index)
         if worker:
-            (self.world.bury if worker.dead else self.world.thaw)(worker)
+            (self.world.release_dead_worker if worker.dead else self.world.thaw)(worker)
 
     @rule(span=spans)
     def time_passes(self, span):
@@ -139,7 +139,7 @@ class Order(RuleBasedStateMachine):
 def come_to_rest(world):
     """With a healthy provider and a truthful admin, the order ends paid for, once."""
     world.expire_leases()
-    if not unfinished().filter(errand_for=None).exists():
+    if not unfinished().filter(for_entry=None).exists():
         world.start()
     for turn in range(10):
         if turn == 2:  # the worst time: the others have had their chance to go on without them
@@ -150,7 +150,7 @@ def come_to_rest(world):
         world.gateway.check()
         if not (world.frozen or unfinished()) and all(map(is_at_rest, world.entries())):
             assert world.gateway.standing() == [world.payment().confirmation_id]
-            results = {run.result for run in Run.objects.filter(state="succeeded", errand_for=None)}
+            results = {run.result for run in Run.objects.filter(state="succeeded", for_entry=None)}
             assert results <= set(world.gateway.charges())
             return
         for run in unfinished().filter(agent=ledger_runs.UNDO, error__contains="Cancel this run"):
@@ -195,7 +195,7 @@ def test_a_death_before_any_statement_ends_in_one_charge(kind):
             worker = world.attempt(world.start(), dies="statement", nth=nth)
             if not worker.dead:
                 break
-            world.bury(worker)
+            world.release_dead_worker(worker)
             come_to_rest(world)
     assert nth > 10
 

@@ -129,7 +129,7 @@ def test_a_send_that_was_killed_at_its_deadline_spends_a_try(world_with):
     world = world_with("key")
     hung = world.attempt(run := world.start(), dies="request")
     step = {"step_name": f"payment:{world.order}", "step_kind": "effect"}
-    world.bury(hung, overdue=True, phase=Phase.STEP, **step)
+    world.release_dead_worker(hung, overdue=True, phase=Phase.STEP, **step)
 
     world.attempt(run)
 

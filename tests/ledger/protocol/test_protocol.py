@@ -14,7 +14,7 @@ from runs.engine.watch import Watch
 from runs.models import Run
 from runs.operations import control
 from runs.status.loose_ends import loose_ends
-from runs.status.run import standing
+from runs.status.run import run_status
 from tests.support.inline import STAGES, claim, finish, order, ran, resumed, started
 from tests.support.postgres import free_port
 from tests.support.provider import DROP, LOSE
@@ -211,7 +211,7 @@ def test_an_expired_lease_is_not_death(later, known_dead, state):
     with pytest.raises(Vanished):
         execute(lost := claim(), Watch())
     if known_dead:
-        leases.bury(leases.Death(lost.worker, "was killed"))
+        leases.release_dead_worker(leases.Death(lost.worker, "was killed"))
     later(hours=1)
     leases.reap_expired()
 
@@ -385,7 +385,7 @@ def test_a_needed_refund_is_not_hidden_by_a_run_that_was_refused_earlier(provide
     finish(order())
     provider.fail("reservation", DECLINED)
     charged = finish(order(amount=100))
-    assert standing(charged).sentence.endswith("The customer has been charged $1.00.")
+    assert run_status(charged).sentence.endswith("The customer has been charged $1.00.")
 
     control.cancel(charged.pk, "operator")
 

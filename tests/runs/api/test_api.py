@@ -6,7 +6,7 @@ from django.test import Client
 
 from ledger.actions import action
 from ledger.base import clock
-from ledger.models import Deed
+from ledger.models import AuditEvent
 from runs.engine import start
 from runs.models import Run, Token, Worker
 from runs.models.tokens import VERBS
@@ -47,8 +47,8 @@ def test_a_shop_starts_an_order_follows_it_and_resumes_it(shop, provider):
         == "id-1"
     )
     assert shop.send(f"{path}/cancel").status_code == 409
-    deeds = Deed.objects.filter(by="token shop").order_by("pk")
-    assert [deed.what for deed in deeds] == ["Started: Order 1042", "Resumed: Order 1042"]
+    logged = AuditEvent.objects.filter(by="token shop").order_by("pk")
+    assert [event.what for event in logged] == ["Started: Order 1042", "Resumed: Order 1042"]
 
 
 def test_a_note_with_a_key_is_added_once(shop):

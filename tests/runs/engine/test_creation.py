@@ -93,7 +93,7 @@ def test_the_agent_gets_the_types_that_it_annotated(day):
     assert run.result == [date(2030, 1, 2), Decimal("2.20"), b"\xff"]
 
 
-def test_the_ledgers_errands_cannot_be_started_by_name():
+def test_the_ledgers_own_agents_cannot_be_started_by_name():
     with pytest.raises(InvalidInput, match="no agent named"):
         start("ledger.check", input={"entry_id": 1, "by": "me"})
 

@@ -5,10 +5,10 @@ import pytest
 from ledger import amendments
 from ledger.base import clock
 from runs.engine.errors import AlreadyDone
-from runs.models import Recovery, Run
+from runs.models import BulkResume, Run
 from runs.operations import bulk_resume
 from runs.status.groups import Group
-from runs.status.run import standing
+from runs.status.run import run_status
 from tests.support.inline import STAGES, drain, finish, order, ran
 from tests.support.ledger_pages import entry_of
 from tests.support.provider import DROP
@@ -34,11 +34,11 @@ def tick(monkeypatch):
         moved[0] += timedelta(seconds=seconds)
         with monkeypatch.context() as patched:
             patched.setattr(clock, "now", lambda: real() + moved[0])
-            bulk_resume.advance_recoveries()
+            bulk_resume.advance_bulk_resumes()
         if work:
             Run.objects.exclude(due_at=None).update(due_at=real())
             drain()
-        return Recovery.objects.latest("pk")
+        return BulkResume.objects.latest("pk")
 
     return later
 
@@ -86,8 +86,8 @@ def test_it_halts_when_the_failures_return(outage, provider, tick):
 def test_two_people_and_two_hosts_resume_each_run_once(outage):
     begun = at_once(3, lambda: bulk_resume.begin(GROUP, "safe", "operator", per_minute=60))
     assert sum(isinstance(each, AlreadyDone) for each in begun) == 2
-    assert at_once(3, bulk_resume.advance_recoveries) == [None] * 3
-    assert Recovery.objects.get().resumed == Run.objects.filter(state="queued").count() > 0
+    assert at_once(3, bulk_resume.advance_bulk_resumes) == [None] * 3
+    assert BulkResume.objects.get().resumed == Run.objects.filter(state="queued").count() > 0
 
 
 def test_doubt_is_settled_in_bulk_without_a_second_charge(outage, provider, tick):
@@ -100,7 +100,7 @@ def test_a_run_whose_payment_was_amended_says_so_and_is_left_out(database, provi
     run, group = finish(order()), Group("fulfillment", "reservation")
     amendments.amend(entry_of().pk, entry_of().version, "again", by="admin", reason="Refunded")
 
-    assert standing(run).forecast.sentence.startswith(
+    assert run_status(run).preview.sentence.startswith(
         "Sends payment $84.20 again, as amended. Tries"
     )
     assert not bulk_resume.resumable(group, "safe").exists()

@@ -100,7 +100,7 @@ def test_a_cancelled_run_stays_while_its_refund_is_unsettled(in_days, provider):
     Run.objects.create(
         agent="ledger.undo",
         state="failed",
-        errand_for=entry_of(),
+        for_entry=entry_of(),
         created_at=clock.now(),
         changed_at=clock.now(),
     )
@@ -115,7 +115,7 @@ def test_an_export_that_a_prune_cuts_short_says_so(in_days):
         list(rows)
 
 
-def test_the_chore_gets_past_the_runs_that_it_keeps(in_days, monkeypatch):
+def test_the_periodic_job_gets_past_the_runs_that_it_keeps(in_days, monkeypatch):
     control.retry_rejects(ran(batch([1], raising(Reject, bool))).pk, "ada")
     old = control.cancel(order().pk, "ada")
     in_days(91)

@@ -7,10 +7,10 @@ from django.utils import timezone
 from ledger.base import clock
 from ledger.models import Entry
 from runs.engine import Fatal, Reject, leases, start
-from runs.models import Alert, Run, Stint, Worker
+from runs.models import Alert, AttemptRecord, Run, Worker
 from runs.operations import control
 from runs.schedules import scheduler
-from runs.status.run import standing
+from runs.status.run import run_status
 from tests.runs.engine.batches.test_shards import batch
 from tests.support.inline import claim, finish, order, ran
 from tests.support.ledger_pages import words
@@ -45,13 +45,13 @@ def test_resume_is_off_once_the_key_has_expired_or_the_payment_is_undone(provide
     Entry.objects.update(key_expires_at=clock.now())
     Entry.objects.filter(state="confirmed").update(state="reversed")
 
-    assert standing(doubtful).forecast.obstacle.subject == "1042"
-    assert standing(paid).forecast.sentence == "Resume is off: the payment is undone."
+    assert run_status(doubtful).preview.obstacle.subject == "1042"
+    assert run_status(paid).preview.sentence == "Resume is off: the payment is undone."
 
 
 def test_a_batch_says_what_it_keeps():
     run = ran(batch(range(2000), lambda n: {"n": 1 // (n - 1240)}), retries=0)
-    assert standing(run).forecast.sentence == "Keeps 1,000 records. Goes on at shard 3."
+    assert run_status(run).preview.sentence == "Keeps 1,000 records. Goes on at shard 3."
 
 
 def test_the_timeline_has_each_attempt_and_what_was_not_repeated(operator):
@@ -64,7 +64,7 @@ def test_the_timeline_has_each_attempt_and_what_was_not_repeated(operator):
     run = ran(agent, retries=0)
     Run.objects.update(work_seconds=18 * 60)
     control.resume(run.pk, "ada")
-    leases.bury(leases.Death(claim().worker, "was killed"))
+    leases.release_dead_worker(leases.Death(claim().worker, "was killed"))
     broken.clear()
 
     page = operator.get(finish(run).get_absolute_url())
@@ -74,7 +74,7 @@ def test_the_timeline_has_each_attempt_and_what_was_not_repeated(operator):
     moments = ["Attempt 1 Failed", "Resumed by ada", "Attempt 2 Crashed", "Attempt 3 Succeeded"]
     assert sorted(moments, key=timeline.index) == moments
     assert page.text.count("<line ") == 10
-    assert 0 < Stint.objects.get(number=1).work_seconds < 5
+    assert 0 < AttemptRecord.objects.get(number=1).work_seconds < 5
 
 
 def test_one_box_finds_an_order_a_key_or_a_confirmation_id(operator, provider):

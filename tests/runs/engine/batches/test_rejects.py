@@ -8,7 +8,7 @@ from runs.engine import Fatal, Reject, Upload, agent, start
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.models import Run
 from runs.operations import control
-from runs.status.run import standing
+from runs.status.run import run_status
 from tests.runs.engine.batches.test_shards import batch, outputs
 from tests.support.inline import finish, ran, resumed, started
 from tests.support.waiting import reaches
@@ -111,7 +111,7 @@ def test_rejects_run_again_alone_and_keep_their_numbers(tmp_path):
 
     (tmp_path / "in.csv").write_text("\n".join(["id", *map(str, range(1, 1201))]))
     run = finish(start("picky", file=tmp_path / "in.csv"))
-    assert standing(run).sentence == "Finished, with 3 rejected."
+    assert run_status(run).sentence == "Finished, with 3 rejected."
     bad &= {"600"}
     seen.clear()
 
