@@ -13,7 +13,6 @@ from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installatio
 from ledger.protocol import answers, being_sent, calls
 
 KEYS_AHEAD = 3
-LOOKUP_FAILED = "its lookup failed"
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,11 @@ class Comparison:
     entry: Entry
     difference: str = ""
     skipped: str = ""
+    lookup_failed: bool = False  # and `difference` says how
+
+
+class _LookupFailed(Exception):
+    pass
 
 
 def compare_all(entries: QuerySet[Entry]) -> Iterator[Comparison]:
@@ -42,11 +46,18 @@ def compare(entry: Entry) -> Comparison:
         return Comparison(entry, skipped="with no lookup")
     if being_sent(entry, clock.now()):
         return Comparison(entry, skipped="being sent")
-    difference = _difference(entry, calls.look_up(action, entry))
-    difference = difference or _under_another_key(action, entry) or _undone_unawares(action, entry)
+    try:
+        compared = Comparison(
+            entry,
+            _difference(entry, calls.look_up(action, entry))
+            or _under_another_key(action, entry)
+            or _undone_unawares(action, entry),
+        )
+    except _LookupFailed as failure:
+        compared = Comparison(entry, str(failure), lookup_failed=True)
     if not Entry.objects.filter(pk=entry.pk, version=entry.version).exists():
         return Comparison(entry, skipped="being sent")
-    return Comparison(entry, difference)
+    return compared
 
 
 def _under_another_key(action: Action, entry: Entry) -> str:
@@ -60,7 +71,7 @@ def _under_another_key(action: Action, entry: Entry) -> str:
         other.reference = ""
         answer = calls.look_up(action, other)
         if answer.kind == Finding.Kind.FAILED:
-            return f"{LOOKUP_FAILED}, for the key {other.key}: {answer.detail}"
+            raise _LookupFailed(f"its lookup failed, for the key {other.key}: {answer.detail}")
         unheard = not answers.already_heard(entry, other.key, answer.detail)
         if answer.kind == Finding.Kind.FOUND and answer.detail != entry.confirmation_id and unheard:
             return f"the provider has {answer.detail} under another of its keys, {other.key}"
@@ -83,7 +94,7 @@ def _undone_unawares(action: Action, entry: Entry) -> str:
 
 def _difference(entry: Entry, answer: calls.Answer) -> str:
     if answer.kind == Finding.Kind.FAILED:
-        return f"{LOOKUP_FAILED}: {answer.detail}"
+        raise _LookupFailed(f"its lookup failed: {answer.detail}")
     found = answer.kind == Finding.Kind.FOUND
     absent = answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED)
     agrees = found and answer.detail == entry.confirmation_id

@@ -8,6 +8,7 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from ledger import holds
 from ledger.actions import Action, Mismatch
 from ledger.base import clock
+from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
 from ledger.protocol import answers, calls, settling
 from ledger.protocol.outcomes import (
@@ -54,39 +55,46 @@ class Effect:
         if entry is None:
             return self._send(None, in_doubt=False)
         if entry.undoes_id and entry.state in DID_NOT_HAPPEN and not _still_wanted(entry):
-            return Blocked(f"An admin has called off the {entry}. Cancel this run.")
+            return Blocked(
+                Reason.UNDO_CALLED_OFF, f"An admin has called off the {entry}. Cancel this run."
+            )
         if settling.being_sent(entry, clock.now()):
-            return Wait(f"another run is sending the {entry}", SOON)
+            return Wait(Reason.PROVIDER, f"another run is sending the {entry}", SOON)
         if entry.state == State.REVERSING:
             return Blocked(
+                Reason.UNDOING,
                 f"The {entry} is being undone. "
-                "Cancel this run, or have an admin finish the undo or call it off."
+                "Cancel this run, or have an admin finish the undo or call it off.",
             )
         if entry.state == State.REVERSED:
             return Blocked(
+                Reason.UNDONE,
                 f"The {entry} is undone. "
-                "Cancel this run, or have an admin record that it should be done again."
+                "Cancel this run, or have an admin record that it should be done again.",
             )
         if entry.contradicted and entry.state != State.CONFIRMED:
             return Blocked(
+                Reason.CONTRADICTED,
                 f"The provider confirmed a {entry} that the ledger doesn't account for. "
-                "An admin must review the entry."
+                "An admin must review the entry.",
             )
         if entry.state in DID_NOT_HAPPEN:
             unseen = entry.state == State.REFUSED and entry.generation != self.refusal_seen
             if unseen and self._asks_the_same():
-                return Declined(f"The {entry} was refused: {entry.detail}")
+                return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
             return self._send(entry, in_doubt=False)
         if not self._asks_the_same():
             self._propose(entry)
             return Blocked(
+                Reason.REQUEST_CHANGED,
                 f"The {entry} was already sent with a different request. "
-                "Cancel this run, or have an admin review the entry, which shows both."
+                "Cancel this run, or have an admin review the entry, which shows both.",
             )
         if entry.provider != self.action.provider:
             return Blocked(
+                Reason.PROVIDER_CHANGED,
                 f"The {entry} may have happened, through {entry.provider}, "
-                f"which {self.action.provider} knows nothing of. {ASK_THE_PROVIDER}"
+                f"which {self.action.provider} knows nothing of. {ASK_THE_PROVIDER}",
             )
         return self._settle(entry)
 
@@ -103,7 +111,7 @@ class Effect:
 
     def _held(self) -> Held | None:
         name = self.action.name.partition(":")[0]
-        return Held(f"every {name} is on hold", name) if holds.is_held(name) else None
+        return Held(Reason.HOLD, f"every {name} is on hold", name) if holds.is_held(name) else None
 
     def _settle(self, entry: Entry) -> Outcome | None:
         if held := self._held():  # in an outage the lookup would only spend the tries
@@ -112,7 +120,7 @@ class Effect:
         if inquiry.entry_changed:
             return None
         if inquiry.answer and isinstance(inquiry.answer.error, Mismatch):
-            return Blocked(f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
+            return Blocked(Reason.MISMATCH, f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
         in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
         if not in_progress and settling.still_deduped(self.action, entry, clock.now()):
             return self._send(entry, in_doubt=True)
@@ -145,17 +153,22 @@ class Effect:
             answer = calls.send(self.action, call)
         self.entry = entry = self._record_surely(send, answer, in_doubt=in_doubt)
         if entry.state == State.UNSENT:
-            return Unfinished(f"the {entry} was not sent: {answer.detail}", answer.error)
+            return Unfinished(
+                Reason.NOT_SENT, f"the {entry} was not sent: {answer.detail}", answer.error
+            )
         if entry.state != State.UNKNOWN:
             return None
         if answer.kind == State.REFUSED:
             return Blocked(
+                Reason.RESEND_REFUSED,
                 f"The {entry} may have happened: its first answer was lost, and a second try was "
-                f"refused ({answer.detail}). {ASK_THE_PROVIDER}"
+                f"refused ({answer.detail}). {ASK_THE_PROVIDER}",
             )
         if isinstance(answer.error, Mismatch) or not (self.action.find or self.action.dedupes_for):
             return _cannot_settle(entry)
-        return Unfinished(f"the {entry} may have happened: {answer.detail}", answer.error)
+        return Unfinished(
+            Reason.NO_ANSWER, f"the {entry} may have happened: {answer.detail}", answer.error
+        )
 
     def _create(self) -> Entry | None:
         """None if another run got there first."""
@@ -235,8 +248,9 @@ class Effect:
 
 def _cannot_settle(entry: Entry) -> Blocked:
     return Blocked(
+        Reason.IN_DOUBT,
         f"The {entry} may have happened ({entry.detail or 'no answer came'}), "
-        f"and sending it again could do it twice. {ASK_THE_PROVIDER}"
+        f"and sending it again could do it twice. {ASK_THE_PROVIDER}",
     )
 
 

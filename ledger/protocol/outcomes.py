@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
 
+from ledger.base.reasons import Reason
 from ledger.models import Entry
 
 # A call may overrun its own deadline by this much before its process is killed.
@@ -33,7 +34,8 @@ class Sender(Protocol):
 
 @dataclass
 class Outcome:
-    reason: str
+    reason: Reason
+    sentence: str
 
 
 @dataclass
@@ -62,4 +64,4 @@ class Declined(Outcome):
 
 
 class Blocked(Outcome):
-    """Going on would be a guess. The reason names the way out."""
+    """Going on would be a guess. The sentence names the way out."""

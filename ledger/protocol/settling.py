@@ -10,6 +10,7 @@ from django.db.models import Max
 
 from ledger.actions import Action
 from ledger.base import clock, locks
+from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry, Finding, State
 from ledger.protocol import answers, calls
 from ledger.protocol.calls import Answer
@@ -51,19 +52,23 @@ def inquire(action: Action, entry: Entry, by: str, calling: Calling) -> Inquiry:
     if _record(entry, answer, by, absence_counts=absence_counts).version != entry.version:
         return Inquiry(answer, entry_changed=True)
     if answer.kind == Finding.Kind.FAILED:
-        reason = f"the {entry} may have happened, and its lookup failed: {answer.detail}"
-        return Inquiry(answer, not_yet=Unfinished(reason, answer.error))
+        sentence = f"the {entry} may have happened, and its lookup failed: {answer.detail}"
+        return Inquiry(answer, not_yet=Unfinished(Reason.NO_ANSWER, sentence, answer.error))
     if entry.state in UNSETTLED and answer.kind == Finding.Kind.IN_PROGRESS:
         age = clock.now() - (entry.key_first_sent_at or entry.changed_at)
         delay = min(max(age / 2, SOON), timedelta(hours=1))
-        reason = f"the provider is still working on the {entry}: {answer.detail}"
-        return Inquiry(answer, not_yet=Wait(reason, delay))
+        sentence = f"the provider is still working on the {entry}: {answer.detail}"
+        return Inquiry(answer, not_yet=Wait(Reason.PROVIDER, sentence, delay))
     if entry.state in UNSETTLED and action.settles_after is not None:
-        reason = f"the provider may yet show the {entry}"
+        sentence = f"the provider may yet show the {entry}"
         if counts_from:
-            return Inquiry(answer, not_yet=Wait(reason, counts_from - clock.now()))
+            return Inquiry(
+                answer, not_yet=Wait(Reason.PROVIDER, sentence, counts_from - clock.now())
+            )
         if entry.sends.filter(key=entry.key, deadline__gt=asked_at - GRACE).exists():
-            return Inquiry(answer, not_yet=Wait(reason, GRACE))  # its sender may yet report
+            return Inquiry(
+                answer, not_yet=Wait(Reason.PROVIDER, sentence, GRACE)
+            )  # its sender may yet report
     return Inquiry(answer)
 
 

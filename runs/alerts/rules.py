@@ -140,7 +140,7 @@ def _night_conditions(now: datetime) -> Iterator[Condition]:
             yield last.key, sentence, last.path
     unfinished = Night.objects.filter(
         # One that a person started after its hour is no surprise.
-        Q(due_at__gt=F("run__created_at")) | Q(run__started_by__startswith="the schedule "),
+        Q(due_at__gt=F("run__created_at")) | Q(by_hand=False),
         run__in=Run.objects.filter(state__in=set(State.values) - set(FINAL)),
     )
     for night in with_runs(unfinished):

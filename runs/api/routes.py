@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 class StrictParser(Parser):
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
-        return parsed_input(request.body)  # an amount that is given twice is refused
+        return parsed_input(request.body, "The body")  # an amount that is given twice is refused
 
 
 api = NinjaAPI(title="Checkpoints", urls_namespace="api", docs_url=None, parser=StrictParser())
@@ -191,8 +191,7 @@ def _refusal(request: HttpRequest, problem: Any) -> HttpResponse:
             field = ".".join(map(str, names[1:] if where == "body" else names)) or where
             return error(422, f"{field}: {problem.errors[0]['msg']}.", field)
         case HttpError():
-            cause = str(problem.__cause__ or problem).replace("The input", "The body")
-            return error(problem.status_code, cause, "body")
+            return error(problem.status_code, str(problem.__cause__ or problem), "body")
         case Http404():
             return error(404, "There is no such page of results.", "after")
         case InterfaceError() | OperationalError():

@@ -15,7 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from ledger.base.redaction import describe
 from ledger.base.values import check_name, storable
-from runs.engine.errors import InvalidInput
+from runs.engine.errors import InvalidInput, UnknownAgent
 from runs.engine.inputs import Parameters
 from runs.models.run import LEDGER_RUN_PREFIX
 
@@ -130,7 +130,7 @@ def find_agent(name: str, *, on_a_worker: bool = False) -> Agent:
     hint = f"Did you mean {close[0]}?" if close else "Name your own module in CHECKPOINTS_AGENTS."
     if on_a_worker:
         hint = "Name its module in the workers' CHECKPOINTS_AGENTS, restart them, and resume."
-    raise InvalidInput(
+    raise UnknownAgent(
         f"There is no agent named {name!r}; there are {', '.join(agents)}. {hint}", "agent"
     )
 

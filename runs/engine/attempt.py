@@ -14,6 +14,7 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection, transaction
 
 from ledger.base import clock
+from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text, trace
 from ledger.base.values import check_name
 from runs.engine import sql
@@ -21,7 +22,8 @@ from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
 from runs.engine.usage import Usage
 from runs.engine.watch import Watch
 from runs.logs import working_on
-from runs.models import Event, State, Step
+from runs.models import Event, Step
+from runs.models.states import STATE_FOR
 
 LONGEST_RETRY_SECONDS = 300
 # Being asked to wait is hardly a failure, but a spent quota must not be waited on for ever.
@@ -91,7 +93,7 @@ class Attempt:
         try:
             check_name("A step's name", name, 500)
         except ValueError as error:
-            raise Stop(State.FAILED, f"{error}.") from None
+            raise Stop(Reason.AGENT_ERROR, f"{error}.") from None
         if self._inside:
             problem = f"was called inside the step {self._inside!r}. Steps can't be nested"
         elif threading.get_ident() != self._thread:
@@ -104,7 +106,7 @@ class Attempt:
             problem = f"was saved by run.{self.saved[name].kind}, not run.{kind}. Rename it"
         else:
             return
-        raise Stop(State.FAILED, f"The step {name!r} {problem}.")
+        raise Stop(Reason.AGENT_ERROR, f"The step {name!r} {problem}.")
 
     def yield_if_asked(self) -> None:
         """Called before new work, so a run always stops at a checkpoint."""
@@ -117,7 +119,7 @@ class Attempt:
             or self.watch.stopping()
             or (slice_over and self.progressed and self.watch.others_are_waiting())
         ):
-            raise Stop(State.QUEUED)
+            raise Stop(reason=None)
 
     def note(self, text: str) -> None:
         mark = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
@@ -230,12 +232,20 @@ class StepCall:
             return self.saved.waits_spent < PATIENT_RETRIES
         return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
 
-    def failure(self, error: BaseException | None, reason: str = "", **step_changes: Any) -> Stop:
-        """Spends a try. The wait for the next one holds no worker."""
+    def failure(
+        self,
+        error: BaseException | None,
+        reason: Reason | None = None,
+        sentence: str = "",
+        **step_changes: Any,
+    ) -> Stop:
+        """Spends a try. If it was the last, the run fails for `reason`; if not, it waits."""
+        timed_out = isinstance(error, TimeoutError) and self.overdue()
+        reason = reason or (Reason.TIMED_OUT if timed_out else Reason.STEP_FAILED)
         asked_to_wait = isinstance(error, RetryLater)
         stop = self.stop(
-            State.WAITING if self.may_retry(error) else State.FAILED,
-            describe(error) if error and not reason else reason,
+            Reason.RETRY if self.may_retry(error) else reason,
+            describe(error) if error and not sentence else sentence,
             tries_spent=self.saved.tries_spent + (not asked_to_wait),
             waits_spent=self.saved.waits_spent + asked_to_wait,
             **step_changes,
@@ -249,6 +259,7 @@ class StepCall:
             stop.delay += timedelta(seconds=min(error.seconds, LONGEST_ASKED_SECONDS))
         return stop
 
-    def stop(self, state: str, reason: str, /, **step_changes: Any) -> Stop:
-        changes = {"kind": self.saved.kind, "state": str(state), "error": reason, **step_changes}
-        return Stop(state, reason, step_name=self.name, step_changes=changes)
+    def stop(self, reason: Reason, sentence: str, /, **step_changes: Any) -> Stop:
+        state = str(STATE_FOR[reason])
+        changes = {"kind": self.saved.kind, "state": state, "error": sentence, **step_changes}
+        return Stop(reason, sentence, step_name=self.name, step_changes=changes)

@@ -9,6 +9,7 @@ from django.conf import settings
 from ledger.actions import Action
 from ledger.base import values
 from ledger.base.clock import Duration, span
+from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from runs.engine.agents import check_retries
 from runs.engine.attempt import Attempt, StepCall
@@ -89,7 +90,7 @@ class RunContext:
         """Fails the run with `reason`. After a person's Resume, it returns instead."""
         with self._attempt.step_call(name, Step.Kind.STEP, *self._limits(0, None)) as step_call:
             if not step_call.saved.state:
-                raise step_call.failure(Fatal(reason), refusal_seen=1)
+                raise step_call.failure(Fatal(reason), Reason.HALTED, refusal_seen=1)
             if not step_call.done:
                 step_call.checkpoint("null")
 

@@ -56,13 +56,13 @@ def start_for(
             snapshot.delete()
 
 
-def parsed_input(text: str | bytes) -> dict[str, Any]:
+def parsed_input(text: str | bytes, what: str = "The input") -> dict[str, Any]:
     try:
         given = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The input is not valid JSON: {error}.") from None
+        raise InvalidInput(f"{what} is not valid JSON: {error}.") from None
     if not isinstance(given, dict):
-        raise InvalidInput('The input must be a JSON object, such as {"name": "value"}.')
+        raise InvalidInput(f'{what} must be a JSON object, such as {{"name": "value"}}.')
     return given
 
 

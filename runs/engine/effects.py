@@ -8,12 +8,13 @@ from typing import Any
 from ledger import protocol
 from ledger.actions import Action
 from ledger.base import values
+from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from ledger.models import MAY_STAND, Entry
 from runs.engine import sql
 from runs.engine.attempt import Attempt, StepCall
 from runs.engine.errors import Fatal, LeaseLost, Stop
-from runs.models import State, Step
+from runs.models import Step
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ def run_effect(
     sender = _Sender(step_call)
     effect = protocol.Effect(action, subject, request_json, sender, step_call.saved.refusal_seen)
     if overdue := step_call.overdue():
-        reason = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
-        effect.cut_short = protocol.Unfinished(reason)
+        sentence = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
+        effect.cut_short = protocol.Unfinished(Reason.NO_ANSWER, sentence)
     outcome = effect.perform()
     if isinstance(outcome, protocol.Wait) and effect.cut_short:
         outcome = effect.cut_short  # or a send that always hangs would never spend its tries
@@ -55,7 +56,7 @@ def check_all_replayed(attempt: Attempt) -> None:
     skipped = {step.entry_id: name for name, step in attempt.saved.items() if step.entry_id}
     if skipped and (entry := Entry.objects.filter(pk__in=skipped, state__in=MAY_STAND).first()):
         raise Stop(
-            State.BLOCKED,
+            Reason.EFFECT_SKIPPED,
             f"The {entry} may have happened in this run, but the agent no longer asks for it, so "
             "its code or its path has changed. Restore the code and resume, or have an admin "
             "release the entry from this run.",
@@ -64,21 +65,19 @@ def check_all_replayed(attempt: Attempt) -> None:
 
 
 def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None) -> Stop:
-    link = {"entry": entry} if entry else {}
+    link: dict[str, Any] = {"entry": entry} if entry else {}
+    why = outcome.reason, outcome.sentence
     if isinstance(outcome, protocol.Unfinished):
-        return step_call.failure(outcome.error, outcome.reason, **link)
+        return step_call.failure(outcome.error, *why, **link)
     if isinstance(outcome, protocol.Declined):
         assert entry
-        return step_call.failure(Fatal(), outcome.reason, refusal_seen=entry.generation, **link)
+        return step_call.failure(Fatal(), *why, refusal_seen=entry.generation, **link)
+    stop = step_call.stop(*why, **link)
     if isinstance(outcome, protocol.Wait):
-        stop = step_call.stop(State.WAITING, outcome.reason, **link)
         stop.delay = outcome.delay
-        return stop
-    if isinstance(outcome, protocol.Held):
-        stop = step_call.stop(State.WAITING, outcome.reason, **link)
+    elif isinstance(outcome, protocol.Held):
         stop.delay, stop.held_for = timedelta(days=1), outcome.action  # or until it is released
-        return stop
-    return step_call.stop(State.BLOCKED, outcome.reason, **link)
+    return stop
 
 
 class _Sender:
@@ -98,7 +97,7 @@ class _Sender:
         if self._fence is None:
             raise LeaseLost
         if self._fence.pause_requested:
-            raise Stop(State.QUEUED)
+            raise Stop(reason=None)
         changes = {"state": Step.State.STARTED, "entry": entry}
         Step.objects.bulk_create(
             [

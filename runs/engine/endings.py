@@ -1,48 +1,94 @@
-"""Failing or blocking a run, with its cause put in terms that the runs of one outage share."""
+"""The one place where a run succeeds, fails, blocks or is cancelled.
+
+Whatever must follow from an end belongs in `end`, so that no way of ending can miss it.
+"""
 
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.base import clock
-from ledger.models import DID_NOT_HAPPEN
+from ledger.base.reasons import Reason
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
-from runs.models import Risk, Run, State, Step
+from runs.engine import ledger_runs, sql
+from runs.models import Risk, Run, State
+from runs.models.states import STATE_FOR
 
 # Whatever names one order, address or record: a word with a digit, @ or / in it, but not a status.
 _PARTICULAR = re.compile(r"(?<!\S)(?!(?<=answered )[45]\d\d\b)\S*?[\d@/]\S*")
 
 
-def stop_in_trouble(run: Run, state: str, error: str, step_name: str = "", **also: Any) -> None:
-    """The caller has locked the run, and has written its step."""
+@dataclass(frozen=True)
+class Success:
+    claim: sql.Claim
+    result_json: str
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A failure or a block. The caller has locked the run, and has written its step."""
+
+    run: Run
+    reason: Reason
+    error: str
+    step_name: str = ""
+    columns: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cancellation:
+    """The caller has locked the run."""
+
+    run: Run
+    by: str
+
+
+def end(ending: Success | Trouble | Cancellation) -> None:
+    match ending:
+        case Success(claim, result_json):
+            sql.succeed(claim, result_json)  # one fenced statement, since nearly every run ends so
+        case Trouble():
+            _stop_in_trouble(ending)
+        case Cancellation(run, by):
+            _cancel(run, by)
+
+
+def _cancel(run: Run, by: str) -> None:
+    run.record_end(Reason.CANCELLED, clock.now())
+    Entry.objects.filter(pk__in=run.steps.values("entry")).update(abandoned=True)
+    for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
+        ledger_runs.start_check(entry, by)
+
+
+def _stop_in_trouble(trouble: Trouble) -> None:
+    """The stage and the cause are put in terms that the runs of one outage share."""
+    run, error, step_name = trouble.run, trouble.error, trouble.step_name
     step = run.steps.select_related("entry").filter(name=step_name).first() if step_name else None
     entry, now = step.entry if step else None, clock.now()
     cause = error.replace(str(entry), entry.noun) if entry else error
-    run.move(
-        state,
+    run.record_end(
+        trouble.reason,
         now,
         error=error,
         step_name=step_name,
         stage=entry.noun if entry else _in_general(step_name.partition(":")[0]),
         cause=_in_general(cause),
-        risk=_risk(state, step),
-        **also,
+        risk=_risk(trouble.reason, entry),
+        **trouble.columns,
     )
-    run.events.create(kind=state, attempt=run.attempt, detail=error, at=now)
+    run.events.create(kind=run.state, attempt=run.attempt, detail=error, at=now)
 
 
 def _in_general(text: str) -> str:
     return " ".join(_PARTICULAR.sub("…", text[:300]).split())[:100]
 
 
-def _risk(state: str, step: Step | None) -> str:
-    entry = step.entry if step else None
-    if state == State.BLOCKED:
+def _risk(reason: Reason, entry: Entry | None) -> str:
+    if STATE_FOR[reason] == State.BLOCKED:
         return Risk.DOUBT
-    if entry and entry.state == EntryState.REFUSED:
+    refused = entry and entry.state == EntryState.REFUSED
+    if refused or reason in (Reason.TOO_MANY_REJECTS, Reason.HALTED):
         return Risk.DECLINED
-    if step and step.saved and step.kind == Step.Kind.SHARDS and step.refusal_seen == step.saved:
-        return Risk.DECLINED  # its rejects stopped it
-    if step and step.kind == Step.Kind.STEP and step.refusal_seen:
-        return Risk.DECLINED  # the agent halted
     unsettled = entry and entry.state not in (*DID_NOT_HAPPEN, EntryState.CONFIRMED)
     return Risk.DOUBT if unsettled else Risk.SAFE

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from ledger.base.reasons import Reason
+
 
 class Fatal(Exception):
     """Raise in a step when trying again can't help."""
@@ -24,6 +26,8 @@ class Reject(Exception):
 class InvalidInput(ValueError):
     """A run could not be started as asked, and nothing was created."""
 
+    reason = Reason.BAD_INPUT  # for a worker that meets it, and must fail the run
+
     def __init__(self, message: str, field: str = "input") -> None:
         super().__init__(message)
         self.field = field
@@ -31,6 +35,18 @@ class InvalidInput(ValueError):
 
 class KeyTaken(InvalidInput):
     """The key belongs to a run with another input."""
+
+
+class UnknownAgent(InvalidInput):
+    reason = Reason.NOT_SET_UP
+
+
+class BadFile(InvalidInput):
+    reason = Reason.FILE_UNREADABLE
+
+
+class NoSuchFile(BadFile):
+    reason = Reason.FILE_MISSING
 
 
 class NotPossible(Exception):
@@ -45,7 +61,7 @@ class AlreadyDone(NotPossible):
 class Stop(BaseException):
     """Unwinds an attempt. Not an `Exception`, so no `except Exception` sees a payment in doubt."""
 
-    state: str
+    reason: Reason | None  # with none, the run is queued again
     error: str = ""
     traceback: str = ""
     delay: timedelta = timedelta()
@@ -61,12 +77,12 @@ class LeaseLost(Stop):
     """The run is someone else's now, or cancelled. This attempt writes nothing more."""
 
     def __init__(self) -> None:
-        super().__init__(state="")
+        super().__init__(reason=None)
 
 
 class EngineFailed(Stop):
     """A checkpoint could not be read or written. That is treated as a crash, not as a try."""
 
     def __init__(self, cause: Exception) -> None:
-        super().__init__(state="")
+        super().__init__(reason=None)
         self.cause = cause

@@ -10,6 +10,7 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from ledger.base import clock, values
+from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, trace
 from runs.engine import sql
 from runs.engine.agents import find_agent
@@ -17,12 +18,12 @@ from runs.engine.attempt import Attempt
 from runs.engine.batches.uploads import Upload, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
-from runs.engine.endings import stop_in_trouble
+from runs.engine.endings import Success, Trouble, end
 from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
 from runs.engine.watch import Watch
 from runs.logs import working_on
-from runs.models import Run, Snapshot, State, Step
-from runs.models.states import DUE, TROUBLED
+from runs.models import Run, Snapshot, Step
+from runs.models.states import STATE_FOR, TROUBLED
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -
     except Stop as stop:
         _record_stop(attempt, stop)
     else:
-        sql.succeed(claim, result_json)
+        end(Success(claim, result_json))
     working_on.clear()
 
 
@@ -58,9 +59,7 @@ def _call_agent(attempt: Attempt, context: MakeContext) -> str:
             arguments[agent.parameters.file] = upload
         result = agent.function(context(attempt, agent.retries), **arguments)
     except (Exception, SystemExit) as error:
-        expected = isinstance(error, InvalidInput | ImproperlyConfigured)
-        failure = Stop(State.FAILED, describe(error), "" if expected else trace(error))
-        raise attempt.stop or failure from None
+        raise attempt.stop or _failure(error) from None
     finally:
         attempt.watch.enter_engine()
     if attempt.stop:
@@ -72,7 +71,16 @@ def _call_agent(attempt: Attempt, context: MakeContext) -> str:
             result.model_dump(mode="json") if hasattr(result, "model_dump") else result
         )
     except values.Unstorable as error:
-        raise Stop(State.FAILED, f"The result's {error}.") from None
+        raise Stop(Reason.AGENT_ERROR, f"The result's {error}.") from None
+
+
+def _failure(error: BaseException) -> Stop:
+    """For an error outside any step. Only one that is the agent's own needs its traceback."""
+    if isinstance(error, InvalidInput):
+        return Stop(error.reason, describe(error))
+    if isinstance(error, ImproperlyConfigured):
+        return Stop(Reason.NOT_SET_UP, describe(error))
+    return Stop(Reason.AGENT_ERROR, describe(error), trace(error))
 
 
 def _upload(attempt: Attempt) -> Upload | None:
@@ -91,7 +99,7 @@ def _upload(attempt: Attempt) -> Upload | None:
             snapshot.delete()  # so that a resume reads the mended file
             raise
     except (InvalidInput, ImproperlyConfigured) as error:
-        raise Stop(State.FAILED, describe(error)) from None
+        raise _failure(error) from None
     finally:
         attempt.watch.enter_engine()
     if not sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0):
@@ -110,20 +118,19 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
         run, now = Run.objects.get(pk=claim.run_id), clock.now()
         if stop.step_changes:
             write_step(run, stop.step_name, stop.step_changes)
-        state = State.PAUSED if run.pause_requested and stop.state in DUE else stop.state
-        details: dict[str, Any] = {
-            "error": stop.error,
-            "traceback": stop.traceback,
-            "step_name": stop.step_name,
-            "record": None,
-            **stop.at_record,
-        }
-        if state in TROUBLED:
-            stop_in_trouble(run, state, **details)
+        columns = {"traceback": stop.traceback, "record": None, **stop.at_record}
+        if stop.reason and STATE_FOR[stop.reason] in TROUBLED:
+            end(Trouble(run, stop.reason, stop.error, stop.step_name, columns))
         else:
-            run.move(state, now, now + stop.delay, held_for=stop.held_for, **details)
+            columns |= {"error": stop.error, "step_name": stop.step_name, "held_for": stop.held_for}
+            if reason := Reason.PAUSED if run.pause_requested else stop.reason:
+                run.suspend(reason, now, now + stop.delay, **columns)
+            else:
+                run.enqueue(now, **columns)
     if stop.error:
-        log.info("%s (%s): %s", run, state, stop.error, extra={"about": {"step": stop.step_name}})
+        log.info(
+            "%s (%s): %s", run, run.state, stop.error, extra={"about": {"step": stop.step_name}}
+        )
 
 
 def write_step(run: Run, name: str, changes: dict[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +13,11 @@ from ledger.base.redaction import describe
 from runs.engine.batches.uploads import Upload
 from runs.engine.errors import InvalidInput
 from runs.models import Snapshot
+
+
+class Problem(typing.NamedTuple):
+    field: str
+    clause: str
 
 
 class Parameters:
@@ -57,32 +61,33 @@ class Parameters:
 
     def arguments(self, given: dict[str, Any]) -> dict[str, Any]:
         """The agent's keyword arguments, all but its file."""
-        arguments, problems = {}, []
+        arguments = {}
+        problems: list[Problem] = []
         for name, value in given.items():
             if name in self.checkers:
                 arguments[name], found = self._checked(name, value)
                 problems += found
             elif name == self.file:
-                problems.append(f"{name} is given with --file, not in the input")
+                problems.append(Problem(name, f"{name} is given with --file, not in the input"))
             elif self.takes_any:
                 arguments[name] = value
             else:
                 known = ", ".join(self.checkers) or "none"
-                problems.append(f"{name!r} is not one of its fields ({known})")
+                problems.append(Problem(name, f"{name!r} is not one of its fields ({known})"))
         problems += [
-            f"{name} is missing"
+            Problem(name, f"{name} is missing")
             for name in self.checkers
             if name not in given and name not in self.defaults
         ]
         if problems:
+            said = "; ".join(problem.clause for problem in problems[:5])
             more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
-            field = "input." + re.split(r": | is ", problems[0])[0].strip("'")
             raise InvalidInput(
-                f"Bad input for {self.agent}: {'; '.join(problems[:5])}{more}.", field
+                f"Bad input for {self.agent}: {said}{more}.", f"input.{problems[0].field}"
             )
         return arguments
 
-    def _checked(self, name: str, value: Any) -> tuple[Any, list[str]]:
+    def _checked(self, name: str, value: Any) -> tuple[Any, list[Problem]]:
         """Strict, so "84.20" or true is never an amount; but as JSON, so a date may be a string."""
         from pydantic import ValidationError
 
@@ -97,7 +102,7 @@ class Parameters:
             return None, [_problem(name, found["loc"], found["msg"]) for found in error.errors()]
 
 
-def _problem(name: str, path: tuple[int | str, ...], message: str) -> str:
+def _problem(name: str, path: tuple[int | str, ...], message: str) -> Problem:
     where = name + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
     message = message.removeprefix("Value error, ").rstrip(".")
-    return f"{where}: {message[:1].lower()}{message[1:]}"
+    return Problem(where, f"{where}: {message[:1].lower()}{message[1:]}")

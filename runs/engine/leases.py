@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -12,7 +13,8 @@ from django.db.models import F, QuerySet
 
 from ledger import holds, protocol
 from ledger.base import clock, locks
-from runs.engine.endings import stop_in_trouble
+from ledger.base.reasons import Reason
+from runs.engine.endings import Trouble, end
 from runs.engine.executor import write_step
 from runs.engine.watch import Phase
 from runs.models import Event, Run, State, Step
@@ -66,7 +68,7 @@ def release_dead_worker(death: Death) -> None:
         elif death.overdue and death.phase == Phase.AGENT:
             limit = settings.CHECKPOINTS_STEP_SECONDS
             error = f"The agent's code between steps took longer than its limit of {limit:g} s."
-            stop_in_trouble(run, State.FAILED, error)
+            end(Trouble(run, Reason.TIMED_OUT, error))
         else:
             run.step_name = death.step_name
             _crashed(run, death.cause)
@@ -112,11 +114,12 @@ def _crashed(run: Run, cause: str) -> None:
     if crashes < MAX_CRASHES:
         _requeue(run, crashes=crashes)
     else:
-        reason = f"it lost its worker {crashes} times with no progress; the last one {cause}"
-        stop_in_trouble(run, State.FAILED, reason, run.step_name)
+        error = f"it lost its worker {crashes} times with no progress; the last one {cause}"
+        end(Trouble(run, Reason.CRASHED, error, run.step_name))
 
 
-def _requeue(run: Run, **also: object) -> None:
-    state = State.PAUSED if run.pause_requested else State.QUEUED
-    # Due since its start, so it goes ahead of the runs that came after it.
-    run.move(state, clock.now(), run.created_at, **also)
+def _requeue(run: Run, **also: Any) -> None:
+    if run.pause_requested:
+        run.suspend(Reason.PAUSED, clock.now(), **also)
+    else:  # due since its start, so it goes ahead of the runs that came after it
+        run.enqueue(clock.now(), run.created_at, **also)

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from ledger import amendments, protocol
 from ledger.base import clock, locks, values
+from ledger.base.reasons import Reason
 from ledger.models import Entry, Finding
 from ledger.protocol.outcomes import SOON
 from runs.engine.agents import agent
@@ -54,7 +55,9 @@ def check(run: RunContext, entry_id: int, by: str) -> str:
     with run._attempt.step_call("lookup", Step.Kind.STEP, retries=3, seconds=0) as step_call:
         entry = Entry.objects.get(pk=entry_id)
         if protocol.being_sent(entry, clock.now()):
-            raise stop_for(step_call, protocol.Wait(f"the {entry} is being sent", SOON), None)
+            raise stop_for(
+                step_call, protocol.Wait(Reason.PROVIDER, f"the {entry} is being sent", SOON), None
+            )
         action = entry.declared_action()
         if not action or not action.find:
             return "Its provider has no lookup."

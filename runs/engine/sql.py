@@ -35,7 +35,8 @@ RETURNING created_at
 _CLAIM = """
 UPDATE runs_run
 SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
-    lease_until = {soon}, changed_at = {now}, claimed_at = {now}, error = '', traceback = ''
+    lease_until = {soon}, changed_at = {now}, claimed_at = {now},
+    reason = '', error = '', traceback = ''
 WHERE id = (
     SELECT id FROM runs_run WHERE queue = %(queue)s AND due_at <= {now}
     ORDER BY due_at LIMIT 1 {skip_locked}

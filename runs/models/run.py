@@ -10,7 +10,18 @@ from django.db.models.lookups import Exact
 from django.urls import reverse
 
 from ledger.base import values
-from runs.models.states import ALLOWED, DUE, FINAL, MOVING, STOPPED, TROUBLED, State
+from ledger.base.reasons import Reason
+from runs.models.states import (
+    ALLOWED,
+    DUE,
+    ENDS,
+    FINAL,
+    MOVING,
+    STATE_FOR,
+    STOPPED,
+    TROUBLED,
+    State,
+)
 
 # Runs of these agents undo or check an entry. They are listed only when they need a person.
 LEDGER_RUN_PREFIX = "ledger."
@@ -82,6 +93,8 @@ class Run(models.Model):
     )
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    # A Reason, unless it is queued, running or has succeeded. `error` is the sentence for people.
+    reason = models.CharField(max_length=20, blank=True, default="", db_default="")
     due_at = models.DateTimeField(null=True)
     # The fence: a write counts only if it names the attempt that is running now.
     attempt = models.IntegerField(default=0)
@@ -215,8 +228,23 @@ class Run(models.Model):
         """Derived, not stored, so that it shows even when every worker is dead."""
         return self.lease_until is not None and self.lease_until < now
 
-    def move(self, state: str, now: datetime, due_at: datetime | None = None, **also: Any) -> None:
-        """Changes the state of a run that the caller has locked."""
+    def enqueue(self, now: datetime, due_at: datetime | None = None, **also: Any) -> None:
+        """Like every change of state, it is for a run that the caller has locked."""
+        self._move(State.QUEUED, now, due_at, reason="", **also)
+
+    def suspend(
+        self, reason: Reason, now: datetime, due_at: datetime | None = None, **also: Any
+    ) -> None:
+        """Makes it wait until `due_at`, or pauses it."""
+        if STATE_FOR[reason] in ENDS:
+            raise ValueError(f"{reason} ends a run, which only runs.engine.endings may do.")
+        self._move(STATE_FOR[reason], now, due_at, reason=reason, **also)
+
+    def record_end(self, reason: Reason, now: datetime, **also: Any) -> None:
+        """For runs.engine.endings alone, which sees to all that follows from an end."""
+        self._move(STATE_FOR[reason], now, None, reason=reason, **also)
+
+    def _move(self, state: str, now: datetime, due_at: datetime | None, **also: Any) -> None:
         if (self.state, state) not in ALLOWED:
             raise ValueError(f"A run can't go from {self.state} to {state}.")
         if self.state == State.RUNNING:

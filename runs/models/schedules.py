@@ -40,6 +40,7 @@ class Night(models.Model):
     state = models.CharField(max_length=7, choices=State)
     reason = models.TextField(blank=True)
     run = models.OneToOneField("runs.Run", models.CASCADE, null=True, related_name="night")
+    by_hand = models.BooleanField(default=False, db_default=False)  # a person started its run
     changed_at = models.DateTimeField()
 
     class Meta:

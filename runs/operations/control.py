@@ -8,11 +8,13 @@ from django.db import transaction
 
 from ledger.amendments import NotAmended, amending
 from ledger.base import clock, locks
+from ledger.base.reasons import Reason
 from ledger.base.redaction import safe_text
 from ledger.base.values import storable
-from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Amendment, AuditEvent, Entry
+from ledger.models import DID_NOT_HAPPEN, Amendment, AuditEvent, Entry
 from runs.engine import ledger_runs
 from runs.engine.creation import start_for
+from runs.engine.endings import Cancellation, end
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
 from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import STOPPED
@@ -34,7 +36,7 @@ def resume(run_id: UUID, by: str, *, attempt: int | None = None, in_bulk: bool =
         run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
             state=Step.State.FAILED
         )
-        run.move(State.QUEUED, clock.now(), crashes=0, error="", traceback="", record=None)
+        run.enqueue(clock.now(), crashes=0, error="", traceback="", record=None)
     else:
         raise _not_resumed(run)
     _note(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # the log has the bulk resume itself
@@ -53,7 +55,7 @@ def pause(run_id: UUID, by: str) -> Run:
         run.pause_requested = True
         run.save(update_fields=["pause_requested"])
     else:
-        run.move(State.PAUSED, clock.now())
+        run.suspend(Reason.PAUSED, clock.now())
     _note(run, Event.Kind.PAUSED, by)
     return run
 
@@ -66,11 +68,8 @@ def cancel(run_id: UUID, by: str) -> Run:
         raise AlreadyDone(f"{run} was already cancelled{_who(run, Event.Kind.CANCELLED)}.")
     if run.is_final:
         raise NotPossible(f"{run} can't be cancelled: it has succeeded.")
-    run.move(State.CANCELLED, clock.now())
+    end(Cancellation(run, by))
     _note(run, Event.Kind.CANCELLED, by)
-    Entry.objects.filter(pk__in=run.steps.values("entry")).update(abandoned=True)
-    for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
-        ledger_runs.start_check(entry, by)
     return run
 
 
@@ -136,7 +135,8 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
     with amending(entry_id, version, Amendment.Kind.RELEASE, by=by, reason=reason) as (entry, _):
         steps.update(entry=None, state=Step.State.RELEASED, error="")
     run.error = f"The {entry} was released from this run. Resume it."
-    run.save(update_fields=["error"])
+    run.reason = Reason.EFFECT_RELEASED
+    run.save(update_fields=["error", "reason"])
     _note(run, Event.Kind.AMENDED, by, f"The {entry} was released from this run.")
     return run
 

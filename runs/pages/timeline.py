@@ -76,7 +76,9 @@ def _saves(run: Run) -> list[tuple[datetime, str]]:
 def spared(run: Run, bars: list[Bar]) -> str:
     """What had been saved at the last interruption that the run has gone on from."""
     passed = [
-        bar.attempt for bar in bars if bar.attempt.number < run.attempt and bar.label != "Gave way"
+        bar.attempt
+        for bar in bars
+        if bar.attempt.number < run.attempt and bar.state != State.QUEUED
     ]
     if not passed or not (passed[-1].records_done or passed[-1].steps_done):
         return ""

@@ -10,6 +10,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
 
 from ledger.base import clock, locks, values
+from ledger.base.reasons import Reason
 from ledger.models import AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.models import Night, Run, Schedule, State
@@ -115,7 +116,7 @@ def _resume_if_arrived(night: Night, run: Run) -> None:
     status = os.stat(run.file_path)
     stamp = f"{status.st_size} {status.st_ctime_ns}"
     # A little before the failure too: the file may have been growing as it was read.
-    new = status.st_ctime > run.changed_at.timestamp() - 2 or "no such file" in run.error
+    new = status.st_ctime > run.changed_at.timestamp() - 2 or run.reason == Reason.FILE_MISSING
     if not new or stamp == run.file_last_tried or time.time() - status.st_ctime <= QUIET_SECONDS:
         return
     with transaction.atomic():
@@ -173,5 +174,6 @@ def _start(night: Night, by: str) -> Run:
         changed_at=now,
         due_at=now,
     )
+    night.by_hand = bool(by)
     mark(night, Night.State.STARTED, "")
     return night.run

@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from statistics import median
 
-from runs.models import Run, State, Step
+from ledger.base.reasons import Reason
+from runs.models import Run, Step
 from runs.models.states import TROUBLED
 
 MAP_CELLS = 200
@@ -65,8 +66,7 @@ class BatchProgress:
 
     @property
     def stopped_by_rejects(self) -> bool:
-        over = self.step and self.step.refusal_seen == self.saved_shards
-        return bool(over and self.run.state == State.FAILED and "the limit is" in self.run.error)
+        return self.run.reason == Reason.TOO_MANY_REJECTS
 
     @cached_property
     def cells(self) -> list[Cell]:

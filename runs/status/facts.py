@@ -32,6 +32,7 @@ class RunSummary(TypedDict):
     key: str | None
     title: str
     state: str
+    reason: str | None
     stalled: bool
     summary: str
     progress: Progress
@@ -63,6 +64,7 @@ def run_summary(now: RunStatus) -> RunSummary:
         "key": run.key or None,
         "title": run.title,
         "state": run.state,
+        "reason": run.reason or None,
         "stalled": now.state == "stalled",
         "summary": now.sentence,
         "progress": {"done": now.done, "total": now.total, "unit": now.unit},

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ledger.base.money import shown_amount
+from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from ledger.protocol.settling import still_deduped
@@ -11,7 +12,7 @@ from runs.models import Run, State, Step
 
 NAMED = 3
 # Blocks that a change of code or settings ends, which the ledger can't see.
-_MENDED_OUTSIDE = ("no longer asks for it", "knows nothing of")
+_MENDED_OUTSIDE = (Reason.EFFECT_SKIPPED, Reason.PROVIDER_CHANGED)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def preview_resume(
 
 
 def _obstacle(run: Run, entry: Entry, stopped_here: bool, now: datetime) -> str:
-    if any(cause in run.error for cause in _MENDED_OUTSIDE):
+    if run.reason in _MENDED_OUTSIDE:
         return ""
     if entry.state in (EntryState.REVERSING, EntryState.REVERSED):
         return f"the {entry.noun} is {entry.get_state_display().lower()}"

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from ledger.base import clock
 from ledger.base.money import shown_amount
+from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
 from ledger.pages.consequences import money_in_doubt
 from runs.models import Run, State, Step, Worker
@@ -138,7 +139,7 @@ class RunStatus:
         warning = money_in_doubt(entry) if entry else ""
         if warning and run.agent == ORDERS:
             warning += " Nothing is reserved or sent."
-        if entry and entry.state in UNSETTLED and "could do it twice" in error:  # said by Resume
+        if entry and entry.state in UNSETTLED and run.reason == Reason.IN_DOUBT:  # said by Resume
             said = _full_stop(entry.detail or "no answer came")
             return (
                 f"{warning or f'The {entry.noun} may have happened.'} {said[:1].upper()}{said[1:]}"

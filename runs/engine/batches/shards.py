@@ -10,13 +10,14 @@ from django.conf import settings
 from django.db import connections, transaction
 
 from ledger.base import values
+from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text
 from runs.engine import sql
 from runs.engine.attempt import StepCall
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater
 from runs.files import BadRecord
-from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, State, Step
+from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
 from runs.models.batches import packed
 
 CRASHES_BEFORE_CARE = 2
@@ -154,7 +155,7 @@ class Batch:
         if limit is None or rejected * 100 <= limit * seen:
             return
         raise self.step_call.stop(
-            State.FAILED,
+            Reason.TOO_MANY_REJECTS,
             f"{rejected:,} of the last {seen:,} records were rejected, and the limit is "
             f"{limit:g}%. Look at the rejects before you resume",
             refusal_seen=self.step_call.saved.saved,

@@ -1,13 +1,14 @@
 """A file given to a run: copied into the database at the start, and read from there ever after."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ledger.base import clock, values
-from runs.engine.errors import InvalidInput
+from runs.engine.errors import BadFile, NoSuchFile
 from runs.files import BadRecord, Records, UnreadableFile, open_records
 from runs.models import Snapshot
 from runs.models.batches import packed, unpacked
@@ -73,7 +74,7 @@ def take_snapshot(
     except BaseException as error:
         snapshot.delete()
         if isinstance(error, UnreadableFile | values.Unstorable):
-            raise InvalidInput(str(error), "file") from None
+            raise (BadFile if os.path.exists(path) else NoSuchFile)(str(error), "file") from None
         raise
     return snapshot
 

@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 
 from ledger import holds
 from ledger.pages.forms import SearchForm
-from ledger.reconciliation import LOOKUP_FAILED, compare_all
+from ledger.reconciliation import compare_all
 from runs.engine.agents import all_agents
 from runs.management import base
 
@@ -32,7 +32,7 @@ class Command(base.Command):
             if compared.skipped:
                 skipped[compared.skipped] += 1
                 continue
-            failed = compared.difference.startswith(LOOKUP_FAILED)
+            failed = compared.lookup_failed
             checked += not failed
             skipped.update([UNANSWERED] if failed else [])
             if compared.difference:

@@ -61,7 +61,7 @@ def test_success_is_final(act):
     with pytest.raises(NotPossible, match="succeeded"):
         act(run.pk, "operator")
     with pytest.raises(ValueError, match="can't go from succeeded to queued"):
-        run.move("queued", clock.now())
+        run.enqueue(clock.now())
 
 
 @pytest.mark.parametrize(
