@@ -1,50 +1,55 @@
 """Django settings. To extend them, write `from checkpoints_site.settings import *` in your own."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from checkpoints_site import environment as env
+from runs import conf as _conf
 
-CHECKPOINTS_HOME = env.home()
-CHECKPOINTS_AGENTS = env.names("CHECKPOINTS_AGENTS")
-CHECKPOINTS_LEASE_SECONDS = env.seconds("CHECKPOINTS_LEASE_SECONDS", 10, least=0.5)
-CHECKPOINTS_STEP_SECONDS = env.seconds("CHECKPOINTS_STEP_SECONDS", 300, least=0.1)
-CHECKPOINTS_RETRY_SECONDS = env.seconds("CHECKPOINTS_RETRY_SECONDS", 1)
-CHECKPOINTS_SLICE_SECONDS = env.seconds("CHECKPOINTS_SLICE_SECONDS", 5)
-CHECKPOINTS_DRAIN_SECONDS = env.seconds("CHECKPOINTS_DRAIN_SECONDS", 35)
-CHECKPOINTS_FETCH_ALLOW = env.names("CHECKPOINTS_FETCH_ALLOW")
-CHECKPOINTS_FILES = [
-    Path(name).expanduser().absolute() for name in env.names("CHECKPOINTS_FILES")
-] or [env.private_folder(CHECKPOINTS_HOME / "files")]
-CHECKPOINTS_MAX_REJECTED_PERCENT = env.number("CHECKPOINTS_MAX_REJECTED_PERCENT", 50, 0, 100)
-CHECKPOINTS_URL = env.web_address("CHECKPOINTS_URL").rstrip("/") or "http://127.0.0.1:8000"
-# Split at spaces, since an address may hold commas.
-CHECKPOINTS_ALERT_URLS = [url.rstrip(",") for url in env.text("CHECKPOINTS_ALERT_URLS").split()]
-CHECKPOINTS_ALERT_SECONDS = env.seconds("CHECKPOINTS_ALERT_SECONDS", 20)
-CHECKPOINTS_MONITOR_URL = env.web_address("CHECKPOINTS_MONITOR_URL")
-CHECKPOINTS_MONITOR_SECONDS = env.seconds("CHECKPOINTS_MONITOR_SECONDS", 60, least=0.1)
-CHECKPOINTS_MODEL = env.text("CHECKPOINTS_MODEL")
-CHECKPOINTS_MODEL_URL = env.web_address("CHECKPOINTS_MODEL_URL")
-CHECKPOINTS_MODEL_KEY = env.text("CHECKPOINTS_MODEL_KEY")
-CHECKPOINTS_MODEL_CONTEXT = int(env.number("CHECKPOINTS_MODEL_CONTEXT", 16_000, 2000, 1e7))
-CHECKPOINTS_MAX_TOKENS = int(env.number("CHECKPOINTS_MAX_TOKENS", 200_000_000, 1, 1e15))
-CHECKPOINTS_KEEP_DAYS = env.number("CHECKPOINTS_KEEP_DAYS", 90, 0, 36_500)
+_given, _site = _conf.Settings.read(), env.SiteSettings.read()
+
+# Named one by one, so that a module which extends this one can build on them.
+CHECKPOINTS_HOME = env.private_folder(_given.home)
+CHECKPOINTS_AGENTS = _given.agents
+CHECKPOINTS_LEASE_SECONDS = _given.lease_seconds
+CHECKPOINTS_STEP_SECONDS = _given.step_seconds
+CHECKPOINTS_RETRY_SECONDS = _given.retry_seconds
+CHECKPOINTS_SLICE_SECONDS = _given.slice_seconds
+CHECKPOINTS_DRAIN_SECONDS = _given.drain_seconds
+CHECKPOINTS_FETCH_ALLOW = _given.fetch_allow
+CHECKPOINTS_FILES = _given.files
+CHECKPOINTS_MAX_REJECTED_PERCENT = _given.max_rejected_percent
+CHECKPOINTS_URL = _given.url
+CHECKPOINTS_ALERT_URLS = _given.alert_urls
+CHECKPOINTS_ALERT_SECONDS = _given.alert_seconds
+CHECKPOINTS_MONITOR_URL = _given.monitor_url
+CHECKPOINTS_MONITOR_SECONDS = _given.monitor_seconds
+CHECKPOINTS_MODEL = _given.model
+CHECKPOINTS_MODEL_URL = _given.model_url
+CHECKPOINTS_MODEL_KEY = _given.model_key
+CHECKPOINTS_MODEL_CONTEXT = int(_given.model_context)
+CHECKPOINTS_MAX_TOKENS = int(_given.max_tokens)
+CHECKPOINTS_KEEP_DAYS = _given.keep_days
 CHECKPOINTS_PROVIDERS = {
-    action: env.provider(action) for action in ("payment", "reservation", "notification")
+    action: _conf.provider(action, {}) for action in ("payment", "reservation", "notification")
 }
+CHECKPOINTS_PROXY = _site.proxy
+# The database, the sessions and everyone who can sign in are ours, as they are not in a host's.
+CHECKPOINTS_STANDALONE: bool = True
 # The sandbox's address. Only `--demo` sets it.
-CHECKPOINTS_SANDBOX = env.text("_CHECKPOINTS_SANDBOX")
+CHECKPOINTS_SANDBOX = os.environ.get("_CHECKPOINTS_SANDBOX", "")
+if CHECKPOINTS_HOME / "files" in CHECKPOINTS_FILES:
+    env.private_folder(CHECKPOINTS_HOME / "files")
 
-SECRET_KEY = env.text("CHECKPOINTS_SECRET_KEY") or env.kept_secret(
-    CHECKPOINTS_HOME / "secret-key", 50
-)
+SECRET_KEY = _site.secret_key or env.kept_secret(CHECKPOINTS_HOME / "secret-key", 50)
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.names("CHECKPOINTS_ALLOWED_HOSTS")]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_site.allowed_hosts]
 ALLOWED_HOSTS += [urlsplit(CHECKPOINTS_URL).hostname or ""]
-CHECKPOINTS_PROXY = env.text("CHECKPOINTS_PROXY") or "127.0.0.1"
 
-DATABASES = {"default": env.database(env.text("DATABASE_URL"), CHECKPOINTS_HOME)}
+_url = os.environ.get("DATABASE_URL", "").strip()
+DATABASES = {"default": env.database(_url, CHECKPOINTS_HOME, prepare=not _site.no_prepare)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -143,7 +148,7 @@ WHITENOISE_USE_FINDERS = True
 
 USE_I18N = False
 USE_TZ = True
-TIME_ZONE = env.time_zone("CHECKPOINTS_TIME_ZONE")
+TIME_ZONE = _site.time_zone.key
 
 # Wake-ups are acknowledged as they are taken, so `timeout` and `retry` only satisfy django-q2's
 # own check. Deadlines are the supervisor's.
@@ -166,7 +171,7 @@ LOGGING = {
     "handlers": {
         "stderr": {
             "class": "logging.StreamHandler",
-            "formatter": "json" if env.flag("CHECKPOINTS_LOG_JSON") else "text",
+            "formatter": "json" if _site.log_json else "text",
         }
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},

@@ -7,9 +7,20 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from ledger.base.clock import Duration, span
+from ledger.base.money import format_amount, minor_digits
 from ledger.base.values import check_name
+from ledger.base.wording import Description, Finder, Wording
 
-__all__ = ["InProgress", "NotSent", "Refused", "action"]
+__all__ = [
+    "Action",
+    "InProgress",
+    "NotSent",
+    "Refused",
+    "Wording",
+    "action",
+    "format_amount",
+    "minor_digits",
+]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -57,6 +68,7 @@ class Action:
     settles_after: timedelta | None
     retries: int | None
     timeout: timedelta
+    description: Description
     find: Callable[..., str | None] | None = None
     reverse: Callable[..., str] | None = None
     find_reversal: Callable[..., str | None] | None = None
@@ -106,6 +118,8 @@ def _undoing(call: Call) -> tuple[Call, str]:
 
 
 _declared: dict[tuple[str, str], Action] = {}
+# By name alone. An entry keeps its words when its provider is changed, or is not set up here.
+_described: dict[str, Description] = {}
 
 
 def action(
@@ -116,13 +130,18 @@ def action(
     retries: int | None = None,
     timeout: Duration = 30,
     provider: str | None = None,
+    amount: Finder | None = None,
+    currency: Finder | None = None,
+    wording: Wording | None = None,
+    resendable: bool = False,
 ) -> Callable[[Callable[..., str]], Action]:
     """Declares `send(call, **request)`, which makes the change and returns its confirmation ID."""
-    check_name("An action's name", name, 60)
-    if ":" in name:
-        raise ValueError(f"An action's name can't hold a colon: {name!r}")
+    description = declare_name(
+        name, amount=amount, currency=currency, wording=wording, resendable=resendable
+    )
 
     def declare(send: Callable[..., str]) -> Action:
+        _check_keys(name, send, description)
         declared = Action(
             name,
             check_name("provider", provider or getattr(send, "__module__", None) or "unknown", 255),
@@ -131,11 +150,53 @@ def action(
             settles_after=None if settles_after is None else span("settles_after", settles_after),
             retries=retries,
             timeout=span("timeout", timeout),
+            description=description,
         )
         _declared[declared.provider, name] = declared
         return declared
 
     return declare
+
+
+def declare_name(
+    name: str,
+    *,
+    amount: Finder | None = None,
+    currency: Finder | None = None,
+    wording: Wording | None = None,
+    resendable: bool = False,
+) -> Description:
+    """Makes an action known to the pages, whether or not this host can send it."""
+    check_name("An action's name", name, 60)
+    if ":" in name:
+        raise ValueError(f"An action's name can't hold a colon: {name!r}")
+    for option, finder in (("amount", amount), ("currency", currency)):
+        if not (finder is None or isinstance(finder, str) or callable(finder)):
+            raise TypeError(f"{option} must be a key of the request or a function, not {finder!r}")
+    if not isinstance(wording, Wording | None):
+        raise TypeError(f"wording must be a Wording, not {wording!r}")
+    description = Description(amount, currency, wording or Wording(), resendable)
+    if description != Description() or name not in _described:
+        _described[name] = description
+    return description
+
+
+def _check_keys(name: str, send: Callable[..., str], description: Description) -> None:
+    """A misspelt key would leave every page without the amount."""
+    for key in (description.amount, description.currency):
+        if isinstance(key, str):
+            try:
+                inspect.signature(send).bind_partial(None, **{key: None})
+            except TypeError:
+                raise ValueError(f"The action {name!r} takes no {key!r} in its request") from None
+
+
+def description_of(provider: str, name: str) -> Description:
+    """An action that declares nothing takes the words of another of its name, but no amount."""
+    shared, own = _described.get(name, Description()), _declared.get((provider, name))
+    if own and own.description == Description():
+        return replace(shared, amount=None, currency=None)
+    return own.description if own else shared
 
 
 def declared_action(provider: str, name: str) -> Action | None:
@@ -146,4 +207,4 @@ def declared_action(provider: str, name: str) -> Action | None:
 
 
 def declared_names() -> set[str]:
-    return {name for _, name in _declared}
+    return set(_described)

@@ -192,7 +192,7 @@ def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:
         if not confirmation_id.strip():
             raise NotAmended("Give the provider's confirmation ID.")
         entry.confirmation_id = values.storable(confirmation_id.strip())
-        # An undo would go to the other's effect. One outside payment may well cover two orders.
+        # An undo would go to the other's effect. One done outside may well cover two subjects.
         others = Entry.objects.filter(action=entry.action, confirmation_id=entry.confirmation_id)
         if other := others.exclude(pk=entry.pk).exclude(provider="").first():
             raise NotAmended(f"That ID belongs to the {other}.")
@@ -208,7 +208,7 @@ def _apply(entry: Entry, kind: str, confirmation_id: str) -> None:
         entry.contradicted, entry.left_standing = False, ""
     else:
         # "It didn't happen" keeps the key: if the admin is wrong, the provider may still catch it.
-        if kind == Kind.AGAIN and state == State.CONFIRMED and entry.action != "notification":
+        if kind == Kind.AGAIN and state == State.CONFIRMED and not entry.description.resendable:
             entry.left_standing = f"{entry.left_standing}\n{entry.confirmation_id}".strip()
         if kind == Kind.AGAIN:
             entry.use_new_key()

@@ -7,6 +7,7 @@ from django.db.models.signals import post_migrate
 
 class LedgerConfig(AppConfig):
     name = "ledger"
+    default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
         post_migrate.connect(self.name_installation, sender=self)

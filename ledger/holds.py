@@ -1,6 +1,5 @@
 """Holds: while an action is held, runs wait instead of sending it."""
 
-from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 
@@ -61,7 +60,7 @@ def summary() -> str:
 
 
 def known_actions() -> list[str]:
-    return sorted({*settings.CHECKPOINTS_PROVIDERS, *declared_names()})
+    return sorted(declared_names())
 
 
 def check_action(action: str) -> None:

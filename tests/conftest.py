@@ -3,7 +3,7 @@ import os
 import pytest
 from django.conf import settings as django_settings
 
-from runs.agents.fulfillment.providers import configured_action
+from runs.agents.fulfillment.actions import order_action
 from runs.engine import agents
 from tests.support.model import Model
 from tests.support.postgres import Postgres
@@ -78,9 +78,9 @@ def provider(settings):
             action: {**config, "url": f"{server.url}/{action}"}
             for action, config in settings.CHECKPOINTS_PROVIDERS.items()
         }
-        configured_action.cache_clear()
+        order_action.cache_clear()
         yield server
-        configured_action.cache_clear()
+        order_action.cache_clear()
 
 
 @pytest.fixture

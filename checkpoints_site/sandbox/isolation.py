@@ -5,20 +5,22 @@ import socket
 from pathlib import Path
 
 from checkpoints_site import environment
+from runs.conf import Settings
 
 OUR_SETTINGS = "checkpoints_site.settings"
 
 
 def enter_demo() -> None:
     """Whatever the environment says, the demo reaches no real database and no real provider."""
-    home = environment.private_folder(environment.home() / "demo")
-    agents = ["checkpoints_site.sandbox.night"]
-    if os.environ.get("DJANGO_SETTINGS_MODULE", OUR_SETTINGS) == OUR_SETTINGS:
-        agents += environment.names("CHECKPOINTS_AGENTS")
-    address = f"127.0.0.1:{_port(home / 'sandbox-port')}"
-    allowed = [address, *environment.names("CHECKPOINTS_FETCH_ALLOW")]
     for name in ("ALERT_URLS", "MONITOR_URL", "URL", "FILES"):
         os.environ.pop(f"CHECKPOINTS_{name}", None)
+    given = Settings.read()
+    home = environment.private_folder(environment.private_folder(given.home) / "demo")
+    agents = ["checkpoints_site.sandbox.night"]
+    if os.environ.get("DJANGO_SETTINGS_MODULE", OUR_SETTINGS) == OUR_SETTINGS:
+        agents += given.agents
+    address = f"127.0.0.1:{_port(home / 'sandbox-port')}"
+    allowed = [address, *given.fetch_allow]
     os.environ.pop("DATABASE_URL", None)
     for action in ("payment", "reservation", "notification"):
         prefix = f"CHECKPOINTS_{action.upper()}_"

@@ -1,7 +1,7 @@
 """Amounts are whole numbers of a currency's minor unit, as ISO 4217 defines it."""
 
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 # From ISO 4217. Babel's digits are those of cash in daily use, which would misstate HUF by 100.
 _DIGITS = {
@@ -22,23 +22,34 @@ def minor_digits(currency: str) -> int | None:
     return _UNUSUAL.get(code, 2) if known else None
 
 
-def major_amount(request: dict[str, Any]) -> Decimal | None:
-    """84.20 for a request with `amount` 8420 and `currency` usd; None for one that isn't money."""
-    amount, currency = request.get("amount"), request.get("currency")
-    if type(amount) is not int or not isinstance(currency, str) or abs(amount) >= 10**20:
+@dataclass(frozen=True)
+class Money:
+    amount: Decimal  # in major units
+    currency: str  # in capitals
+
+    @classmethod
+    def of(cls, amount: object, currency: object) -> "Money | None":
+        """An int is in minor units and a Decimal in major ones. None if these are not money."""
+        if not isinstance(currency, str) or (digits := minor_digits(currency)) is None:
+            return None
+        if type(amount) is int and abs(amount) < 10**20:
+            return cls(Decimal(amount).scaleb(-digits), currency.upper())
+        if isinstance(amount, Decimal) and amount.is_finite() and abs(amount) < 10**16:
+            whole = amount.quantize(Decimal(1).scaleb(-digits))
+            # A part of a minor unit is never rounded into an amount that was not sent.
+            return cls(whole, currency.upper()) if whole == amount else None
         return None
-    digits = minor_digits(currency)
-    return None if digits is None else Decimal(amount).scaleb(-digits)
+
+    def __str__(self) -> str:
+        from babel.numbers import format_currency
+
+        pattern = "¤#,##0" + f".{'0' * (minor_digits(self.currency) or 0)}".rstrip(".")
+        shown = format_currency(
+            self.amount, self.currency, pattern, locale="en_US", currency_digits=False
+        )
+        return shown.replace(self.currency, f"{self.currency} ")
 
 
-def shown_amount(request: dict[str, Any]) -> str:
-    """Such as "$84.20", or "" for a request that isn't money."""
-    from babel.numbers import format_currency
-
-    amount = major_amount(request)
-    if amount is None:
-        return ""
-    code = request["currency"].upper()
-    pattern = "¤#,##0" + f".{'0' * (minor_digits(code) or 0)}".rstrip(".")
-    shown = format_currency(amount, code, pattern, locale="en_US", currency_digits=False)
-    return shown.replace(code, f"{code} ")
+def format_amount(amount: int | Decimal, currency: str) -> str:
+    """Such as "$84.20" for 8420 and usd; or "" if these are not money."""
+    return str(Money.of(amount, currency) or "")

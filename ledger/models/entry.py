@@ -4,8 +4,10 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
-from ledger.actions import Action, declared_action
+from ledger.actions import Action, declared_action, description_of
 from ledger.base import values
+from ledger.base.money import Money
+from ledger.base.wording import Description
 from ledger.models.installation import Installation
 from ledger.models.kept import Kept
 
@@ -28,7 +30,7 @@ MAY_STAND = (*UNSETTLED, State.CONFIRMED, State.REVERSING)
 
 
 class Entry(Kept):
-    """What is known of one action on one subject, such as the payment for order 1042."""
+    """What is known of one action on one subject."""
 
     action = models.CharField(max_length=80)
     subject = models.CharField(max_length=255)
@@ -107,10 +109,25 @@ class Entry(Kept):
         return self.action.partition(":")[0]
 
     @property
+    def description(self) -> Description:
+        return description_of(self.provider, self.base_action)
+
+    @property
     def noun(self) -> str:
-        if self.undoes_id:
-            return "refund" if self.base_action == "payment" else f"{self.base_action} undo"
-        return self.action
+        wording = self.description.wording
+        noun = wording.noun or self.base_action
+        return wording.undo_noun or f"{noun} undo" if self.undoes_id else noun
+
+    @property
+    def money(self) -> Money | None:
+        return self.description.money(self.terms)
+
+    def what_befalls(self, tense: str, request: dict[str, Any] | None = None) -> str:
+        """Such as "the customer will be charged $84.20"; or "" if its action has no such words."""
+        wording = self.description.wording
+        verb = wording.undo_verb if self.undoes_id else wording.verb
+        money = self.description.money(request or self.terms)
+        return verb and f"{wording.party} {tense} {verb} {money or ''}".rstrip()
 
     @property
     def terms(self) -> dict[str, Any]:

@@ -1,10 +1,8 @@
 """What an amendment will lead to, in the words that the admin reads before saving it."""
 
-from ledger.base.money import shown_amount
-from ledger.models import UNSETTLED, Amendment, Entry, State
+from ledger.models import Amendment, Entry, State
 
 Kind = Amendment.Kind
-_VERBS = {"payment": "charged", "refund": "refunded"}
 
 
 def label(entry: Entry, kind: str) -> str:
@@ -15,16 +13,14 @@ def label(entry: Entry, kind: str) -> str:
     if kind == Kind.HAPPENED and entry.state == State.REVERSED:
         return "It was not undone after all"
     if kind == Kind.UNDO:
-        return {"payment": "Refund it", "reservation": "Release the stock"}.get(
-            entry.action, "Undo it"
-        )
+        return entry.description.wording.undo_button or "Undo it"
     return str(Kind(kind).label)
 
 
 def consequence(entry: Entry, kind: str) -> str:
     match kind:
-        case Kind.HAPPENED if entry.undoes_id:
-            return f"The {entry.base_action} will show as undone, and nothing more will be sent."
+        case Kind.HAPPENED if entry.undoes:
+            return f"The {entry.undoes.noun} will show as undone, and nothing more will be sent."
         case Kind.HAPPENED if entry.state == State.REVERSING:
             return f"The undo will not be sent, and the {entry.noun} stands."
         case Kind.HAPPENED if entry.state == State.REVERSED:
@@ -66,8 +62,6 @@ def consequence(entry: Entry, kind: str) -> str:
                 "the agent still asks for it. If the agent now asks for the same thing under "
                 "another name, that will be sent too."
             )
-    amount = shown_amount(entry.terms)
-    asked = f"return {amount} to the customer" if amount else f"undo the {entry.noun}"
     earlier = entry.undos.filter(state=State.CONFIRMED).order_by("pk").last()
     again = earlier and earlier.request["confirmation_id"] == entry.confirmation_id
     warning = (
@@ -75,14 +69,15 @@ def consequence(entry: Entry, kind: str) -> str:
         if earlier and again
         else ""
     )
+    asked = _undo_request(entry)
     return f"{warning}The provider will be asked, once, to {asked}. This can't be taken back."
 
 
-def money_in_doubt(entry: Entry) -> str:
-    amount = shown_amount(entry.terms)
-    if entry.state not in UNSETTLED or entry.noun not in _VERBS or not amount:
-        return ""
-    return f"The customer may have been {_VERBS[entry.noun]} {amount}."
+def _undo_request(entry: Entry) -> str:
+    declared, money = entry.description.wording.undo_request, entry.money
+    if declared and (money or "{amount}" not in declared):
+        return declared.replace("{amount}", str(money))
+    return f"undo the {entry.noun}" + (f" of {money}" if money else "")
 
 
 def _next_time(entry: Entry) -> str:
@@ -93,7 +88,7 @@ def _next_time(entry: Entry) -> str:
 
 def _sent(entry: Entry) -> str:
     # It is the run's request that is sent, and a blocked run may be asking for another amount.
-    amount = shown_amount(entry.proposed or entry.terms)
-    if entry.noun in _VERBS:
-        return f"the customer will be {_VERBS[entry.noun]} {amount}".rstrip()
-    return f"the {entry.noun} will be sent"
+    request = entry.proposed or entry.terms
+    money = entry.description.money(request)
+    plain = f"the {entry.noun}{f' of {money}' if money else ''} will be sent"
+    return entry.what_befalls("will be", request) or plain

@@ -8,10 +8,8 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from ledger.base import values
-from ledger.base.money import shown_amount
 
 register = template.Library()
-register.filter("amount", shown_amount)
 
 _UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
 

@@ -7,8 +7,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ledger import holds
+from ledger.actions import description_of
 from ledger.base import values
-from ledger.base.money import major_amount
 from ledger.models import Entry, State
 
 # More than IDs and times can ever be out of step by.
@@ -44,7 +44,7 @@ class AmendmentForm(Form):
 
 class OutsideEffectForm(Form):
     action = forms.ChoiceField(choices=lambda: [(name, name) for name in holds.known_actions()])
-    subject = forms.CharField(label="Order or subject", max_length=200)
+    subject = forms.CharField(max_length=200, help_text="Just as its runs name it, such as 1042.")
     confirmation_id = confirmation_field()
     request = forms.CharField(
         label="Request (optional)",
@@ -62,8 +62,10 @@ class OutsideEffectForm(Form):
             request = json.loads(self.cleaned_data["request"])
             if not isinstance(request, dict):
                 raise ValueError("it must be an object")
-            if "amount" in request or "currency" in request:
-                if (major_amount(request) or 0) <= 0:
+            described = description_of("", self.cleaned_data.get("action", ""))
+            usual = not (described.amount or described.currency)
+            if usual and ("amount" in request or "currency" in request):
+                if not (money := described.money(request)) or money.amount <= 0:
                     raise ValueError("it needs a currency, and an amount in whole minor units")
                 request["currency"] = request["currency"].lower()
             return values.encode(request)
@@ -76,7 +78,7 @@ def date_field(label: str) -> forms.DateField:
 
 
 class SearchForm(Form):
-    q = forms.CharField(label="Order or confirmation ID", required=False, max_length=500)
+    q = forms.CharField(label="Subject or confirmation ID", required=False, max_length=500)
     action = forms.CharField(required=False, max_length=80)
     state = forms.ChoiceField(required=False, choices=[("", "Any"), *State.choices])
     since = date_field("From")

@@ -9,7 +9,6 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from ledger import amendments
-from ledger.base.money import major_amount
 from ledger.base.spreadsheets import csv_lines
 from ledger.models import Amendment, Entry, State
 from ledger.pages.consequences import consequence, label
@@ -76,9 +75,11 @@ def _rows(entries: QuerySet[Entry]) -> Iterator[list[Any]]:
     last = 0
     while page := list(entries.filter(pk__gt=last).order_by("pk")[:500]):
         for entry in page:
-            money: dict[str, Any] = {"amount": major_amount(entry.terms), "currency": None}
-            if money["amount"] is not None:
-                money["amount"] *= -1 if entry.undoes_id else 1
-                money["currency"] = entry.terms["currency"].upper()
-            yield [money[name] if name in money else getattr(entry, name) for name in COLUMNS]
+            paid: dict[str, Any] = {"amount": None, "currency": None}
+            if money := entry.money:
+                paid = {
+                    "amount": -money.amount if entry.undoes_id else money.amount,
+                    "currency": money.currency,
+                }
+            yield [paid[name] if name in paid else getattr(entry, name) for name in COLUMNS]
         last = page[-1].pk

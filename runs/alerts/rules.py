@@ -17,7 +17,8 @@ from runs.models.run import BULKY
 from runs.models.states import FINAL
 from runs.status.groups import Group
 from runs.status.nights import lateness, nights_amiss, with_runs
-from runs.status.run import counted, run_status
+from runs.status.run import run_status
+from runs.status.words import counted
 
 _LOCK_NUMBER = 0x43484B51
 # Failures at one stage are one outage until they pause this long, or have gone on that long.

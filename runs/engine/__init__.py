@@ -5,6 +5,7 @@ from runs.engine.batches.uploads import Upload
 from runs.engine.context import RunContext
 from runs.engine.creation import start
 from runs.engine.errors import Fatal, InvalidInput, Reject, RetryLater
+from runs.engine.stages import Stage
 
 __all__ = [
     "Fatal",
@@ -12,6 +13,7 @@ __all__ = [
     "Reject",
     "RetryLater",
     "RunContext",
+    "Stage",
     "Upload",
     "agent",
     "start",

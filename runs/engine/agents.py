@@ -5,7 +5,8 @@ import importlib
 import inspect
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -17,17 +18,16 @@ from ledger.base.redaction import describe
 from ledger.base.values import check_name, storable
 from runs.engine.errors import InvalidInput, UnknownAgent
 from runs.engine.inputs import Parameters
+from runs.engine.stages import Stage
 from runs.models.run import LEDGER_RUN_PREFIX
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _EXTRAS = {"pydantic_ai": "llm", "stripe": "stripe"}
-BUILT_IN = [
-    "runs.engine.ledger_runs",
-    "runs.agents.enrichment",
-    "runs.agents.fulfillment",
-    "runs.agents.research",
-]
+BUILT_IN = ["runs.engine.ledger_runs", "runs.agents"]
+
+# A word, or its singular and its plural.
+Noun = str | tuple[str, str]
 
 
 @dataclass
@@ -39,6 +39,10 @@ class Agent:
     title: str | None
     steps: int | Callable[..., int] | None
     plan: Callable[..., dict[str, str]] | None
+    stages: tuple[Stage, ...]
+    noun: tuple[str, str] | None
+    step_noun: tuple[str, str] | None
+    warm_up: Callable[[], None] | None
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -65,6 +69,7 @@ class Agent:
 
 
 _registered: dict[str, Agent] = {}
+_tried: set[str] = set()
 
 
 def agent(
@@ -75,11 +80,20 @@ def agent(
     title: str | None = None,
     steps: int | Callable[..., int] | None = None,
     plan: Callable[..., dict[str, str]] | None = None,
+    stages: Sequence[Stage] = (),
+    noun: Noun | None = None,
+    step_noun: Noun | None = None,
+    warm_up: Callable[[], None] | None = None,
 ) -> Callable[[F], F]:
-    """Registers `function(run, **input)`. `title` and `steps` only shape how its runs are shown."""
+    """Registers `function(run, **input)`. See docs/agents.md for the options."""
     check_name("An agent's name", name, 100)
     check_name("A queue's name", queue, 50)
     check_retries(retries)
+    if not all(isinstance(stage, Stage) for stage in stages):
+        raise TypeError('stages must be a list of Stage, such as [Stage("booking", "Booked")]')
+    if len({stage.action for stage in stages}) < len(stages):
+        raise ValueError(f"The agent {name!r} has two stages for one action")
+    nouns = _both_forms("noun", noun), _both_forms("step_noun", step_noun)
 
     def register(function: F) -> F:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
@@ -89,10 +103,19 @@ def agent(
         if name in _registered and _origin(_registered[name].function) != _origin(function):
             origins = f"{_origin(_registered[name].function)} and {_origin(function)}"
             raise ValueError(f"Two agents are named {name!r}: {origins}")
-        _registered[name] = Agent(name, function, retries, queue, title, steps, plan)
+        _registered[name] = Agent(
+            name, function, retries, queue, title, steps, plan, tuple(stages), *nouns, warm_up
+        )
         return function
 
     return register
+
+
+def _both_forms(option: str, noun: Noun | None) -> tuple[str, str] | None:
+    if noun is None:
+        return None
+    one, many = noun if isinstance(noun, tuple) else (noun, f"{noun}s")
+    return check_name(option, one, 60), check_name(option, many, 60)
 
 
 def check_retries(retries: int) -> int:
@@ -110,6 +133,20 @@ def all_agents() -> dict[str, Agent]:
                 f"Can't import {module} (CHECKPOINTS_AGENTS): {describe(error)}{_where(error)}"
             ) from error
     return _registered
+
+
+def loaded_agents() -> dict[str, Agent]:
+    """Those that can be imported. People must be able to act on runs while a module is broken."""
+    for module in [*BUILT_IN, *settings.CHECKPOINTS_AGENTS]:
+        if module not in _tried:
+            with suppress(Exception):  # a system check reports it, and workers refuse to start
+                importlib.import_module(module)
+            _tried.add(module)
+    return _registered
+
+
+def agents_with_files() -> list[str]:
+    return [name for name, each in all_agents().items() if each.parameters.file]
 
 
 def public_agents() -> list[str]:

@@ -1,7 +1,7 @@
 """Language models, through pydantic-ai. See docs/models.md. It is imported only when used."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +10,16 @@ from django.core.exceptions import ImproperlyConfigured
 
 from ledger.actions import Action
 from runs.engine import RunContext
+from runs.llm.errors import Unacceptable
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
     from pydantic_ai import Tool
     from pydantic_ai.agent import AbstractAgent
 
     from runs.llm.durability import DurableAgent
 
-__all__ = ["durable", "effect_tool"]
+__all__ = ["Unacceptable", "ask", "durable", "effect_tool", "record_loop"]
 
 # Otherwise it prints a banner, and asks its makers for the newest version.
 os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
@@ -46,6 +48,27 @@ def effect_tool(action: Action, subject: str | Callable[[Any], str]) -> "Tool[An
     from runs.llm.effects import ledger_tool
 
     return ledger_tool(action, subject)
+
+
+def ask(run: RunContext, instructions: str, prompt: str) -> str:
+    """One answer from the model that the settings name. Call it inside a step."""
+    require_extra()
+    from runs.llm import direct
+
+    return direct.ask(run, instructions, prompt)
+
+
+def record_loop(
+    run: RunContext,
+    instructions: str,
+    fields: "type[BaseModel]",
+    tools: Sequence[Callable[..., Any]] = (),
+) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """A batch's `work`: for each record, the model calls tools until it gives the fields."""
+    require_extra()
+    from runs.llm.direct import RecordLoop
+
+    return RecordLoop(run, instructions, fields, list(tools))
 
 
 def require_extra() -> None:

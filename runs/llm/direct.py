@@ -1,4 +1,4 @@
-"""Requests for the built-in agents. A whole pydantic-ai run costs fifty times a bare request."""
+"""Bare requests to a model. A whole pydantic-ai run costs fifty times as much."""
 
 import json
 import re
@@ -25,6 +25,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from ledger.base import values
 from runs.engine import Reject, RunContext
 from runs.llm import event_loop, requests
+from runs.llm.errors import TooLong
 
 REQUEST_SECONDS = 240
 RECORD_TURNS = 8
@@ -78,7 +79,7 @@ class RecordLoop:
         for _ in range(RECORD_TURNS):
             try:
                 response = _turn(self.run, messages, offer)
-            except requests.TooLong as error:
+            except TooLong as error:
                 raise Reject(f"it is too long for the model: {error}") from None
             final = next((call for call in response.tool_calls if call.tool_name == ANSWER), None)
             replies = [self._use(call) for call in response.tool_calls if call is not final]

@@ -12,16 +12,9 @@ from pydantic_ai.models import Model, infer_model
 from ledger.base.redaction import describe
 from runs.engine import Fatal, RetryLater
 from runs.engine.usage import Usage
+from runs.llm.errors import TooLong, Unacceptable
 
 RAISE_IT = "Raise it and restart the workers before you resume"
-
-
-class Unacceptable(Fatal):
-    """The model refuses this request, and would take others."""
-
-
-class TooLong(Unacceptable):
-    """The request doesn't fit the model's context."""
 
 
 def configured_model() -> Model:

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.core.management.base import BaseCommand, CommandError
 
+from runs.engine.agents import loaded_agents
 from runs.engine.errors import AlreadyDone, InvalidInput, NotPossible
 from runs.management.schema import require_schema
 from runs.models import Run
@@ -36,6 +37,7 @@ class Command(BaseCommand):
 
     def prepare(self) -> None:
         require_schema()
+        loaded_agents()  # which say what their runs and effects are called
 
     def say(self, text: str) -> None:
         self.stdout.write(printable(text))
@@ -55,8 +57,8 @@ def find_run(reference: str) -> Run:
     if not found and reference and reference.isprintable():
         by_key = Run.objects.filter(key=reference).exclude(key="")
         found = list(by_key.exclude(state="cancelled")[:2]) or list(by_key.order_by("-pk")[:1])
-        for_order = Run.objects.listed().filter(steps__entry__subject=reference).distinct()
-        found = found or list(for_order.exclude(state="cancelled")[:2])
+        for_subject = Run.objects.listed().filter(steps__entry__subject=reference).distinct()
+        found = found or list(for_subject.exclude(state="cancelled")[:2])
     if not found:
         raise CommandError(f"No run has the ID or key {reference!r}. See `checkpoints list`.")
     if len(found) > 1:

@@ -14,7 +14,7 @@ from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, TROUBLED
 from runs.operations import control
 from runs.status.groups import Group
-from runs.status.run import counted
+from runs.status.words import counted
 
 # While this many are unfinished no more are resumed, so a provider that is still down meets few.
 IN_FLIGHT = 10

@@ -78,7 +78,7 @@ def _is_evidence(run: Run) -> bool:
     entries = Entry.objects.filter(pk__in=run.steps.values("entry"))
     if run.state != State.CANCELLED or not entries.exists():
         return False
-    # An undo may yet be called off, and a doubt may yet turn out a charge.
+    # An undo may yet be called off, and a doubt may yet turn out to have happened.
     return entries.filter(state__in=[*UNSETTLED, "reversing"]).exists() or bool(
         loose_ends(1, pk__in=entries)
     )

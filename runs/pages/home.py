@@ -1,25 +1,26 @@
 """The home page: is anything wrong?"""
 
-from collections import Counter
 from datetime import datetime
 from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from ledger.base import clock
+from runs.engine.agents import Agent, agents_with_files, loaded_agents
 from runs.models import Alert, BulkResume, Run, Schedule, State
-from runs.models.states import MOVING, STOPPED, TROUBLED
-from runs.pages.stages import STAGES, stages_of
+from runs.models.states import MOVING
 from runs.status.groups import groups, in_trouble
 from runs.status.loose_ends import loose_ends
 from runs.status.nights import nights_amiss
 from runs.status.queues import live_queues, recent_workers
-from runs.status.run import ORDERS, run_statuses
+from runs.status.run import run_statuses
+from runs.status.stages import stages_of, unfinished_by_stage
+from runs.status.words import run_noun
 
 SHOWN = 8
 # Fewer than this are listed one by one.
@@ -30,33 +31,28 @@ LATELY = 200
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
     runs, now = Run.objects.listed(), clock.now()
-    orders = list(runs.filter(agent=ORDERS)[:SHOWN])
+    staged = [agent for agent in loaded_agents().values() if agent.stages]
     latest = Run.objects.order_by("-pk").values("pk")[:LATELY]
-    others = runs.filter(pk__in=latest, records_total=None, file_path="").exclude(agent=ORDERS)
-    unfinished = list(
-        Run.objects.filter(state__in=[*MOVING, *STOPPED])
-        .values_list("agent", "state", "steps_done")
-        .annotate(Count("pk"))
-    )
+    others = runs.filter(pk__in=latest, records_total=None, file_path="")
     queues = live_queues(now)
     context = {
         **_needs_a_person(now),
         "undelivered": Alert.objects.filter(next_try_at__isnull=False).exclude(error="").exists(),
         "batches": run_statuses(runs.filter(records_total__isnull=False)[:5]),
-        "orders": list(zip(run_statuses(orders), stages_of(orders), strict=True)),
-        "by_stage": _orders_by_stage(unfinished),
-        "others": run_statuses(others[:5]),
+        "batch_agents": agents_with_files,
+        "sections": list(filter(None, map(_section, staged))),
+        "others": run_statuses(others.exclude(agent__in=[agent.name for agent in staged])[:5]),
         "queues": queues,
         "workers": recent_workers(now, 40),
         "no_workers": not any(queue.workers for queue in queues),
-        "moving": any(state in MOVING for _, state, _, _ in unfinished),
+        "moving": Run.objects.filter(state__in=MOVING).exists(),
         "watching": Schedule.objects.exclude(next_at=None).exists(),
     }
     return render(request, "runs/home.html", context)
 
 
 def _needs_a_person(now: datetime) -> dict[str, Any]:
-    """Nights come first and by themselves, so that an outage of orders never buries one."""
+    """Nights come first and by themselves, so that an outage among other runs never buries one."""
     is_batch = Q(records_total__isnull=False) | ~Q(file_path="")
     found = groups(in_trouble().exclude(is_batch))
     large = [group for group in found if group.count >= A_GROUP]
@@ -79,12 +75,14 @@ def _needs_a_person(now: datetime) -> dict[str, Any]:
     }
 
 
-def _orders_by_stage(unfinished: list[tuple[str, str, int, int]]) -> list[tuple[str, int, int]]:
-    """For each stage, the orders that are at it, and how many of them need a person."""
-    at, stuck = Counter[int](), Counter[int]()
-    for agent, state, steps_done, count in unfinished:
-        if agent == ORDERS:
-            stage = min(steps_done, len(STAGES) - 1)
-            at[stage] += count
-            stuck[stage] += count if state in TROUBLED else 0
-    return [(name, at[number], stuck[number]) for number, name in enumerate(STAGES)]
+def _section(agent: Agent) -> dict[str, Any] | None:
+    """The latest runs of an agent that declares its stages, if it has any."""
+    runs = list(Run.objects.listed().filter(agent=agent.name)[:SHOWN])
+    if not runs:
+        return None
+    return {
+        "agent": agent.name,
+        "heading": run_noun(agent.name)[1],
+        "rows": list(zip(run_statuses(runs), stages_of(runs), strict=True)),
+        "by_stage": unfinished_by_stage(agent),
+    }

@@ -1,5 +1,6 @@
 """Finding runs: the list with its filters, and the search box."""
 
+import re
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -14,11 +15,12 @@ from ledger.base.values import storable
 from ledger.models import Entry
 from ledger.pages.forms import Form, date_field, start_of
 from ledger.pages.paging import PAGE_SIZE, page_of
-from runs.engine.agents import public_agents
+from runs.engine.agents import loaded_agents, public_agents
 from runs.models import Run, State, Step
 from runs.models.run import RunQuerySet, first_id_at
 from runs.models.states import MOVING, STOPPED
 from runs.status.run import run_statuses
+from runs.status.words import capitalised
 
 
 class RunFilter(Form):
@@ -61,14 +63,17 @@ def run_list(request: HttpRequest) -> HttpResponse:
 def search(request: HttpRequest) -> HttpResponse:
     """Whole numbers and IDs, each by an index. The ledger's own search takes parts of them."""
     text = storable(request.GET.get("q", "")).strip()[:500]
-    number = text.removeprefix("Order ").removeprefix("order ").removeprefix("#")
+    nouns = {each.noun[0] for each in loaded_agents().values() if each.noun}
+    prefix = "|".join(re.escape(f"{noun} ") for noun in nouns)
+    number = re.sub(f"^(?i:{prefix})?#?", "", text)
+    titles = [capitalised(f"{noun} {number}") for noun in nouns]
     named = Entry.objects.filter(Q(subject__in=[text, number]) | Q(confirmation_id=text))
     entries = list(named[:PAGE_SIZE]) if text else []
     found = [
         Step.objects.filter(entry__in=entries).values_list("run", flat=True),
         Run.objects.filter(key__in=filter(None, [text, number])).values_list("pk", flat=True),
-        # An order that has sent nothing yet has no entry.
-        Run.objects.filter(state__in=[*MOVING, *STOPPED], title=f"Order {number}").values_list(
+        # A run that has sent nothing yet has no entry.
+        Run.objects.filter(state__in=[*MOVING, *STOPPED], title__in=titles).values_list(
             "pk", flat=True
         ),
     ]
@@ -78,5 +83,10 @@ def search(request: HttpRequest) -> HttpResponse:
     runs = list(Run.objects.listed().filter(pk__in=ids)[:PAGE_SIZE])
     if len(runs) == 1:
         return redirect(runs[0])
-    context = {"text": text, "statuses": run_statuses(runs), "entries": entries}
+    context = {
+        "text": text,
+        "statuses": run_statuses(runs),
+        "entries": entries,
+        "nouns": sorted(nouns),
+    }
     return render(request, "runs/search.html", context)

@@ -14,12 +14,13 @@ from ledger.models import Entry
 from ledger.pages.paging import PAGE_SIZE, page_of
 from runs.models import Checkpoint, Night, Run, State, Step
 from runs.pages.report import as_html, report_in
-from runs.pages.stages import stages_of
 from runs.pages.timeline import spared, timeline
 from runs.status.batch import BatchProgress
 from runs.status.loose_ends import loose_ends
 from runs.status.nights import lateness
-from runs.status.run import ORDERS, run_status
+from runs.status.run import run_status
+from runs.status.stages import declared_stages, stages_of
+from runs.status.words import run_noun
 
 PREVIEW_CHARACTERS = 600
 CHECKPOINT_CHARACTERS = 12_000
@@ -38,6 +39,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         night.run = run
     bars, report = timeline(run, now.now), report_in(result)
     events = list(run.events.order_by("-pk")[: THREAD + 1])
+    stages = stages_of([run])[0] if declared_stages(run.agent) else []
     context = {
         "run": run,
         "status": now,
@@ -51,7 +53,11 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
         "last_checkpoint": _last_checkpoint(run),
         "entries": entries,
-        "stages": stages_of([run])[0] if run.agent == ORDERS else None,
+        "stages": stages,
+        "noun": run_noun(run.agent)[0],
+        # The stages stand in for the table of entries only if they show every one.
+        "all_staged": {entry.pk for entry in entries}
+        <= {each.entry.pk for each in stages if each.entry},
         "loose_ends": loose_ends(PAGE_SIZE, pk__in=list(by_id)),
         "events": events[:THREAD][::-1],
         "more_events": len(events) > THREAD,

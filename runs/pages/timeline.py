@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ledger.pages.formats import duration
+from runs.engine.agents import loaded_agents
 from runs.models import AttemptRecord, Checkpoint, Event, Run, State, Step
 
 ATTEMPTS = 10
@@ -82,12 +83,12 @@ def spared(run: Run, bars: list[Bar]) -> str:
     ]
     if not passed or not (passed[-1].records_done or passed[-1].steps_done):
         return ""
-    attempt = passed[-1]
+    attempt, agent = passed[-1], loaded_agents().get(run.agent)
     count, one, many = attempt.steps_done, "step", "steps"
     if attempt.records_done:
         count, one, many = attempt.records_done, "record", "records"
-    elif run.agent == "research" and count < (run.steps_total or 0):
-        one, many = "fetch", "fetches"
+    elif agent and agent.step_noun and count < (run.steps_total or count + 1):
+        one, many = agent.step_noun
     return (
         f"{count:,} {one if count == 1 else many}, {duration(attempt.work_seconds)}, not repeated"
     )

@@ -85,7 +85,7 @@ class HttpProvider:
             connection.close()
 
 
-def http_action(name: str, config: dict[str, Any]) -> Action:
+def http_action(name: str, config: dict[str, Any], **described: Any) -> Action:
     provider = HttpProvider(name, config["url"], config["token"])
     declared = action(
         name,
@@ -93,6 +93,7 @@ def http_action(name: str, config: dict[str, Any]) -> Action:
         settles_after=config["settles_after"] or None,
         timeout=config["timeout"],
         provider=config["identity"] or urlsplit(config["url"]).netloc.rpartition("@")[2].lower(),
+        **described,
     )(provider.send)
     if config["lookup"]:
         declared.lookup(provider.find)

@@ -1,4 +1,4 @@
-"""An order's notification by email. SMTP has no key and no lookup, so what matters is the phase."""
+"""An action that sends a mail. SMTP has no key and no lookup, so what matters is the phase."""
 
 import ipaddress
 import re
@@ -21,6 +21,13 @@ from django.core.exceptions import ImproperlyConfigured
 from ledger.actions import Action, Call, NotSent, Refused, action
 from ledger.base.redaction import MASK, describe
 from ledger.base.values import storable
+from runs.conf import provider_prefix
+
+# Entries store it, so it must not change when this module moves.
+IDENTITY = "runs.providers.smtp"
+
+# Takes the effect's subject and its request. Gives the recipient, the subject line and the text.
+Compose = Callable[..., tuple[str, str, str]]
 
 
 @dataclass(frozen=True)
@@ -28,13 +35,18 @@ class Mailer:
     url: SplitResult = field(repr=False)
     password: str = field(repr=False)
     sender: Address
+    compose: Compose
 
-    def send(self, call: Call, /, *, email: str, items: list[dict[str, Any]]) -> str:
+    def send(self, call: Call, /, **request: Any) -> str:
         """Returns the Message-ID, by which an admin can find it in the mail server's log."""
         message_id = f"<{call.key}@{self.sender.domain}>"
         try:
+            email, subject, text = self.compose(call.subject, **request)
+        except Exception as error:
+            raise NotSent(f"the message could not be written: {describe(error)}") from error
+        try:
             recipient = _envelope_address(email)
-            content = self._message(call.subject, recipient, items, message_id)
+            content = self._message(recipient, subject, text, message_id)
         except ValueError as error:
             raise Refused(f"the message can't be addressed: {error}") from error
         with closing(self._connect(call)) as server:
@@ -78,7 +90,7 @@ class Mailer:
         if options and not server.has_extn("smtputf8"):
             raise Refused("the mail server can't deliver to an address that is not ASCII")
         code, text = server.mail(self.sender.addr_spec, options)
-        if code != 250:  # about us, not about this order
+        if code != 250:  # about us, not about this message
             raise smtplib.SMTPResponseException(code, text)
         _expect(call, server, lambda: server.rcpt(recipient))
         # Not `server.data`, in which a drop here looks the same as one after the final dot.
@@ -98,35 +110,30 @@ class Mailer:
                 words = words.replace(secret, MASK) if secret else words
             raise NotSent(f"the mail server refused the sign-in: {words}") from None
 
-    def _message(
-        self, order: str, recipient: str, items: list[dict[str, Any]], message_id: str
-    ) -> bytes:
+    def _message(self, recipient: str, subject: str, text: str, message_id: str) -> bytes:
         message = EmailMessage(policy=SMTP if recipient.isascii() else SMTPUTF8)
         message["From"], message["To"] = self.sender, recipient
         if message["To"] != recipient:
             raise ValueError("a mail program would read it as another address")
-        # So that an order number can't pass for a second header or an encoded word.
-        shown = " ".join(order.split()).replace("=?", "= ?")
-        message["Subject"] = f"Your order {shown} is confirmed"
+        # So that a user's text can't pass for a second header or an encoded word.
+        message["Subject"] = " ".join(subject.split()).replace("=?", "= ?")
         message["Date"], message["Message-ID"] = formatdate(usegmt=True), message_id
         message["Auto-Submitted"] = "auto-generated"
-        lines = "".join(f"{item['quantity']} × {item['sku']}\n" for item in items)
-        text = f"Thank you. Your order {order} is paid, and these are reserved for you:\n\n{lines}"
         message.set_content(storable(text), cte="quoted-printable")
         return message.as_bytes()
 
 
-def smtp_action(name: str, config: dict[str, Any]) -> Action:
+def smtp_action(name: str, config: dict[str, Any], compose: Compose, **described: Any) -> Action:
     url = urlsplit(config["url"])
     senders: tuple[Address, ...] = ()
     with suppress(ValueError, IndexError, AttributeError, MessageError):  # the parser raises each
         senders = getattr(SMTP.header_factory("From", config["from"]), "addresses", ())
     if len(senders) != 1 or not senders[0].domain or not senders[0].addr_spec.isascii():
         raise ImproperlyConfigured(
-            f"CHECKPOINTS_{name.upper()}_FROM must be the sender, such as Shop <shop@example.com>."
+            f"{provider_prefix(name)}FROM must be the sender, such as Shop <shop@example.com>."
         )
-    mailer = Mailer(url, config["token"] or unquote(url.password or ""), senders[0])
-    return action(name, timeout=config["timeout"])(mailer.send)
+    mailer = Mailer(url, config["token"] or unquote(url.password or ""), senders[0], compose)
+    return action(name, timeout=config["timeout"], provider=IDENTITY, **described)(mailer.send)
 
 
 def _envelope_address(email: str) -> str:

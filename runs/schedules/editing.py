@@ -15,7 +15,7 @@ from django.utils import timezone
 from ledger.base import clock, values
 from ledger.models import AuditEvent
 from ledger.pages.forms import Form
-from runs.engine.agents import find_agent, public_agents
+from runs.engine.agents import agents_with_files, find_agent, public_agents
 from runs.engine.batches.paths import named_file
 from runs.engine.creation import parsed_input, stored_input
 from runs.engine.errors import InvalidInput
@@ -145,7 +145,7 @@ def initial_values(schedule: Schedule) -> dict[str, Any]:
     given = values.decode(schedule.input_json)
     return {
         "name": schedule.name,
-        "agent": schedule.agent or "enrichment",
+        "agent": schedule.agent or agents_with_files()[0],
         "file": schedule.file,
         "input": values.as_json(given) if given else "",
         "cron": schedule.cron or "0 2 * * *",

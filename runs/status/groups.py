@@ -10,7 +10,7 @@ from django.urls import reverse
 from runs.models import Risk, Run
 from runs.models.run import RunQuerySet
 from runs.models.states import TROUBLED
-from runs.status.run import counted
+from runs.status.words import counted
 
 
 @dataclass

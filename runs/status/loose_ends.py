@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from django.db.models import Exists, F, OuterRef, Q
 
 from ledger.base import clock
-from ledger.base.money import shown_amount
 from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
-from ledger.pages.consequences import money_in_doubt
 from runs.engine.ledger_runs import UNDO
 from runs.models import Run, State, Step
 from runs.models.states import MOVING
+from runs.status.words import money_in_doubt
 
 # A run in one of these will settle its own entries, or is itself listed as needing a person.
 ATTENDING = (*MOVING, State.FAILED, State.BLOCKED)
@@ -23,7 +22,7 @@ class LooseEnd:
 
     @property
     def sentence(self) -> str:
-        entry, amount = self.entry, shown_amount(self.entry.terms)
+        entry = self.entry
         if entry.contradicted:
             return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
         if entry.left_standing:
@@ -38,16 +37,19 @@ class LooseEnd:
             return (
                 f"Its run has finished, but the {entry.noun} is not done. Start a new run for it."
             )
-        if amount and entry.noun == "payment":
-            return f"Needs a refund: the customer was charged {amount}, and the run was cancelled."
-        return f"Its run was cancelled, but the {entry.noun} stands."
+        undo, befell = entry.description.wording.undo_noun, entry.what_befalls("was")
+        if undo and befell and entry.money:
+            article = "an" if undo[0] in "aeiou" else "a"
+            return f"Needs {article} {undo}: {befell}, and the run was cancelled."
+        of = f" of {entry.money}" if entry.money else ""
+        return f"Its run was cancelled, but the {entry.noun}{of} stands."
 
 
 def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     users = Step.objects.filter(entry=OuterRef("pk"))
     undoing = Run.objects.filter(for_entry=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
     in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
-    # Not a run that stopped on an earlier refusal of it, or that used an earlier charge.
+    # Not a run that stopped on an earlier refusal of it, or that used an earlier effect.
     relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
         run__state__in=MOVING
     )

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ledger.base.money import shown_amount
 from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
@@ -32,7 +31,7 @@ def preview_resume(
     done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
     # An admin has said that these, which the run had done, are to be done after all.
     anew = [entry for entry in entries if entry.state in DID_NOT_HAPPEN and entry != at]
-    again = " and ".join(f"{entry.noun} {shown_amount(entry.terms)}".rstrip() for entry in anew)
+    again = " and ".join(f"{entry.noun} {entry.money or ''}".rstrip() for entry in anew)
     kept = _kept(run, done, run.steps_done - len(anew))
     parts = [again and f"Sends {again} again, as amended.", kept, _next(run, step, at, now)]
     return ResumePreview(" ".join(filter(None, parts)))
@@ -63,14 +62,15 @@ def _way_to_settle(entry: Entry, now: datetime) -> str:
 def _kept(run: Run, done: list[Entry], steps: int) -> str:
     if run.records_done:
         return f"Keeps {run.records_done:,} records."
-    how = {"payment": "captured as "}
-    named = [
-        f"{entry.noun} ({how.get(entry.noun, '')}{_short(entry.confirmation_id)})"
-        for entry in done[:NAMED]
-    ]
+    named = [f"{entry.noun} ({_proof(entry)})" for entry in done[:NAMED]]
     if (rest := steps - len(named)) > 0:
         named.append(f"{rest:,} saved step{'' if rest == 1 else 's'}")
     return f"Skips {' and '.join(named)}." if named else ""
+
+
+def _proof(entry: Entry) -> str:
+    how = "" if entry.undoes_id else entry.description.wording.confirmed
+    return (f"{how} as " if how else "") + _short(entry.confirmation_id)
 
 
 def _next(run: Run, step: Step | None, entry: Entry | None, now: datetime) -> str:

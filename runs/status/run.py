@@ -8,15 +8,15 @@ from functools import cached_property
 from uuid import UUID
 
 from ledger.base import clock
-from ledger.base.money import shown_amount
 from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
-from ledger.pages.consequences import money_in_doubt
+from ledger.models import State as EntryState
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
 from runs.status.resume import ResumePreview, preview_resume
+from runs.status.stages import declared_stages
+from runs.status.words import capitalised, money_in_doubt
 
-ORDERS = "fulfillment"
 MANY_STEPS = 500
 PATIENCE = timedelta(seconds=10)
 
@@ -119,11 +119,14 @@ class RunStatus:
             case State.BLOCKED if self.entry and not self.needs_review:
                 return f"The ledger's {self.entry} has changed since this was blocked. Resume it."
         paid = [
-            each for each in self.entries if (each.action, each.state) == ("payment", "confirmed")
+            said
+            for each in self.entries
+            if each.state == EntryState.CONFIRMED
+            and each.money
+            and (said := each.what_befalls("has been"))
         ]
-        if len(paid) == 1 and (amount := shown_amount(paid[0].request)):
-            return f"{self._what_stopped_it()} The customer has been charged {amount}."
-        return self._what_stopped_it()
+        # With several, one amount would pass for the whole.
+        return self._what_stopped_it() + (f" {capitalised(paid[0])}." if len(paid) == 1 else "")
 
     def _what_stopped_it(self) -> str:
         run, entry = self.run, self.entry
@@ -137,14 +140,23 @@ class RunStatus:
         if run.file_path and not run.snapshot_id:
             return f"{error} The night goes on by itself once a readable file is there."
         warning = money_in_doubt(entry) if entry else ""
-        if warning and run.agent == ORDERS:
-            warning += " Nothing is reserved or sent."
+        warning = warning and f"{warning} {self._meanwhile()}".rstrip()
         if entry and entry.state in UNSETTLED and run.reason == Reason.IN_DOUBT:  # said by Resume
             said = _full_stop(entry.detail or "no answer came")
-            return (
-                f"{warning or f'The {entry.noun} may have happened.'} {said[:1].upper()}{said[1:]}"
-            )
-        return f"{warning} {error[:1].upper()}{error[1:]}".lstrip()
+            return f"{warning or f'The {entry.noun} may have happened.'} {capitalised(said)}"
+        return f"{warning} {capitalised(error)}".lstrip()
+
+    def _meanwhile(self) -> str:
+        """What the stage in doubt says of the later ones, as long as none of them was done."""
+        stages = declared_stages(self.run.agent)
+        for at, stage in enumerate(stages):
+            if self.entry and stage.action == self.entry.action:
+                later = {each.action for each in stages[at + 1 :]}
+                untouched = self.run.steps_done <= MANY_STEPS and not any(
+                    each.action in later for each in self.entries
+                )
+                return stage.in_doubt if untouched else ""
+        return ""
 
 
 def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
@@ -170,11 +182,6 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
 
 def run_status(run: Run) -> RunStatus:
     return run_statuses([run])[0]
-
-
-def counted(count: int, agent: str = "") -> str:
-    noun = "order" if agent == ORDERS else f"{agent} run".lstrip()
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _step_label(name: str, step: Step | None) -> str:

@@ -14,7 +14,6 @@ from functools import partial
 from django.conf import settings
 from django.db import connections
 
-from runs.agents.fulfillment.providers import faulty_settings
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
 from runs.workers import children, orphans, periodic, tasks, warming
@@ -52,8 +51,6 @@ class Child:
 class Supervisor:
     def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
         warming.warm_up(queues if workers else [])
-        for fault in faulty_settings():
-            log.warning("Orders will fail: %s", fault)
         pools = [Pool(queue, workers) for queue in queues]
         heard, self.exits = socket.socketpair(type=socket.SOCK_DGRAM)
         self.exits.setblocking(False)

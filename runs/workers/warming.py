@@ -4,21 +4,21 @@ import gc
 from collections.abc import Sequence
 from importlib import import_module
 
-from runs import llm
-from runs.agents.fulfillment.orders import warm_up as warm_up_orders
+from django.core.exceptions import ImproperlyConfigured
 
-_LATE_IMPORTS = {
-    "default": ["django.db.models.sql.compiler"],
-    "batch": ["email_validator", "phonenumbers.timezone", "pycountry"],
-    "research": ["runs.providers.web.download", "runs.providers.web.pages"],
-}
+from ledger.base.redaction import describe
+from runs import llm
+from runs.engine.agents import all_agents
 
 
 def warm_up(queues: Sequence[str]) -> None:
     llm.warm_up()
-    for queue in queues:
-        for module in _LATE_IMPORTS.get(queue, ()):
-            import_module(module)
-    if "default" in queues:
-        warm_up_orders()
+    import_module("django.db.models.sql.compiler")
+    for agent in list(all_agents().values()):
+        if agent.warm_up and agent.queue in queues:
+            try:
+                agent.warm_up()
+            except Exception as error:
+                problem = f"The warm_up of the agent {agent.name} failed: {describe(error)}"
+                raise ImproperlyConfigured(problem) from error
     gc.freeze()  # or each worker's first collection would copy all of it

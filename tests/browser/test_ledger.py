@@ -29,5 +29,5 @@ def test_an_admin_settles_a_notification_in_doubt_and_the_mailbox_holds_one_mess
         page.get_by_role("button", name="Resume").click()
 
         expect(page.get_by_role("heading", level=1)).to_have_text("Order 1042 Succeeded")
-        expect(page.locator("#story")).to_contain_text(message_id)
+        expect(page.locator("#stages")).to_contain_text(message_id)
     assert (len(mail.messages), provider.done()) == (1, ["payment", "reservation"])

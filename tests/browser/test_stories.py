@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from ledger.base import clock
-from runs.agents.fulfillment.providers import configured_action
+from runs.agents.fulfillment.actions import order_action
 from runs.engine import start
 from runs.models import BulkResume, Run, Schedule
 from tests.browser.test_demo import an_admin, serve
@@ -87,7 +87,7 @@ def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     processes, browser, provider, settings
 ):
     provider.fail("payment", *[429] * 400)
-    configured_action("payment").retries = 0
+    order_action("payment").retries = 0
     for number in range(400):
         assert finish(order(order_id=str(number))).state == "failed"
     page = signed_in(browser, *serve(processes, settings))

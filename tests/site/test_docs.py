@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from checkpoints_site.environment import SiteSettings
+from runs.conf import Settings
 from runs.engine import start
 from tests.support.inline import finish
 from tests.support.model import calls, turn_of
@@ -71,7 +73,6 @@ def test_every_link_and_every_setting_is_in_the_manual():
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     manual = "".join(page.read_text() for page in pages)
-    settings = re.findall(
-        r'"(CHECKPOINTS_\w+)"', (ROOT / "checkpoints_site/settings.py").read_text()
-    )
+    fields = [*Settings.model_fields, *SiteSettings.model_fields]
+    settings = [f"CHECKPOINTS_{field.upper()}" for field in fields]
     assert [name for name in settings if f"`{name}`" not in manual] == []

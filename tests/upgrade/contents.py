@@ -12,7 +12,7 @@ from django.db import connection
 from checkpoints_site.roles import give_role
 from ledger import amendments
 from ledger.models import Entry
-from runs.agents.fulfillment.providers import configured_action
+from runs.agents.fulfillment.actions import order_action
 from runs.engine import ledger_runs, start
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
@@ -44,7 +44,7 @@ def fill():
     with Provider() as provider:
         for action, config in settings.CHECKPOINTS_PROVIDERS.items():
             config.update(PROVIDERS, url=f"{provider.url}/{action}")
-        configured_action.cache_clear()
+        order_action.cache_clear()
         _orders(provider)
     give_role(User.objects.create_user("ada"), "admin", "ada")
     Token.issue("shop", ["read"], [], "ada")

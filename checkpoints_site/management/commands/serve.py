@@ -1,4 +1,5 @@
 import errno
+import os
 import socket
 from argparse import ArgumentParser
 from typing import Any
@@ -7,7 +8,6 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.management.base import CommandError
 
-from checkpoints_site import environment
 from runs.engine.agents import all_queues
 from runs.files import limits
 from runs.management import base, schema
@@ -40,7 +40,9 @@ class Command(base.Command):
         shown = "127.0.0.1" if host in EVERY_INTERFACE else f"[{host}]" if ":" in host else host
         settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, shown]
         address = f"http://{shown}:{listener.getsockname()[1]}"
-        settings.CHECKPOINTS_URL = environment.text("CHECKPOINTS_URL").rstrip("/") or address
+        settings.CHECKPOINTS_URL = (
+            os.environ.get("CHECKPOINTS_URL", "").strip().rstrip("/") or address
+        )
         lines = [f"Checkpoints is at {address}/"]
         if settings.CHECKPOINTS_SANDBOX:
             from checkpoints_site.sandbox import demo

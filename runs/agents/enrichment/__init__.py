@@ -2,12 +2,12 @@
 
 from django.conf import settings
 
-from runs.agents.enrichment.contacts import enricher
+from runs.agents.enrichment.contacts import enricher, warm_up
 from runs.agents.enrichment.fields import Concurrency, Fields, Instructions, by_model, plan
 from runs.engine import RunContext, Upload, agent
 
 
-@agent("enrichment", queue="batch", title="Enrichment of {file}", plan=plan)
+@agent("enrichment", queue="batch", title="Enrichment of {file}", plan=plan, warm_up=warm_up)
 def enrichment(
     run: RunContext,
     file: Upload,

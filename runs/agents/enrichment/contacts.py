@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from importlib import import_module
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -197,3 +198,9 @@ def _only_zone(zones: Sequence[str], region: str | None) -> str | None:
         # Countries that share a dialling code share a list: +44 brings Guernsey with London.
         zones = [zone for zone in zones if get_global("zone_territories").get(zone) == region]
     return zones[0] if len(zones) == 1 and zones[0] != "Etc/Unknown" else None
+
+
+def warm_up() -> None:
+    """Loads now what the first record would."""
+    for module in ("email_validator", "phonenumbers.timezone", "pycountry"):
+        import_module(module)

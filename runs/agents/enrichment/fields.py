@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat, create_model
 
-from runs import llm
 from runs.agents.enrichment import contacts
 from runs.engine import RunContext, Upload
+from runs.llm import record_loop
 
 _TYPES = {"text": str, "integer": int, "number": FiniteFloat, "boolean": bool}
 
@@ -43,15 +43,12 @@ def plan(file: Upload, instructions: str | None, fields: Fields | None, **_: Any
 def by_model(
     run: RunContext, instructions: str, fields: Fields
 ) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
-    llm.require_extra()
-    from runs.llm.direct import RecordLoop
-
     lookups: list[Callable[..., Any]] = [
         contacts.check_email,
         contacts.check_phone,
         contacts.check_country,
     ]
-    loop = RecordLoop(run, instructions, _answer(fields), lookups)
+    loop = record_loop(run, instructions, _answer(fields), lookups)
     return lambda record: {**record, **loop(record)}
 
 

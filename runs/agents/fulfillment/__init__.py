@@ -1,11 +1,14 @@
 """Takes payment, reserves the stock and tells the customer: once each, and in that order."""
 
+from runs.agents.fulfillment.actions import order_action, warm_up
 from runs.agents.fulfillment.orders import Amount, Currency, Email, Items, OrderId, Reference
-from runs.agents.fulfillment.providers import configured_action
+from runs.agents.fulfillment.wording import STAGES
 from runs.engine import RunContext, agent
 
 
-@agent("fulfillment", title="Order {order_id}", steps=3)
+@agent(
+    "fulfillment", title="Order {order_id}", noun="order", steps=3, stages=STAGES, warm_up=warm_up
+)
 def fulfillment(
     run: RunContext,
     order_id: OrderId,
@@ -18,7 +21,7 @@ def fulfillment(
 ) -> dict[str, str]:
     """Charges for an order, reserves its items and notifies the customer."""
     # All three first: nobody is charged for an order that has no way to be finished.
-    pay, reserve, notify = map(configured_action, ("payment", "reservation", "notification"))
+    pay, reserve, notify = map(order_action, ("payment", "reservation", "notification"))
     payer = {"payment_method": payment_method, "customer": customer}
     payer = {name: value for name, value in payer.items() if value}
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from ledger.base.money import minor_digits
+from ledger.actions import minor_digits
 
 
 def _identifier(text: str) -> str:
@@ -46,7 +46,7 @@ Items = Annotated[
 ]
 
 
-def warm_up() -> None:
+def load_checks() -> None:
     """These checks load their libraries and tables on first use."""
     _currency("usd")
     _email("customer@example.com")

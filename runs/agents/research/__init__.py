@@ -29,6 +29,8 @@ Sources = Annotated[list[Url], Field(min_length=1, max_length=2000)]
     queue="research",
     title="Research: {question}",
     steps=lambda sources, **_: len(set(sources)) + 1,
+    step_noun=("fetch", "fetches"),
+    warm_up=web.warm_up,
 )
 def research(run: RunContext, question: Question, sources: Sources) -> dict[str, Any]:
     """Reads web pages and PDFs, and writes a report on a question that cites them."""

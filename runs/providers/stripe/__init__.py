@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.actions import Action, Call, action
+from runs.conf import provider_prefix
 from runs.providers.stripe import payments, refunds
 from runs.providers.stripe.api import connected
 
@@ -18,15 +19,17 @@ T = TypeVar("T")
 # Stripe forgets a key after a day, but a resend doesn't rest on the key. It confirms the intent
 # that the ledger saved, and Stripe never lets one intent be paid, or refunded in full, twice.
 FOR_EVER = timedelta(days=36_500)
+# Entries store it, so it must not change when this module moves.
+IDENTITY = "runs.providers.stripe"
 
 
-def stripe_action(name: str, config: dict[str, Any]) -> Action:
-    prefix, secret_key = f"CHECKPOINTS_{name.upper()}", config["token"].strip()
-    stand_in = _stand_in_address(config["url"], f"{prefix}_URL")
+def stripe_action(name: str, config: dict[str, Any], **described: Any) -> Action:
+    prefix, secret_key = provider_prefix(name), config["token"].strip()
+    stand_in = _stand_in_address(config["url"], f"{prefix}URL")
     if find_spec("stripe") is None:
         raise ImproperlyConfigured("Stripe's SDK is missing: pip install 'checkpoints[stripe]'")
     if not secret_key:
-        raise ImproperlyConfigured(f"Set {prefix}_TOKEN to your Stripe secret key.")
+        raise ImproperlyConfigured(f"Set {prefix}TOKEN to your Stripe secret key.")
 
     def through_api(operation: Callable[..., T]) -> Callable[..., T]:
         def perform(call: Call, /, *confirmation_id: str, **request: Any) -> T:
@@ -35,7 +38,9 @@ def stripe_action(name: str, config: dict[str, Any]) -> Action:
 
         return perform
 
-    declare = action(name, dedupes_for=FOR_EVER, timeout=config["timeout"])
+    declare = action(
+        name, dedupes_for=FOR_EVER, timeout=config["timeout"], provider=IDENTITY, **described
+    )
     declared = declare(through_api(payments.pay))
     declared.lookup(through_api(payments.find_payment))
     declared.undo(through_api(refunds.refund))

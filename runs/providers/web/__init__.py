@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from runs.providers.web.deadline import Deadline
 from runs.providers.web.errors import Down, Gone, NotAllowed
 
-__all__ = ["Down", "Gone", "NotAllowed", "fetch"]
+__all__ = ["Down", "Gone", "NotAllowed", "fetch", "warm_up"]
 
 
 def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[str, str]:
@@ -21,3 +21,8 @@ def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[s
     deadline = Deadline(seconds)
     title, text = read_document(download(url, allow, deadline), deadline)
     return {"url": url, "title": title, "text": text}
+
+
+def warm_up() -> None:
+    """Loads now what the first fetch would."""
+    from runs.providers.web import download, pages  # noqa: F401

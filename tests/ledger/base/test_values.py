@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ledger.base.money import shown_amount
+from ledger.actions import format_amount
 from ledger.base.redaction import redact
 from ledger.base.spreadsheets import cell
 from ledger.base.values import Unstorable, decode, encode, encode_all, frozen
@@ -78,7 +78,7 @@ def test_ordinary_words_are_left_alone(text):
     ],
 )
 def test_amounts_are_shown_in_their_currency(amount, currency, shown):
-    assert shown_amount({"amount": amount, "currency": currency}) == shown
+    assert format_amount(amount, currency) == shown
 
 
 @pytest.mark.parametrize("text", ["=A1", "+A1", "-1+2", "@SUM(1)", "\t=A1", " =A1", "\r=A1"])

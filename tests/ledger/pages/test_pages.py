@@ -9,7 +9,7 @@ import pytest
 from django.core.management import call_command
 
 from ledger import amendments
-from ledger.base.money import shown_amount
+from ledger.base.wording import Description
 from ledger.models import Entry
 from ledger.pages import paging
 from ledger.pages.formats import exact
@@ -108,7 +108,7 @@ def test_a_payment_and_its_refund_are_in_their_currency(
 
 @pytest.mark.parametrize("request_", [{}, {"amount": "1"}, {"amount": 1, "currency": "xyz"}])
 def test_a_request_that_is_not_money_has_no_amount(request_):
-    assert shown_amount(request_) == ""
+    assert Description().money(request_) is None
 
 
 def test_an_orders_page_reads_as_its_story(operator, provider):

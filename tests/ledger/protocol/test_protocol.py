@@ -7,7 +7,7 @@ import pytest
 from ledger.actions import action
 from ledger.base import clock
 from ledger.models import Entry, Installation
-from runs.agents.fulfillment.providers import configured_action
+from runs.agents.fulfillment.actions import order_action
 from runs.engine import leases
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
@@ -375,7 +375,7 @@ def test_doubt_is_not_settled_at_a_new_address_unless_it_is_the_same_provider(
     run = one_attempt(order())
     payments["url"] = payments["url"].replace("127.0.0.1", "localhost")
     payments["identity"] = payment().provider if same else ""
-    configured_action.cache_clear()
+    order_action.cache_clear()
 
     assert (finish(run).state, provider.asked()["payment"]) == (state, 1 + same)
 

@@ -10,7 +10,7 @@ import trustme
 from django.core.management import call_command
 
 from ledger.models import Entry
-from runs.agents.fulfillment.providers import configured_action
+from runs.agents.fulfillment.actions import order_action
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.providers import smtp
@@ -206,7 +206,7 @@ def test_an_unusual_address_is_delivered_or_refused_but_never_mangled(
 
 @pytest.mark.parametrize("number", ["1\r\nBcc: {}", "1\u2028Bcc: {}", "=?utf-8?q?1=0D=0ABcc:_{}?="])
 def test_an_order_number_cannot_add_a_header(serve, number):
-    mail, notify = serve(), configured_action("notification")
+    mail, notify = serve(), order_action("notification")
     subject = number.format("other@example.com")
     ran(lambda run: vars(run.effect(notify, subject, email=ORDER["email"], items=[])))
 

@@ -1,0 +1,108 @@
+"""How far runs have got through the stages that their agent declares."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Case, Count, Max, OuterRef, Subquery, When
+
+from ledger.actions import description_of
+from ledger.models import Entry, State
+from runs.engine.agents import Agent, loaded_agents
+from runs.engine.stages import Stage
+from runs.models import Run, Step
+from runs.models.states import MOVING, STOPPED, TROUBLED
+from runs.status.words import capitalised
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    run: Run
+    stage: Stage
+    # With several, the latest that is not confirmed, so that one confirmed hides none in doubt.
+    entry: Entry | None
+    count: int
+
+    @property
+    def noun(self) -> str:
+        return self.entry.noun if self.entry else _noun(self.stage)
+
+    @property
+    def heading(self) -> str:
+        done = self.entry and self.entry.state == State.CONFIRMED
+        return self.stage.done if done else capitalised(self.noun)
+
+    @property
+    def detail(self) -> str:
+        if self.entry and (money := self.entry.money):
+            return str(money)
+        if not self.stage.detail:
+            return ""
+        try:
+            given = loaded_agents()[self.run.agent].parameters.with_file(self.run.input, None)
+            return str(self.stage.detail(**given))
+        except Exception:  # an old input may not fit, and its page must still open
+            return ""
+
+
+@dataclass(frozen=True)
+class StageCount:
+    noun: str
+    open: int
+    stopped: int
+
+
+def declared_stages(agent: str) -> tuple[Stage, ...]:
+    found = loaded_agents().get(agent)
+    return found.stages if found else ()
+
+
+def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
+    """In two queries, and with one entry read for a stage however many it has."""
+    steps = Step.objects.filter(run__in=runs, entry__isnull=False)
+    rows = steps.values_list("run", "entry__action", "entry__state").annotate(
+        Count("pk"), Max("entry")
+    )
+    counts = Counter[tuple[UUID, str]]()
+    candidates = defaultdict(list)
+    for run_id, action, state, count, latest in rows:
+        counts[run_id, action] += count
+        candidates[run_id, action].append((state != State.CONFIRMED, latest))
+    shown = {key: max(each)[1] for key, each in candidates.items()}
+    entries = Entry.objects.in_bulk(shown.values())
+    return [
+        [
+            StageStatus(
+                run,
+                stage,
+                entries.get(shown.get((run.pk, stage.action))),
+                counts[run.pk, stage.action],
+            )
+            for stage in declared_stages(run.agent)
+        ]
+        for run in runs
+    ]
+
+
+def unfinished_by_stage(agent: Agent) -> list[StageCount]:
+    """A run is at the stage after the last one whose effect it has saved."""
+    numbers = [When(entry__action=each.action, then=at) for at, each in enumerate(agent.stages, 1)]
+    saved = Step.objects.filter(run=OuterRef("pk"), saved__gt=0, entry__isnull=False)
+    last = saved.annotate(number=Case(*numbers, default=0)).order_by("-number").values("number")
+    passed = Case(When(agent=agent.name, steps_done__gt=0, then=Subquery(last[:1])))
+    unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED]).annotate(passed=passed)
+    at, stopped = Counter[int](), Counter[int]()
+    # The agent is picked out here, or the planner might go through all of its finished runs too.
+    for name, state, number, count in unfinished.values_list("agent", "state", "passed").annotate(
+        Count("pk")
+    ):
+        if name == agent.name:
+            place = min(number or 0, len(agent.stages) - 1)
+            at[place] += count
+            stopped[place] += count if state in TROUBLED else 0
+    return [StageCount(_noun(stage), at[n], stopped[n]) for n, stage in enumerate(agent.stages)]
+
+
+def _noun(stage: Stage) -> str:
+    return description_of("", stage.action).wording.noun or stage.action
