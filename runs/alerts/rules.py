@@ -1,4 +1,4 @@
-"""Looks at what is wrong now, and stores an alert for whatever has none."""
+"""Stores an alert for whatever needs a person and has none."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -6,34 +6,35 @@ from itertools import groupby
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, F, Q
+from django.db.models import Q
 from django.urls import reverse
 
 from ledger.base import clock
-from ledger.models import Entry
 from runs.engine import sql
-from runs.models import Alert, Night, Risk, Run, State, Worker
+from runs.models import Alert, Risk, Run
 from runs.models.run import BULKY
-from runs.models.states import FINAL
+from runs.status.attention import Attention, Need
 from runs.status.groups import Group
-from runs.status.nights import lateness, nights_amiss, with_runs
 from runs.status.run import run_status
-from runs.status.words import counted
+from runs.status.words import capitalised, counted
 
 _LOCK_NUMBER = 0x43484B51
 # Failures at one stage are one outage until they pause this long, or have gone on that long.
 QUIET = timedelta(minutes=30)
 REMIND_AFTER = timedelta(hours=6)
 STOPS = "stops:"
+LOOSE_ENDS = "loose ends"
+CONTRADICTIONS = 20
 
 Condition = tuple[str, str, str]  # key, sentence, path
 
 
 def raise_alerts() -> None:
-    for note in (_note_stops, _note_conditions):  # apart, so that a fault in one spares the other
+    # Each in a transaction of its own, so that a fault in one leaves those before it.
+    for note in (_note_stops, _note_conditions, _note_loose_ends):
         with transaction.atomic():
             if sql.try_advisory_lock(_LOCK_NUMBER):
-                note(clock.now())
+                note(Attention(clock.now()))
 
 
 def store(key: str, sentence: str, path: str, now: datetime, count: int = 1) -> Alert:
@@ -50,16 +51,19 @@ def store(key: str, sentence: str, path: str, now: datetime, count: int = 1) -> 
     )
 
 
-def _note_stops(now: datetime) -> None:
+def _note_stops(attention: Attention) -> None:
+    now = attention.now
     outages = Alert.objects.filter(is_open=True, key__startswith=STOPS)
     over = Q(last_seen_at__lt=now - QUIET) | Q(created_at__lt=now - REMIND_AFTER)
     outages.filter(over).update(is_open=False)
-    due = Run.objects.filter(alert_due=True).select_for_update(skip_locked=True, no_key=True)
+    due = attention.stopped_runs.filter(alert_due=True).select_for_update(
+        skip_locked=True, no_key=True
+    )
     stopped = sorted(due.defer(*BULKY)[:500], key=_outage)
     for key, group in groupby(stopped, key=_outage):
         runs = list(group)
         alert = outages.filter(key=key).first()
-        if alert and alert.tries and not _still_stopped(alert):
+        if alert and alert.tries and not _still_stopped(alert, attention):
             outages.filter(pk=alert.pk).update(is_open=False)  # that was dealt with; this is new
             alert = None
         count = len(runs) + (alert.count if alert else 0)
@@ -71,7 +75,7 @@ def _note_stops(now: datetime) -> None:
         outages.filter(pk=alert.pk, tries=0).update(sentence=sentence, path=path)
     Run.objects.filter(pk__in=[run.pk for run in stopped]).update(alert_due=False)
     for unsent in outages.filter(tries=0):
-        if not _still_stopped(unsent):  # someone was quicker
+        if not _still_stopped(unsent, attention):  # someone was quicker
             outages.filter(pk=unsent.pk, tries=0).delete()
 
 
@@ -82,9 +86,9 @@ def _outage(run: Run) -> str:
     return f"{STOPS}{run.agent}:{run.stage}:{run.risk == Risk.DECLINED}"
 
 
-def _still_stopped(alert: Alert) -> bool:
+def _still_stopped(alert: Alert, attention: Attention) -> bool:
     since = alert.created_at - timedelta(minutes=1)
-    told_of = Run.objects.filter(risk__isnull=False, alert_due=False, changed_at__gt=since)
+    told_of = attention.stopped_runs.filter(alert_due=False, changed_at__gt=since)
     return any(_outage(run) == alert.key for run in told_of.defer(*BULKY).iterator())
 
 
@@ -97,40 +101,65 @@ def _account(run: Run, count: int) -> tuple[str, str]:
     ).path
 
 
-def _note_conditions(now: datetime) -> None:
+def _note_conditions(attention: Attention) -> None:
     """One alert for as long as a condition lasts."""
-    present = list(_conditions(now))
-    lasting = Alert.objects.filter(is_open=True).exclude(key__startswith=STOPS)
+    present = list(_conditions(attention))
+    lasting = Alert.objects.filter(is_open=True).exclude(
+        Q(key__startswith=STOPS) | Q(key=LOOSE_ENDS)
+    )
     known = set(lasting.values_list("key", flat=True))
     for key, sentence, path in present:
         if key not in known:
-            store(key, sentence, path, now)
+            store(key, sentence, path, attention.now)
     ended = lasting.filter(key__in=known - {key for key, _, _ in present})
     ended.filter(tries=0).delete()
     ended.update(is_open=False)
 
 
-def _conditions(now: datetime) -> Iterator[Condition]:
-    served = Worker.served_queues(now)
-    if not served:
+def _note_loose_ends(attention: Attention) -> None:
+    """One alert for them all, and another only when there are more than the last one told of."""
+    now, count = attention.now, attention.count(Need.LOOSE_END)
+    count -= len(attention.contradictions(CONTRADICTIONS))  # each of those has its own
+    current = Alert.objects.filter(is_open=True, key=LOOSE_ENDS)
+    alert = current.first()
+    if alert and alert.tries and 0 < count <= alert.count:
+        current.exclude(count=count).update(count=count)
+        return
+    if alert and alert.tries and count and alert.created_at > now - QUIET:
+        return
+    if count <= 0:
+        current.filter(tries=0).delete()
+    current.exclude(tries=0).update(is_open=False)
+    ends = attention.loose_ends(CONTRADICTIONS + 1) if count > 0 else []
+    if first := next((end for end in ends if not end.entry.contradicted), None):
+        sentence, path = (
+            f"{capitalised(str(first.entry))}: {first.sentence}",
+            first.entry.get_absolute_url(),
+        )
+        if count > 1:
+            sentence, path = f"{count:,} ledger entries need a person. {sentence}", "/"
+        if not current.update(sentence=sentence, path=path, count=count):
+            store(LOOSE_ENDS, sentence, path, now, count)
+
+
+def _conditions(attention: Attention) -> Iterator[Condition]:
+    if attention.no_workers:
         yield "workers", "No workers are running, so nothing can move.", "/"
-    waiting = Run.objects.filter(due_at__lte=now).exclude(queue__in=served)
-    for queue, count in waiting.values_list("queue").annotate(Count("pk")) if served else ():
-        sentence = f"No worker is running for the {queue} queue, where {counted(count)} must wait."
-        yield f"workers:{queue}", sentence, "/"
-    # A lost run is queued again at once, and is stalled until some worker takes it.
-    lost = Q(state=State.RUNNING, lease_until__lt=now) | Q(state=State.QUEUED, crashes__gt=0)
-    if run := Run.objects.filter(lost).defer(*BULKY).order_by("pk").first():
+    for queue in attention.unserved_queues:
+        waiting = counted(queue.due)
+        sentence = f"No worker is running for the {queue.name} queue, where {waiting} must wait."
+        yield f"workers:{queue.name}", sentence, "/"
+    if run := attention.stalled_runs.defer(*BULKY).order_by("pk").first():
         sentence = f"{run} has stalled: its worker was lost, and no other has taken it up."
         yield "stalled", sentence, run.get_absolute_url()
-    for entry in Entry.objects.filter(contradicted=True)[:20]:
-        sentence = f"The provider confirmed a {entry} that the ledger doesn't account for."
-        yield f"contradiction:{entry.pk}", sentence, entry.get_absolute_url()
-    yield from _night_conditions(now)
+    for end in attention.contradictions(CONTRADICTIONS):
+        sentence = f"The provider confirmed a {end.entry} that the ledger doesn't account for."
+        yield f"contradiction:{end.entry.pk}", sentence, end.entry.get_absolute_url()
+    yield from _night_conditions(attention)
 
 
-def _night_conditions(now: datetime) -> Iterator[Condition]:
-    amiss = sorted(nights_amiss(now, 200), key=lambda row: row.night.at)
+def _night_conditions(attention: Attention) -> Iterator[Condition]:
+    amiss = sorted(attention.missed_nights, key=lambda row: row.night.at)
     for schedule_id, row in {row.night.schedule_id: row for row in amiss}.items():
         # One a schedule, until a night that is amiss comes well after the last alert.
         last = Alert.objects.filter(key__startswith=f"night:{schedule_id}:").order_by("pk").last()
@@ -139,15 +168,11 @@ def _night_conditions(now: datetime) -> Iterator[Condition]:
             yield f"night:{schedule_id}:{row.night.slot}", sentence, reverse("nights")
         elif last.is_open:
             yield last.key, sentence, last.path
-    unfinished = Night.objects.filter(
-        # One that a person started after its hour is no surprise.
-        Q(due_at__gt=F("run__created_at")) | Q(by_hand=False),
-        run__in=Run.objects.filter(state__in=set(State.values) - set(FINAL)),
-    )
-    for night in with_runs(unfinished):
+    late = dict(attention.late_nights)
+    for night in attention.nights_with_a_deadline:
         assert night.run
         key = f"late:{night.run.pk}"
         # Once raised it stays open, so an estimate that wavers wakes nobody twice.
-        clause = lateness(night, now)
+        clause = late.get(night, "")
         if clause or Alert.objects.filter(key=key, is_open=True, tries__gt=0).exists():
             yield key, f"{night} {clause}.", night.run.get_absolute_url()

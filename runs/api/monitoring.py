@@ -7,14 +7,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger.base import clock
-from ledger.models import Entry
-from ledger.models import State as EntryState
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
-from runs.models import Alert, Run, State, Worker
+from runs.models import Alert, Run, Worker
 from runs.models.states import MOVING, STOPPED
-from runs.status.nights import nights_amiss
-from runs.status.queues import live_queues
+from runs.status.attention import Attention, Need
 
 
 @never_cache
@@ -38,6 +35,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     except ApiError as refusal:
         return error(refusal.status, str(refusal), refusal.field)
     registry, now = CollectorRegistry(), clock.now()
+    attention = Attention(now)
 
     def gauge(name: str, about: str, *labels: str) -> Gauge:
         return Gauge(f"checkpoints_{name}", about, labels, registry=registry)
@@ -49,22 +47,24 @@ def metrics(request: HttpRequest) -> HttpResponse:
     workers = gauge("workers", "Workers that are alive.", "queue")
     due = gauge("queue_runs", "Runs that are due and wait for a worker.", "queue")
     waited = gauge("queue_wait_seconds", "The longest that one of those has waited.", "queue")
-    for queue in live_queues(now):
+    for queue in attention.queues:
         workers.labels(queue.name).set(queue.workers)
         due.labels(queue.name).set(queue.due)
         waited.labels(queue.name).set((now - (queue.oldest or now)).total_seconds())
-    counts = {
-        ("runs_stalled", "Runs whose lease has run out."): unfinished.filter(
-            state=State.RUNNING, lease_until__lt=now
-        ),
-        ("entries_in_doubt", "Effects that may have happened."): Entry.objects.filter(
-            state=EntryState.UNKNOWN
-        ),
-        ("alerts_unsent", "Alerts still to be delivered."): Alert.objects.exclude(next_try_at=None),
-    }
-    for (name, about), rows in counts.items():
-        gauge(name, about).set(rows.count())
+    needs = gauge("needs_a_person", "What the home page lists as needing a person.", "kind")
+    counts = {need: attention.count(need) for need in Need}
+    for need, count in counts.items():
+        needs.labels(need).set(count)
+    gauge("runs_stalled", "Runs that lost their worker, and have no other.").set(
+        counts[Need.STALLED_RUN]
+    )
     gauge("nights_amiss", "Nights missed, held back or never started.").set(
-        len(nights_amiss(now, 200))
+        counts[Need.MISSED_NIGHT]
+    )
+    gauge("entries_in_doubt", "Effects that may have happened.").set(
+        attention.entries_in_doubt.count()
+    )
+    gauge("alerts_unsent", "Alerts still to be delivered.").set(
+        Alert.objects.exclude(next_try_at=None).count()
     )
     return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)

@@ -15,7 +15,7 @@ from runs.engine import ledger_runs, sql
 from runs.models import Risk, Run, State
 from runs.models.states import STATE_FOR
 
-# Whatever names one subject, address or record: a word with a digit, @ or / in it, but not a status.
+# What names one subject, address or record: a word with a digit, @ or / in it, but not a status.
 _PARTICULAR = re.compile(r"(?<!\S)(?!(?<=answered )[45]\d\d\b)\S*?[\d@/]\S*")
 
 

@@ -1,6 +1,5 @@
 """The home page: is anything wrong?"""
 
-from datetime import datetime
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -12,17 +11,18 @@ from django.views.decorators.http import require_safe
 
 from ledger.base import clock
 from runs.engine.agents import Agent, agents_with_files, loaded_agents
-from runs.models import Alert, BulkResume, Run, Schedule, State
+from runs.models import BulkResume, Run, Schedule
+from runs.models.run import BULKY
 from runs.models.states import MOVING
-from runs.status.groups import groups, in_trouble
-from runs.status.loose_ends import loose_ends
-from runs.status.nights import nights_amiss
-from runs.status.queues import live_queues, recent_workers
+from runs.status.attention import Attention
+from runs.status.groups import groups
+from runs.status.queues import recent_workers
 from runs.status.run import run_statuses
 from runs.status.stages import stages_of, unfinished_by_stage
 from runs.status.words import run_noun
 
 SHOWN = 8
+NIGHTS = 4
 # Fewer than this are listed one by one.
 A_GROUP = 3
 LATELY = 200
@@ -34,41 +34,50 @@ def home(request: HttpRequest) -> HttpResponse:
     staged = [agent for agent in loaded_agents().values() if agent.stages]
     latest = Run.objects.order_by("-pk").values("pk")[:LATELY]
     others = runs.filter(pk__in=latest, records_total=None, file_path="")
-    queues = live_queues(now)
+    attention = Attention(now)
     context = {
-        **_needs_a_person(now),
-        "undelivered": Alert.objects.filter(next_try_at__isnull=False).exclude(error="").exists(),
+        **_needs_a_person(attention),
+        "attention": attention,
         "batches": run_statuses(runs.filter(records_total__isnull=False)[:5]),
         "batch_agents": agents_with_files,
         "sections": list(filter(None, map(_section, staged))),
         "others": run_statuses(others.exclude(agent__in=[agent.name for agent in staged])[:5]),
-        "queues": queues,
+        "queues": attention.queues,
         "workers": recent_workers(now, 40),
-        "no_workers": not any(queue.workers for queue in queues),
+        "no_workers": attention.no_workers,
         "moving": Run.objects.filter(state__in=MOVING).exists(),
         "watching": Schedule.objects.exclude(next_at=None).exists(),
     }
     return render(request, "runs/home.html", context)
 
 
-def _needs_a_person(now: datetime) -> dict[str, Any]:
+def _needs_a_person(attention: Attention) -> dict[str, Any]:
     """Nights come first and by themselves, so that an outage among other runs never buries one."""
     is_batch = Q(records_total__isnull=False) | ~Q(file_path="")
-    found = groups(in_trouble().exclude(is_batch))
+    found = groups(attention.stopped_runs.exclude(is_batch))
     large = [group for group in found if group.count >= A_GROUP]
     small = [Q(agent=each.agent, stage=each.stage) for each in found if each.count < A_GROUP]
-    batches = list(in_trouble().listed().filter(is_batch)[: SHOWN + 1])
-    stalled = Run.objects.listed().filter(state=State.RUNNING, lease_until__lt=now)
-    singles = in_trouble().listed().exclude(is_batch).filter(reduce(or_, small[:SHOWN], Q(pk=None)))
+    batches = list(attention.stopped_runs.listed().filter(is_batch)[: SHOWN + 1])
+    stalled = list(attention.stalled_runs.defer(*BULKY).order_by("-pk")[: SHOWN + 1])
+    singles = (
+        attention.stopped_runs.listed()
+        .exclude(is_batch)
+        .filter(reduce(or_, small[:SHOWN], Q(pk=None)))
+    )
     going = {
         (each.agent, each.stage): each
         for each in BulkResume.objects.filter(state=BulkResume.State.RUNNING)
     }
-    ends = loose_ends(SHOWN + 1)
+    ends = attention.loose_ends(SHOWN + 1)
     return {
         "troubled": run_statuses([*batches[:SHOWN], *stalled[:SHOWN], *singles]),
         "groups": [(group, going.get((group.agent, group.stage))) for group in large[:SHOWN]],
-        "nights": nights_amiss(now, 4),
+        "nights": attention.missed_nights[:NIGHTS],
+        "late": attention.late_nights[:NIGHTS],
+        "more_nights": sum(
+            max(len(each) - NIGHTS, 0) for each in (attention.missed_nights, attention.late_nights)
+        ),
+        "more_stalled": len(stalled) > SHOWN,
         "loose_ends": ends[:SHOWN],
         "more_troubled": max(len(batches), len(large), len(small)) > SHOWN,
         "more_loose_ends": len(ends) > SHOWN,

@@ -1,6 +1,7 @@
 """Ledger entries that need a person although no run is stopped on them. Derived, never stored."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db.models import Exists, F, OuterRef, Q
 
@@ -45,10 +46,26 @@ class LooseEnd:
         return f"Its run was cancelled, but the {entry.noun}{of} stands."
 
 
+def in_doubt(now: datetime) -> Q:
+    """The entries that may have happened, and that nobody is sending."""
+    return Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=now)
+
+
 def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
+    # A query each, on an index: joined by OR they would read the whole ledger.
+    entries = Entry.objects.filter(**among)
+    found = {entry.pk: entry for kind in _kinds() for entry in entries.filter(kind)[:limit]}
+    return [LooseEnd(found[pk]) for pk in sorted(found)][:limit]
+
+
+def count_loose_ends() -> int:
+    first, *rest = (Entry.objects.filter(kind).values("pk") for kind in _kinds())
+    return first.union(*rest).count()
+
+
+def _kinds() -> list[Q]:
     users = Step.objects.filter(entry=OuterRef("pk"))
     undoing = Run.objects.filter(for_entry=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
-    in_doubt = Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=clock.now())
     # Not a run that stopped on an earlier refusal of it, or that used an earlier effect.
     relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
         run__state__in=MOVING
@@ -62,10 +79,10 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
         kept=False,
         undoes=None,
     )
-    kinds = [
+    return [
         Q(contradicted=True),
         Q(left_standing__gt=""),
-        in_doubt & ~Exists(users.filter(run__state__in=ATTENDING)),
+        Q(in_doubt(clock.now()), ~Exists(users.filter(run__state__in=ATTENDING))),
         Q(~Exists(undoing), state=EntryState.REVERSING),
         left_behind,
         Q(
@@ -75,7 +92,3 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
             kept=False,
         ),
     ]
-    # A query each, on an index: joined by OR they would read the whole ledger.
-    entries = Entry.objects.filter(**among)
-    found = {entry.pk: entry for kind in kinds for entry in entries.filter(kind)[:limit]}
-    return [LooseEnd(found[pk]) for pk in sorted(found)][:limit]

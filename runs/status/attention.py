@@ -1,0 +1,117 @@
+"""What needs a person. Home, the alerts and the metrics all read it here, so they agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+
+from django.db.models import F, Q, QuerySet
+
+from ledger.models import Entry
+from runs.models import Alert, Night, Run, State
+from runs.models.run import RunQuerySet
+from runs.models.states import MOVING, STOPPED
+from runs.status.groups import in_trouble
+from runs.status.loose_ends import LooseEnd, count_loose_ends, in_doubt, loose_ends
+from runs.status.nights import NightRow, lateness, nights_amiss, with_runs
+from runs.status.queues import Queue, live_queues
+from runs.status.run import PATIENCE
+
+MOST_NIGHTS = 200
+
+
+class Need(StrEnum):
+    """The values are labels of a metric, so they are never renamed."""
+
+    NO_WORKERS = "no_workers"
+    UNSERVED_QUEUE = "unserved_queue"
+    STOPPED_RUN = "stopped_run"
+    STALLED_RUN = "stalled_run"
+    MISSED_NIGHT = "missed_night"
+    LATE_NIGHT = "late_night"
+    LOOSE_END = "loose_end"
+    UNDELIVERED_ALERT = "undelivered_alert"
+
+
+@dataclass
+class Attention:
+    """Each part is read when it is first asked for."""
+
+    now: datetime
+
+    def count(self, need: Need) -> int:
+        return self._counters()[need]()
+
+    def is_clear(self) -> bool:
+        return not any(map(self.count, Need))
+
+    def _counters(self) -> dict[Need, Callable[[], int]]:
+        return {
+            Need.NO_WORKERS: lambda: int(self.no_workers),
+            Need.UNSERVED_QUEUE: lambda: len(self.unserved_queues),
+            Need.STOPPED_RUN: self.stopped_runs.count,
+            Need.STALLED_RUN: self.stalled_runs.count,
+            Need.MISSED_NIGHT: lambda: len(self.missed_nights),
+            Need.LATE_NIGHT: lambda: len(self.late_nights),
+            Need.LOOSE_END: count_loose_ends,
+            Need.UNDELIVERED_ALERT: self.undelivered_alerts.count,
+        }
+
+    @cached_property
+    def queues(self) -> list[Queue]:
+        return live_queues(self.now)
+
+    @property
+    def no_workers(self) -> bool:
+        return not any(queue.workers for queue in self.queues)
+
+    @property
+    def unserved_queues(self) -> list[Queue]:
+        """Those whose due runs have no worker, although another queue has."""
+        return [] if self.no_workers else [queue for queue in self.queues if not queue.workers]
+
+    @property
+    def stopped_runs(self) -> RunQuerySet:
+        return in_trouble()
+
+    @property
+    def stalled_runs(self) -> RunQuerySet:
+        """A run that lost its worker is queued again, and stalls there if no other takes it."""
+        silent = Q(state=State.RUNNING, lease_until__lt=self.now)
+        untaken = Q(state=State.QUEUED, crashes__gt=0, changed_at__lt=self.now - PATIENCE)
+        return Run.objects.filter(silent | untaken)
+
+    @cached_property
+    def missed_nights(self) -> list[NightRow]:
+        return nights_amiss(self.now, MOST_NIGHTS)
+
+    @cached_property
+    def nights_with_a_deadline(self) -> list[Night]:
+        """The unfinished ones. One that a person started after its hour is no surprise."""
+        expected = Q(due_at__gt=F("run__created_at")) | Q(by_hand=False, due_at__isnull=False)
+        unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED])
+        return list(with_runs(Night.objects.filter(expected, run__in=unfinished).order_by("-at")))
+
+    @cached_property
+    def late_nights(self) -> list[tuple[Night, str]]:
+        """Each with why it won't be done in time."""
+        found = ((night, lateness(night, self.now)) for night in self.nights_with_a_deadline)
+        return [(night, clause) for night, clause in found if clause]
+
+    def loose_ends(self, most: int) -> list[LooseEnd]:
+        return loose_ends(most)
+
+    def contradictions(self, most: int) -> list[LooseEnd]:
+        """The loose ends where something may have happened twice."""
+        return loose_ends(most, contradicted=True)
+
+    @property
+    def entries_in_doubt(self) -> QuerySet[Entry]:
+        """Each is a loose end, or belongs to a run that will settle it or is stopped on it."""
+        entries: QuerySet[Entry] = Entry.objects.filter(in_doubt(self.now))
+        return entries
+
+    @property
+    def undelivered_alerts(self) -> QuerySet[Alert]:
+        return Alert.objects.filter(next_try_at__isnull=False).exclude(error="")
