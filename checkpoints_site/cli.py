@@ -5,46 +5,22 @@ import sys
 from importlib.metadata import version
 
 import django
-from django.conf import settings
 from django.core import management
-from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
-from django.db import DatabaseError, InterfaceError
 
-OURS = [
-    *("serve", "work", "start", "show", "list", "resume", "pause", "cancel", "export"),
-    *(
-        "rerun",
-        "schedule",
-        "hold",
-        "release",
-        "reconcile",
-        "adduser",
-        "token",
-        "testalert",
-        "prune",
-        "backup",
-    ),
-]
+from runs.management import subcommands
+from runs.management.refusals import plain_refusals
+
+OURS = ["serve", *subcommands.NAMES, "adduser"]
 
 
 def main() -> None:
     try:
-        _run(sys.argv[1:])
-        sys.stdout.flush()
-    except (CommandError, ImproperlyConfigured) as error:
-        _refuse(str(error).removeprefix("Error: "), getattr(error, "returncode", 1))
-    except (DatabaseError, InterfaceError) as error:
-        from runs.management.schema import database_name
-
-        _refuse(f"Can't use the database ({database_name()}): {str(error).splitlines()[0]}")
-    except BrokenPipeError:  # as in `checkpoints export ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except OSError as error:
-        _refuse(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+        with plain_refusals():
+            _run(sys.argv[1:])
+    except CommandError as refusal:
+        print(refusal, file=sys.stderr)
+        sys.exit(refusal.returncode)
 
 
 def _run(arguments: list[str]) -> None:
@@ -88,13 +64,3 @@ def _overview() -> str:
             "\nDjango's own commands work too, such as migrate and createsuperuser: see `help`.",
         ]
     )
-
-
-def _refuse(message: str, status: int = 1) -> None:
-    if settings.configured:
-        from ledger.base.redaction import redact
-
-        message = redact(message)
-    line = "".join(c if c.isprintable() else " " for c in message)
-    print(" ".join(line.split()), file=sys.stderr)
-    sys.exit(status)

@@ -11,7 +11,7 @@ import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import Field
 
-from runs.conf import Flag, Names, Section
+from runs.conf import POSTGRES_OPTIONS, SQLITE_OPTIONS, Flag, Names, Section
 
 
 class SiteSettings(Section):
@@ -65,23 +65,10 @@ def database(url: str, folder: Path, *, prepare: bool) -> dict[str, Any]:
         except ValueError:
             config = {}
     if config.get("ENGINE") == "django.db.backends.sqlite3" and config["NAME"] != ":memory:":
-        options: dict[str, Any] = {
-            # A deferred transaction that later writes fails at once instead of waiting its turn.
-            "transaction_mode": "IMMEDIATE",
-            "timeout": 20,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON",
-        }
+        options: dict[str, Any] = dict(SQLITE_OPTIONS)
     elif config.get("ENGINE") == "django.db.backends.postgresql":
-        # Notice a server that has vanished in seconds, not in the kernel's two hours.
-        options = {
-            "connect_timeout": 5,
-            "keepalives_idle": 10,
-            "keepalives_interval": 5,
-            "keepalives_count": 3,
-            "tcp_user_timeout": 25_000,
-            # Only the engine's few hot statements are bound on the server, and so prepared.
-            "prepare_threshold": 2 if prepare else None,
-        }
+        # Only the engine's few hot statements are bound on the server, and so prepared.
+        options = {**POSTGRES_OPTIONS, "prepare_threshold": 2 if prepare else None}
     else:
         # The value is not repeated: it may hold a password.
         raise ImproperlyConfigured(

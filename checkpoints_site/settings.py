@@ -78,13 +78,13 @@ MIDDLEWARE = [
     "checkpoints_site.signin.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "runs.api.errors.as_json",
+    "checkpoints_site.api_errors.middleware",
     "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "checkpoints_site.urls"
 LOGIN_URL = "sign-in"
-LOGIN_REDIRECT_URL = "home"
+LOGIN_REDIRECT_URL = "checkpoints:home"
 LOGOUT_REDIRECT_URL = "sign-in"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
@@ -117,14 +117,10 @@ if CHECKPOINTS_URL.startswith("https://"):
 # Cookies ignore ports, so the demo's must not sign anyone out of a real site on the same host.
 SESSION_COOKIE_NAME = "checkpoints_demo" if CHECKPOINTS_SANDBOX else "checkpoints"
 
-# A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
-_package = Path(__file__).resolve().parent
-_assets = _package if (_package / "templates").is_dir() else _package.parent
-
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_assets / "templates"],
+        "DIRS": [],
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["ledger.pages.formats"],
@@ -132,26 +128,21 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "ledger.pages.editing.hold_context",
-                "checkpoints_site.sandbox.pages.demo_context",
             ],
         },
     }
 ]
 
-# Always on disk, where the record reader can go through it twice.
-FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.TemporaryFileUploadHandler"]
-
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [_assets / "static"]
+STATICFILES_DIRS: list[Path] = []
 WHITENOISE_USE_FINDERS = True
 
 USE_I18N = False
 USE_TZ = True
 TIME_ZONE = _site.time_zone.key
 
-# Wake-ups are acknowledged as they are taken, so `timeout` and `retry` only satisfy django-q2's
-# own check. Deadlines are the supervisor's.
+# Wake-ups are signed under this name. The rest is for a `qcluster` of your own: see
+# runs/workers/overrides.py.
 Q_CLUSTER = {
     "name": "checkpoints",
     "orm": "default",
@@ -176,7 +167,6 @@ LOGGING = {
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        "apprise": {"propagate": False},  # what it says is stored with the alert, redacted
         "axes": {"level": "ERROR"},
         "django": {"handlers": [], "level": "ERROR"},
         "runs": {"level": "INFO"},

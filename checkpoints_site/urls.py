@@ -2,31 +2,20 @@ from django.conf import settings
 from django.contrib.auth import views as auth
 from django.urls import include, path
 
-from checkpoints_site import access
+from checkpoints_site import people
 from checkpoints_site.sandbox import pages as demo
-from runs.api import monitoring
-from runs.api.errors import not_found
-from runs.api.routes import api
 
 urlpatterns = [
-    path("", include("runs.pages.urls")),
-    path("ledger/", include("ledger.pages.urls")),
-    path("sign-in/", auth.LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
+    path("", include("runs.urls")),
+    path("sign-in/", auth.LoginView.as_view(template_name="site/sign_in.html"), name="sign-in"),
     path("sign-out/", auth.LogoutView.as_view(), name="sign-out"),
     path(
         "password/",
-        auth.PasswordChangeView.as_view(template_name="access/password.html", success_url="/"),
+        auth.PasswordChangeView.as_view(template_name="site/password.html", success_url="/"),
         name="password",
     ),
-    path("people/", access.people, name="people"),
-    path("people/<int:user_id>/", access.people, name="person"),
-    path("tokens/", access.tokens, name="tokens"),
-    path("tokens/<int:token_id>/revoke/", access.revoke, name="revoke"),
-    path("log/", access.log, name="log"),
-    path("api/", api.urls),
-    path("api/<path:rest>", not_found, name="not-in-api"),
-    path("health", monitoring.health, name="health"),
-    path("metrics", monitoring.metrics, name="metrics"),
+    path("people/", people.people, name="people"),
+    path("people/<int:user_id>/", people.people, name="person"),
 ]
 
 if settings.CHECKPOINTS_SANDBOX:

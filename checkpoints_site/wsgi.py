@@ -7,11 +7,11 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "checkpoints_site.settings")
 application = get_wsgi_application()
 
 
-def _declare_actions() -> None:
-    """The ledger's pages offer a lookup or an undo only for an action that has one."""
+def _load_agents() -> None:
+    """A module that can't be imported shows at start-up, and the first page is as quick as any."""
     from runs.engine.agents import all_agents
 
     all_agents()
 
 
-_declare_actions()
+_load_agents()

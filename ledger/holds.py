@@ -24,7 +24,7 @@ def is_held(action: str) -> bool:
 def hold(action: str, by: str) -> None:
     """A send that has already begun is not stopped."""
     check_action(action)
-    AuditEvent.record(by, f"Held {action or 'every action'}", reverse("holds"))
+    AuditEvent.record(by, f"Held {action or 'every action'}", reverse("checkpoints:holds"))
     if action == ALL:
         Hold.objects.filter(held=False).delete()
     Hold.objects.update_or_create(
@@ -35,7 +35,7 @@ def hold(action: str, by: str) -> None:
 @transaction.atomic
 def release(action: str, by: str) -> None:
     check_action(action)
-    AuditEvent.record(by, f"Released {action or 'every action'}", reverse("holds"))
+    AuditEvent.record(by, f"Released {action or 'every action'}", reverse("checkpoints:holds"))
     if action == ALL:
         Hold.objects.all().delete()
     elif Hold.objects.filter(action=ALL).exists():

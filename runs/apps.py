@@ -1,6 +1,16 @@
-from django.apps import AppConfig
+import warnings
+from importlib import import_module
+
+from django.apps import AppConfig, apps
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 
 from runs import conf
+
+if not hasattr(settings, "Q_CLUSTER"):
+    # django-q2 warns of its own default timeouts as it loads. They don't apply to our workers.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        import_module("django_q.conf")
 
 
 class RunsConfig(AppConfig):
@@ -8,5 +18,11 @@ class RunsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def import_models(self) -> None:
+        for needed in ("ledger", "django_q"):  # no check could run without their models
+            if not apps.is_installed(needed):
+                raise ImproperlyConfigured(f'Checkpoints needs "{needed}" in INSTALLED_APPS.')
         conf.complete_settings()  # before any app's `ready` can need them
         super().import_models()
+
+    def ready(self) -> None:
+        import_module("runs.checks")

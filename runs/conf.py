@@ -14,6 +14,21 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
+SQLITE_OPTIONS = {
+    # A deferred transaction that later writes fails at once instead of waiting its turn.
+    "transaction_mode": "IMMEDIATE",
+    "timeout": 20,
+    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON",
+}
+# With these, a server that has vanished is noticed in seconds, not in the kernel's two hours.
+POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+
 
 def number(default: float, least: float = 0, most: float = 1e9) -> Any:
     return Field(default, ge=least, le=most, description=f"a number from {least:g} to {most:,.0f}")

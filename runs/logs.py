@@ -11,6 +11,21 @@ from ledger.base.redaction import redact
 working_on: dict[str, Any] = {}
 
 
+def get_logger(name: str) -> logging.Logger:
+    """Its records hold no secret, whichever handlers the project has."""
+    logger = logging.getLogger(name)
+    logger.addFilter(_redacted)
+    return logger
+
+
+def _redacted(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), None
+    if record.exc_info:
+        record.exc_text = redact(logging.Formatter().formatException(record.exc_info))
+        record.exc_info = None
+    return True
+
+
 def about(record: logging.LogRecord) -> dict[str, Any]:
     found = {**working_on, **getattr(record, "about", {})}
     return {name: value for name, value in found.items() if value}
@@ -34,8 +49,8 @@ class JsonFormatter(logging.Formatter):
             **about(record),
             "message": record.getMessage(),
         }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
+        if trace := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
+            line["traceback"] = trace
         return json.dumps(
             {name: redact(part) if isinstance(part, str) else part for name, part in line.items()}
         )

@@ -6,7 +6,6 @@ import socket
 from contextlib import suppress
 from uuid import UUID
 
-from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -36,10 +35,6 @@ class Demo:
         return {"ledger": in_ledger.count(), "sandbox": charges, "refunds": refunds}
 
 
-def demo_context(request: HttpRequest) -> dict[str, Demo]:
-    return {"demo": Demo(request)} if settings.CHECKPOINTS_SANDBOX else {}
-
-
 @require_POST
 def kill_worker(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
@@ -60,7 +55,7 @@ def more_runs(request: HttpRequest) -> HttpResponse:
 
     start_round()
     messages.success(request, "Started a night, a research run and more orders.")
-    return redirect("home")
+    return redirect("checkpoints:home")
 
 
 @require_safe
@@ -69,4 +64,4 @@ def mailbox(request: HttpRequest) -> HttpResponse:
         mail = ask("messages")
     except OSError:
         mail = None
-    return render(request, "mailbox.html", {"mail": mail})
+    return render(request, "site/mailbox.html", {"mail": mail})

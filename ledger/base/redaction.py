@@ -3,10 +3,12 @@
 import os
 import re
 import traceback
-from functools import lru_cache
+from functools import cache, lru_cache
 from urllib.parse import unquote
 
 from django.conf import settings
+from django.core.signals import setting_changed
+from django.dispatch import receiver
 
 from ledger.base.values import storable
 
@@ -61,10 +63,28 @@ def trace(error: BaseException) -> str:
 
 
 def _known_secrets() -> set[str]:
-    found = {settings.SECRET_KEY, *_secrets_in(tuple(os.environ.items()))}
-    found.update(provider["token"] for provider in settings.CHECKPOINTS_PROVIDERS.values())
+    found = {settings.SECRET_KEY, *_secrets_in((*os.environ.items(), *_settings_as_text()))}
+    providers = getattr(settings, "CHECKPOINTS_PROVIDERS", {})  # a log line may come before them
+    found.update(provider["token"] for provider in providers.values())
     # A short one would mask ordinary words; the patterns still find it in a URL or a header.
     return {secret for secret in found if len(secret) >= 8}
+
+
+@cache
+def _settings_as_text() -> list[tuple[str, str]]:
+    """In a project of the user's own, a secret may be a setting rather than a variable."""
+    found = [("PASSWORD", str(each.get("PASSWORD", ""))) for each in settings.DATABASES.values()]
+    for name in filter(str.isupper, dir(settings)):
+        if name in _SECRET_ADDRESSES or _SECRET_VARIABLE.search(name) or name.endswith("_URL"):
+            value = getattr(settings, name)
+            parts = value if isinstance(value, list | tuple) else [value]
+            found += [(name, part) for part in parts if isinstance(part, str)]
+    return found
+
+
+@receiver(setting_changed)
+def _forget_settings(**_: object) -> None:
+    _settings_as_text.cache_clear()
 
 
 @lru_cache(maxsize=1)

@@ -1,6 +1,7 @@
 from django.db import models
 
 from ledger.base import clock, values
+from ledger.base.mount import unmounted
 from ledger.models.kept import Kept
 
 
@@ -20,4 +21,4 @@ class AuditEvent(Kept):
     def record(cls, by: str, what: str, path: str = "") -> None:
         """Call it in the transaction that does the thing."""
         by, what = values.storable(by)[:200], values.storable(what)[:1000]
-        cls.objects.create(by=by, what=what, path=path, at=clock.now())
+        cls.objects.create(by=by, what=what, path=unmounted(path), at=clock.now())

@@ -101,7 +101,7 @@ class Entry(Kept):
         return f"{self.noun} for {self.subject}"
 
     def get_absolute_url(self) -> str:
-        return reverse("entry", args=[self.pk])
+        return reverse("checkpoints:entry", args=[self.pk])
 
     @property
     def base_action(self) -> str:

@@ -4,24 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
-from django.contrib.auth.decorators import permission_required
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods
+from django.shortcuts import get_object_or_404, redirect
 
 from ledger import amendments, holds
 from ledger.amendments import Kind, NotAmended
 from ledger.models import Entry
+from ledger.pages.access import AMEND, OPERATE, VIEW, allow, author
 from ledger.pages.consequences import consequence, label
 from ledger.pages.forms import AmendmentForm, OutsideEffectForm
-
-admins_only = permission_required("ledger.amend_entry", raise_exception=True)
-operators_only = permission_required("runs.operate", raise_exception=True)
-form_page = require_http_methods(["GET", "HEAD", "POST"])
+from ledger.pages.rendering import render
 
 
-@admins_only
-@form_page
+@allow(get=AMEND, post=AMEND)
 def amend(request: HttpRequest, entry_id: int, kind: str) -> HttpResponse:
     if kind not in Kind.values or kind in (Kind.RELEASE, Kind.ENTERED, Kind.UNDO):
         raise Http404
@@ -48,7 +43,7 @@ def amendment_page(
         del form.fields["override"]
     if form.is_valid():
         try:
-            onward = save(by=request.user.get_username(), **form.cleaned_data)
+            onward = save(by=author(request), **form.cleaned_data)
         except NotAmended as refusal:
             # The form keeps its old version, so a stale one stays refused until it is reopened.
             form.add_error(None, str(refusal))
@@ -63,24 +58,27 @@ def amendment_page(
         "consequence": consequence(entry, kind),
         "moves_money": kind == Kind.UNDO,
     }
-    return render(request, "ledger/amend.html", context, status=409 if form.errors else 200)
+    return render(
+        request, "checkpoints/ledger/amend.html", context, status=409 if form.errors else 200
+    )
 
 
-@admins_only
-@form_page
+@allow(get=AMEND, post=AMEND)
 def enter(request: HttpRequest) -> HttpResponse:
     form = OutsideEffectForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         given = dict(form.cleaned_data)
         given["request_json"] = given.pop("request")
         try:
-            return redirect(amendments.enter(by=request.user.get_username(), **given))
+            return redirect(amendments.enter(by=author(request), **given))
         except NotAmended as refusal:
             form.add_error(None, str(refusal))
-    return render(request, "ledger/enter.html", {"form": form}, status=409 if form.errors else 200)
+    return render(
+        request, "checkpoints/ledger/enter.html", {"form": form}, status=409 if form.errors else 200
+    )
 
 
-@form_page
+@allow(get=VIEW, post=OPERATE)
 def hold_page(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         # Each button names what it does, so a second press never flips it back.
@@ -88,13 +86,13 @@ def hold_page(request: HttpRequest) -> HttpResponse:
         if verb not in request.POST:
             raise Http404
         try:
-            getattr(holds, verb)(request.POST[verb], request.user.get_username())
+            getattr(holds, verb)(request.POST[verb], author(request))
         except holds.UnknownAction as refusal:
             messages.warning(request, str(refusal))
-        return redirect("holds")
+        return redirect("checkpoints:holds")
     actions = [(name, holds.is_held(name)) for name in holds.known_actions()]
-    return render(request, "ledger/holds.html", {"actions": actions})
-
-
-def hold_context(request: HttpRequest) -> dict[str, Callable[[], str]]:
-    return {"hold_summary": holds.summary}
+    return render(
+        request,
+        "checkpoints/ledger/holds.html",
+        {"actions": actions, "any_held": bool(holds.summary())},
+    )

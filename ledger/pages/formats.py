@@ -1,4 +1,4 @@
-"""Template filters, available on every page."""
+"""Template filters and tags, available on every page."""
 
 from datetime import datetime
 from typing import Any
@@ -7,9 +7,13 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
+from ledger import holds
 from ledger.base import values
+from ledger.base.mount import mounted, unmounted
 
 register = template.Library()
+register.filter("mounted", mounted)
+register.simple_tag(holds.summary, name="hold_summary")
 
 _UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
 
@@ -65,4 +69,4 @@ def roughly(amount: float) -> str:
 
 @register.filter
 def section(path: str) -> str:
-    return path.strip("/").partition("/")[0]
+    return unmounted(path).strip("/").partition("/")[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import Q, QuerySet
+from django.forms.renderers import DjangoTemplates
 from django.utils import timezone
 
 from ledger import holds
@@ -16,6 +17,8 @@ OUT_OF_ORDER = timedelta(hours=1)
 
 
 class Form(forms.Form):
+    default_renderer = DjangoTemplates  # the stylesheet fits this one's markup
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.setdefault("label_suffix", "")
         super().__init__(*args, **kwargs)

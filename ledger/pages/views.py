@@ -5,16 +5,17 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
-from django.shortcuts import get_object_or_404, render
-from django.views.decorators.http import require_safe
+from django.shortcuts import get_object_or_404
 
 from ledger import amendments
 from ledger.base.spreadsheets import csv_lines
 from ledger.models import Amendment, Entry, State
+from ledger.pages.access import VIEW, allow
 from ledger.pages.consequences import consequence, label
 from ledger.pages.forms import SearchForm
 from ledger.pages.history import history
 from ledger.pages.paging import page_of
+from ledger.pages.rendering import render
 
 COLUMNS = [
     *("id", "action", "subject", "state", "amount", "currency", "confirmation_id"),
@@ -22,15 +23,17 @@ COLUMNS = [
 ]
 
 
-@require_safe
+@allow(get=VIEW)
 def entry_list(request: HttpRequest) -> HttpResponse:
     form = SearchForm(request.GET)
     page = page_of(request, form.entries())
     moving = any(entry.state == State.PENDING for entry in page.rows)
-    return render(request, "ledger/list.html", {"form": form, "page": page, "moving": moving})
+    return render(
+        request, "checkpoints/ledger/list.html", {"form": form, "page": page, "moving": moving}
+    )
 
 
-@require_safe
+@allow(get=VIEW)
 def export(request: HttpRequest) -> HttpResponseBase:
     form = SearchForm(request.GET)
     if not form.is_valid():
@@ -42,7 +45,7 @@ def export(request: HttpRequest) -> HttpResponseBase:
     )
 
 
-@require_safe
+@allow(get=VIEW)
 def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
     entry = get_object_or_404(Entry, pk=entry_id)
     action = entry.declared_action()
@@ -67,7 +70,7 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
         "undo": label(entry, Amendment.Kind.UNDO) if amendments.can_undo(entry) else "",
         "moving": any(run.is_moving for run in runs + ledger_runs) or entry.state == State.PENDING,
     }
-    return render(request, "ledger/entry.html", context)
+    return render(request, "checkpoints/ledger/entry.html", context)
 
 
 def _rows(entries: QuerySet[Entry]) -> Iterator[list[Any]]:

@@ -4,16 +4,19 @@ import hashlib
 import logging
 import re
 from datetime import timedelta
+from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.base import clock
+from ledger.base.mount import mounted
 from ledger.base.redaction import describe, safe_text
+from runs.logs import get_logger
 from runs.models import Alert, Worker
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # A sender that dies is replaced after this long.
 CLAIM = timedelta(seconds=100)
@@ -67,17 +70,25 @@ def notify(url: str, sentence: str, path: str) -> str:
     """Why the address did not take it, or "" if it did."""
     import apprise
 
+    # What it logs can hold an address's token, so that is stored with the alert, redacted, instead.
+    logging.getLogger("apprise").propagate = False
     text = _MENTION.sub("@ ", " ".join(safe_text(sentence, 500).split()).translate(_INERT))
     title = text if len(text) <= 80 else text[:79] + "…"
     with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as said:
         taken = apprise.Apprise(url).notify(
-            f"{text}\n{settings.CHECKPOINTS_URL}{path}",
+            f"{text}\n{_link(path)}",
             f"Checkpoints: {title}",
             notify_type=apprise.NotifyType.FAILURE,
             body_format=apprise.NotifyFormat.TEXT,
         )
         why = " ".join(said.getvalue().split()) or "it was not taken."
     return "" if taken else f"{url.partition(':')[0]}: {safe_text(why, 300)}"
+
+
+def _link(path: str) -> str:
+    """The setting may be the pages' whole address, or the site's alone."""
+    address: str = settings.CHECKPOINTS_URL
+    return address + (path if urlsplit(address).path else mounted(path))
 
 
 def ping_monitor() -> None:

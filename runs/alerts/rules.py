@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from ledger.base import clock
+from ledger.base.mount import unmounted
 from runs.engine import sql
 from runs.models import Alert, Risk, Run
 from runs.models.run import BULKY
@@ -43,12 +44,16 @@ def store(key: str, sentence: str, path: str, now: datetime, count: int = 1) -> 
     return Alert.objects.create(
         key=key,
         sentence=sentence,
-        path=path,
+        path=unmounted(path),
         count=count,
         created_at=now,
         last_seen_at=now,
         next_try_at=send_at,
     )
+
+
+def _home() -> str:
+    return reverse("checkpoints:home")
 
 
 def _note_stops(attention: Attention) -> None:
@@ -72,7 +77,7 @@ def _note_stops(attention: Attention) -> None:
             store(key, sentence, path, now, count)
             continue
         outages.filter(pk=alert.pk).update(count=count, last_seen_at=now)
-        outages.filter(pk=alert.pk, tries=0).update(sentence=sentence, path=path)
+        outages.filter(pk=alert.pk, tries=0).update(sentence=sentence, path=unmounted(path))
     Run.objects.filter(pk__in=[run.pk for run in stopped]).update(alert_due=False)
     for unsent in outages.filter(tries=0):
         if not _still_stopped(unsent, attention):  # someone was quicker
@@ -137,18 +142,18 @@ def _note_loose_ends(attention: Attention) -> None:
             first.entry.get_absolute_url(),
         )
         if count > 1:
-            sentence, path = f"{count:,} ledger entries need a person. {sentence}", "/"
-        if not current.update(sentence=sentence, path=path, count=count):
+            sentence, path = f"{count:,} ledger entries need a person. {sentence}", _home()
+        if not current.update(sentence=sentence, path=unmounted(path), count=count):
             store(LOOSE_ENDS, sentence, path, now, count)
 
 
 def _conditions(attention: Attention) -> Iterator[Condition]:
     if attention.no_workers:
-        yield "workers", "No workers are running, so nothing can move.", "/"
+        yield "workers", "No workers are running, so nothing can move.", _home()
     for queue in attention.unserved_queues:
         waiting = counted(queue.due)
         sentence = f"No worker is running for the {queue.name} queue, where {waiting} must wait."
-        yield f"workers:{queue.name}", sentence, "/"
+        yield f"workers:{queue.name}", sentence, _home()
     if run := attention.stalled_runs.defer(*BULKY).order_by("pk").first():
         sentence = f"{run} has stalled: its worker was lost, and no other has taken it up."
         yield "stalled", sentence, run.get_absolute_url()
@@ -165,9 +170,9 @@ def _night_conditions(attention: Attention) -> Iterator[Condition]:
         last = Alert.objects.filter(key__startswith=f"night:{schedule_id}:").order_by("pk").last()
         sentence = f"{row.night} ({row.label.lower()}): {row.sentence}"
         if not last or row.night.at > last.created_at + REMIND_AFTER:
-            yield f"night:{schedule_id}:{row.night.slot}", sentence, reverse("nights")
+            yield f"night:{schedule_id}:{row.night.slot}", sentence, reverse("checkpoints:nights")
         elif last.is_open:
-            yield last.key, sentence, last.path
+            yield last.key, sentence, reverse("checkpoints:nights")
     late = dict(attention.late_nights)
     for night in attention.nights_with_a_deadline:
         assert night.run

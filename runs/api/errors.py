@@ -1,9 +1,12 @@
 """Every error of the API is JSON, with the field at fault if there is one."""
 
 from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponseBase, JsonResponse
+from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 
 
@@ -20,23 +23,23 @@ def error(status: int, message: str, field: str | None = None) -> JsonResponse:
 
 @csrf_exempt
 def not_found(request: HttpRequest, rest: str) -> JsonResponse:
-    return error(404, "There is no such route. See /api/openapi.json.")
+    return error(404, f"There is no such route. See {reverse('checkpoints:openapi-json')}.")
 
 
-def as_json(
-    respond: Callable[[HttpRequest], HttpResponse],
-) -> Callable[[HttpRequest], HttpResponse]:
-    """Middleware, for the errors that come before or around a route."""
+def as_json(respond: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """For the errors that come before or around a route."""
 
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if not request.path.startswith("/api/"):
-            return respond(request)
+    @wraps(respond)
+    def in_json(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         limit, length = settings.DATA_UPLOAD_MAX_MEMORY_SIZE, request.META.get("CONTENT_LENGTH", "")
-        if str(length).isdigit() and int(length) > limit:
+        if limit is not None and str(length).isdigit() and int(length) > limit:
             return error(413, f"The body is larger than {limit:,} bytes.", "body")
-        response = respond(request)
+        try:
+            response = respond(request, *args, **kwargs)
+        except Http404:
+            return not_found(request, "")
         if response.status_code < 400 or "json" in response["Content-Type"]:
             return response
         return error(response.status_code, f"{response.reason_phrase}.")
 
-    return middleware
+    return in_json

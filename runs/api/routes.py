@@ -1,6 +1,5 @@
 """The API's routes. They call the same functions as the pages and the commands."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
@@ -24,6 +23,7 @@ from runs.api.tokens import Bearer
 from runs.engine.batches.paths import named_file
 from runs.engine.creation import parsed_input, start_for
 from runs.engine.errors import AlreadyDone, InvalidInput, KeyTaken, NotPossible
+from runs.logs import get_logger
 from runs.models import Run, Step, Token
 from runs.models.run import new_id
 from runs.operations import control
@@ -31,7 +31,7 @@ from runs.pages.lists import RunFilter
 from runs.status import facts as facts
 from runs.status.run import run_status, run_statuses
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 
 class StrictParser(Parser):
@@ -39,7 +39,9 @@ class StrictParser(Parser):
         return parsed_input(request.body, "The body")  # an amount that is given twice is refused
 
 
-api = NinjaAPI(title="Checkpoints", urls_namespace="api", docs_url=None, parser=StrictParser())
+api = NinjaAPI(
+    title="Checkpoints", urls_namespace="checkpoints", docs_url=None, parser=StrictParser()
+)
 
 
 class NewRun(BaseModel):

@@ -1,6 +1,5 @@
 """Runs a claimed attempt to its end, and writes down how it ended."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,11 +20,11 @@ from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
 from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
 from runs.engine.watch import Watch
-from runs.logs import working_on
+from runs.logs import get_logger, working_on
 from runs.models import Run, Snapshot, Step
 from runs.models.states import STATE_FOR, TROUBLED
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 MakeContext = Callable[[Attempt, int], RunContext]
 

@@ -1,6 +1,5 @@
 """Keeping a live worker's run its own, and freeing a dead one's."""
 
-import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,9 +16,10 @@ from ledger.base.reasons import Reason
 from runs.engine.endings import Trouble, end
 from runs.engine.executor import write_step
 from runs.engine.watch import Phase
+from runs.logs import get_logger
 from runs.models import Event, Run, State, Step
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 MAX_CRASHES = 5
 

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.core.management.base import BaseCommand, CommandError
 
+from runs.conf import command_line
 from runs.engine.agents import loaded_agents
 from runs.engine.errors import AlreadyDone, InvalidInput, NotPossible
 from runs.management.schema import require_schema
@@ -60,7 +61,7 @@ def find_run(reference: str) -> Run:
         for_subject = Run.objects.listed().filter(steps__entry__subject=reference).distinct()
         found = found or list(for_subject.exclude(state="cancelled")[:2])
     if not found:
-        raise CommandError(f"No run has the ID or key {reference!r}. See `checkpoints list`.")
+        raise CommandError(f"No run has the ID or key {reference!r}. See `{command_line('list')}`.")
     if len(found) > 1:
         raise CommandError(f"Several runs are known as {reference!r}. Give the ID of one.")
     return found[0]

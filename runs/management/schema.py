@@ -10,6 +10,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 _LOCK_NUMBER = 0x43484B50
+_OUR_TABLES = ("runs", "ledger", "django_q")
 
 
 def migrate() -> None:
@@ -18,19 +19,17 @@ def migrate() -> None:
 
 
 def require_schema() -> None:
-    """A new SQLite file is set up on first use. Any other migration is its owner's decision."""
-    if connection.vendor == "sqlite":
+    """Our own site's SQLite file is set up on first use. The rest is its owner's decision."""
+    standalone = settings.CHECKPOINTS_STANDALONE
+    if standalone and connection.vendor == "sqlite":
         with _one_at_a_time():
             if not connection.introspection.table_names():
                 call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        raise CommandError("The database's tables are missing or old. Run `checkpoints migrate`.")
-
-
-def database_name() -> str:
-    config = settings.DATABASES["default"]
-    return f"{config['NAME']} on {config['HOST']}" if config.get("HOST") else str(config["NAME"])
+    latest = executor.loader.graph.leaf_nodes()
+    if executor.migration_plan([each for each in latest if standalone or each[0] in _OUR_TABLES]):
+        program = "checkpoints" if standalone else "python manage.py"
+        raise CommandError(f"The database's tables are missing or old. Run `{program} migrate`.")
 
 
 @contextmanager

@@ -153,7 +153,10 @@ class Run(models.Model):
 
     class Meta:
         default_permissions = ()
-        permissions = [("operate", "Can start, resume, pause and cancel runs")]
+        permissions = [
+            ("view_dashboard", "Can see runs, nights and the ledger"),
+            ("operate", "Can start, resume, pause and cancel runs"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["key", "agent"],
@@ -205,7 +208,7 @@ class Run(models.Model):
         return self.title
 
     def get_absolute_url(self) -> str:
-        return reverse("run", args=[self.pk])
+        return reverse("checkpoints:run", args=[self.pk])
 
     @property
     def input(self) -> dict[str, Any]:

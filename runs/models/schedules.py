@@ -21,7 +21,7 @@ class Schedule(models.Model):
         return self.name
 
     def get_absolute_url(self) -> str:
-        return reverse("schedule", args=[self.pk])
+        return reverse("checkpoints:schedule", args=[self.pk])
 
 
 class Night(models.Model):

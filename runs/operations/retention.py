@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.apps import apps
 from django.conf import settings
-from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -50,7 +50,9 @@ def pruning(days: float) -> Iterator[int]:
     for snapshot in unused.filter(created_at__lt=now - UNUSED_SNAPSHOT).only("pk"):
         yield from _in_batches(snapshot.chunks.all(), "end", LARGE_ROWS)
         snapshot.delete()
-    yield from _in_batches(Session.objects.filter(expire_date__lt=now))
+    if settings.CHECKPOINTS_STANDALONE:  # another project's sessions are its own to clear
+        sessions = apps.get_model("sessions", "Session").objects
+        yield from _in_batches(sessions.filter(expire_date__lt=now))
 
 
 def _prune_runs(cutoff: datetime) -> Iterator[int]:

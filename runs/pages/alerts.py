@@ -1,13 +1,13 @@
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
 
+from ledger.pages.access import VIEW, allow
 from ledger.pages.paging import page_of
+from ledger.pages.rendering import render
 from runs.models import Alert
 
 
-@require_safe
+@allow(get=VIEW)
 def alert_list(request: HttpRequest) -> HttpResponse:
     page = page_of(request, Alert.objects.all())
     context = {
@@ -15,4 +15,4 @@ def alert_list(request: HttpRequest) -> HttpResponse:
         "configured": bool(settings.CHECKPOINTS_ALERT_URLS),
         "watching": any(alert.next_try_at for alert in page.rows),
     }
-    return render(request, "runs/alerts.html", context)
+    return render(request, "checkpoints/runs/alerts.html", context)

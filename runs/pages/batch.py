@@ -7,12 +7,13 @@ from uuid import UUID
 from django.contrib import messages
 from django.db.models.functions import Left
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, redirect
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from django.views.decorators.http import require_POST, require_safe
 
+from ledger.pages.access import OPERATE, VIEW, allow, author
 from ledger.pages.paging import page_of
+from ledger.pages.rendering import render
 from runs.engine import InvalidInput
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.engine.errors import NotPossible
@@ -20,7 +21,7 @@ from runs.models import Rejection, Run, State, Step
 from runs.operations import control
 
 
-@require_safe
+@allow(get=VIEW)
 def download(request: HttpRequest, run_id: UUID, which: str, form: str) -> StreamingHttpResponse:
     run = get_object_or_404(Run, pk=run_id, being_pruned=False)
     if form not in FORMATS:
@@ -36,7 +37,7 @@ def download(request: HttpRequest, run_id: UUID, which: str, form: str) -> Strea
     )
 
 
-@require_safe
+@allow(get=VIEW)
 def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     batches = list(run.steps.filter(kind=Step.Kind.SHARDS).order_by("-pk"))
@@ -51,14 +52,14 @@ def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
         ),
         "retry": run.retries.exclude(state=State.CANCELLED).first(),
     }
-    return render(request, "runs/rejects.html", context)
+    return render(request, "checkpoints/runs/rejects.html", context)
 
 
-@require_POST
+@allow(post=OPERATE)
 def retry_rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     try:
-        return redirect(control.retry_rejects(run.pk, request.user.get_username()))
+        return redirect(control.retry_rejects(run.pk, author(request)))
     except (NotPossible, InvalidInput) as refusal:
         messages.warning(request, str(refusal))
         return redirect(run)

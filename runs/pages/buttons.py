@@ -6,18 +6,18 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
+from django.shortcuts import get_object_or_404, redirect
 
 from ledger.models import MAY_STAND, Entry
-from ledger.pages.editing import form_page, operators_only
+from ledger.pages.access import OPERATE, allow, author
+from ledger.pages.rendering import render
 from runs.engine.errors import NotPossible
 from runs.models import Run
 from runs.operations import control
 from runs.status.run import run_status
 
 
-@require_POST
+@allow(post=OPERATE)
 def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
     attempt = _number(request, "attempt")
     if record := _number(request, "set_aside"):
@@ -30,28 +30,26 @@ def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return _press(request, run_id, partial(act, attempt=attempt), "Resumed.")
 
 
-@operators_only
-@form_page
+@allow(get=OPERATE, post=OPERATE)
 def pause(request: HttpRequest, run_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return _press(request, run_id, control.pause, "Asked to pause.")
-    return _confirmation(request, run_id, "runs/pause.html")
+    return _confirmation(request, run_id, "checkpoints/runs/pause.html")
 
 
-@operators_only
-@form_page
+@allow(get=OPERATE, post=OPERATE)
 def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return _press(request, run_id, control.cancel, "Cancelled.")
-    return _confirmation(request, run_id, "runs/cancel.html")
+    return _confirmation(request, run_id, "checkpoints/runs/cancel.html")
 
 
-@require_POST
+@allow(post=OPERATE)
 def note(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run, text = get_object_or_404(Run, pk=run_id), request.POST.get("text", "").strip()
     if text:
         mark = request.POST.get("mark", "") + text  # Back and a new text make a new note
-        control.add_note(run.pk, request.user.get_username(), text.replace("\r\n", "\n"), mark)
+        control.add_note(run.pk, author(request), text.replace("\r\n", "\n"), mark)
     return redirect(f"{run.get_absolute_url()}#thread")
 
 
@@ -68,7 +66,7 @@ def _press(
 ) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     try:
-        act(run.pk, request.user.get_username())
+        act(run.pk, author(request))
     except NotPossible as refusal:
         messages.warning(request, str(refusal))
     else:

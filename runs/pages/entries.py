@@ -5,25 +5,24 @@ from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_POST
 
 from ledger.amendments import Kind
 from ledger.models import Entry
-from ledger.pages.editing import admins_only, amendment_page, form_page
+from ledger.pages.access import AMEND, OPERATE, allow, author
+from ledger.pages.editing import amendment_page
 from runs.engine import ledger_runs
 from runs.models import Run
 from runs.operations import control
 
 
-@require_POST
+@allow(post=OPERATE)
 def check(request: HttpRequest, entry_id: int) -> HttpResponse:
     entry = get_object_or_404(Entry, pk=entry_id)
-    ledger_runs.start_check(entry, request.user.get_username())
+    ledger_runs.start_check(entry, author(request))
     return redirect(entry)
 
 
-@admins_only
-@form_page
+@allow(get=AMEND, post=AMEND)
 def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
     def save(version: int, by: str, reason: str) -> Entry | None:
         return ledger_runs.start_undo(entry_id, version, by, reason).for_entry
@@ -31,8 +30,7 @@ def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
     return amendment_page(request, entry_id, Kind.UNDO, save)
 
 
-@admins_only
-@form_page
+@allow(get=AMEND, post=AMEND)
 def release(request: HttpRequest, entry_id: int, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     save = partial(control.release_entry, run.pk, entry_id)

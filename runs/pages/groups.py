@@ -3,12 +3,13 @@
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from ledger.base.values import storable
-from ledger.pages.editing import form_page
+from ledger.pages.access import OPERATE, VIEW, allow, author
 from ledger.pages.forms import Form
 from ledger.pages.paging import page_of
+from ledger.pages.rendering import render
 from runs.engine.errors import NotPossible
 from runs.models import BulkResume, Risk
 from runs.operations import bulk_resume
@@ -24,7 +25,7 @@ class PaceForm(Form):
     )
 
 
-@form_page
+@allow(get=VIEW, post=OPERATE)
 def group_page(request: HttpRequest) -> HttpResponse:
     agent, stage, cause, risk = (
         storable(request.GET.get(name, "")) for name in ("agent", "stage", "cause", "risk")
@@ -32,15 +33,13 @@ def group_page(request: HttpRequest) -> HttpResponse:
     group = Group(agent, stage, cause)
     form = PaceForm(request.POST if request.method == "POST" else None)
     if "stop" in request.POST:
-        bulk_resume.stop(group, request.user.get_username())
+        bulk_resume.stop(group, author(request))
         return redirect(request.get_full_path())
     if form.is_valid():
         which = Risk.DOUBT if request.POST.get("risk") == Risk.DOUBT else Risk.SAFE
         most = TRIAL if "trial" in request.POST else None
         try:
-            bulk_resume.begin(
-                group, which, request.user.get_username(), most=most, **form.cleaned_data
-            )
+            bulk_resume.begin(group, which, author(request), most=most, **form.cleaned_data)
         except NotPossible as refusal:
             messages.warning(request, str(refusal))
         return redirect(request.get_full_path())
@@ -62,4 +61,4 @@ def group_page(request: HttpRequest) -> HttpResponse:
         "statuses": run_statuses(page.rows),
         "moving": going or tally.get("going"),
     }
-    return render(request, "runs/group.html", context)
+    return render(request, "checkpoints/runs/group.html", context)

@@ -6,10 +6,11 @@ from typing import Any
 
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
 
 from ledger.base import clock
+from ledger.pages.access import VIEW, allow
+from ledger.pages.rendering import render
+from runs.conf import command_line
 from runs.engine.agents import Agent, agents_with_files, loaded_agents
 from runs.models import BulkResume, Run, Schedule
 from runs.models.run import BULKY
@@ -28,7 +29,7 @@ A_GROUP = 3
 LATELY = 200
 
 
-@require_safe
+@allow(get=VIEW)
 def home(request: HttpRequest) -> HttpResponse:
     runs, now = Run.objects.listed(), clock.now()
     staged = [agent for agent in loaded_agents().values() if agent.stages]
@@ -44,11 +45,12 @@ def home(request: HttpRequest) -> HttpResponse:
         "others": run_statuses(others.exclude(agent__in=[agent.name for agent in staged])[:5]),
         "queues": attention.queues,
         "workers": recent_workers(now, 40),
+        "work_command": command_line("work"),
         "no_workers": attention.no_workers,
         "moving": Run.objects.filter(state__in=MOVING).exists(),
         "watching": Schedule.objects.exclude(next_at=None).exists(),
     }
-    return render(request, "runs/home.html", context)
+    return render(request, "checkpoints/runs/home.html", context)
 
 
 def _needs_a_person(attention: Attention) -> dict[str, Any]:

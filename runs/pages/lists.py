@@ -8,13 +8,14 @@ from uuid import UUID
 from django import forms
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
-from django.views.decorators.http import require_safe
+from django.shortcuts import redirect
 
 from ledger.base.values import storable
 from ledger.models import Entry
+from ledger.pages.access import VIEW, allow
 from ledger.pages.forms import Form, date_field, start_of
 from ledger.pages.paging import PAGE_SIZE, page_of
+from ledger.pages.rendering import render
 from runs.engine.agents import loaded_agents, public_agents
 from runs.models import Run, State, Step
 from runs.models.run import RunQuerySet, first_id_at
@@ -46,7 +47,7 @@ class RunFilter(Form):
         return Run.objects.listed().filter(**wanted)
 
 
-@require_safe
+@allow(get=VIEW)
 def run_list(request: HttpRequest) -> HttpResponse:
     form = RunFilter(request.GET)
     page = page_of(request, form.runs())
@@ -56,10 +57,10 @@ def run_list(request: HttpRequest) -> HttpResponse:
         "statuses": run_statuses(page.rows),
         "moving": any(run.is_moving for run in page.rows),
     }
-    return render(request, "runs/list.html", context)
+    return render(request, "checkpoints/runs/list.html", context)
 
 
-@require_safe
+@allow(get=VIEW)
 def search(request: HttpRequest) -> HttpResponse:
     """Whole numbers and IDs, each by an index. The ledger's own search takes parts of them."""
     text = storable(request.GET.get("q", "")).strip()[:500]
@@ -89,4 +90,4 @@ def search(request: HttpRequest) -> HttpResponse:
         "entries": entries,
         "nouns": sorted(nouns),
     }
-    return render(request, "runs/search.html", context)
+    return render(request, "checkpoints/runs/search.html", context)

@@ -4,18 +4,19 @@ from datetime import UTC, datetime
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST, require_safe
+from django.shortcuts import get_object_or_404, redirect
 
 from ledger.base import clock
-from ledger.pages.editing import form_page, operators_only
+from ledger.pages.access import OPERATE, VIEW, allow, author
+from ledger.pages.rendering import render
+from runs.conf import command_line
 from runs.engine.errors import NotPossible
 from runs.models import Schedule, Worker
 from runs.schedules import calendar, editing, scheduler
 from runs.status.nights import next_night, recent_nights
 
 
-@require_safe
+@allow(get=VIEW)
 def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse:
     now, one = clock.now(), schedule_id is not None
     chosen = [get_object_or_404(Schedule, pk=schedule_id)] if one else None
@@ -28,31 +29,31 @@ def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse
             (schedule, calendar.in_words(schedule), next_night(schedule, now), rows)
             for schedule, rows in recent.items()
         ],
+        "work_command": command_line("work"),
         "no_workers": not Worker.served_queues(now),
         "one": chosen and chosen[0],
         "moving": any(row.run and row.run.is_moving for rows in recent.values() for row in rows),
         "watching": any(schedule.next_at for schedule in recent),
     }
-    return render(request, "nights/list.html", context)
+    return render(request, "checkpoints/nights/list.html", context)
 
 
-@operators_only
-@form_page
+@allow(get=OPERATE, post=OPERATE)
 def edit(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse:
     schedule = get_object_or_404(Schedule, pk=schedule_id) if schedule_id else Schedule()
     form = editing.ScheduleForm(request.POST if request.method == "POST" else None, schedule)
     saving = form.is_valid() and "save" in request.POST
-    if saving and (saved := form.save(request.user.get_username())):
+    if saving and (saved := form.save(author(request))):
         messages.success(request, f"Saved {saved}.")
         return redirect(saved)
     firings = [f"{at:%a %d %b %Y, %H:%M %Z}" for at in form.next_firings()]
     context = {"form": form, "schedule": schedule, "firings": firings}
-    return render(request, "nights/edit.html", context)
+    return render(request, "checkpoints/nights/edit.html", context)
 
 
-@require_POST
+@allow(post=OPERATE)
 def act(request: HttpRequest, schedule_id: int) -> HttpResponse:
-    schedule, by = get_object_or_404(Schedule, pk=schedule_id), request.user.get_username()
+    schedule, by = get_object_or_404(Schedule, pk=schedule_id), author(request)
     try:
         if "run" in request.POST:
             return redirect(scheduler.run_by_hand(schedule.pk, _moment(request.POST["run"]), by))
@@ -68,7 +69,7 @@ def act(request: HttpRequest, schedule_id: int) -> HttpResponse:
             messages.success(request, f"Removed {schedule}. Its runs are kept.")
     except NotPossible as refusal:
         messages.warning(request, str(refusal))
-    return redirect("nights")
+    return redirect("checkpoints:nights")
 
 
 def _moment(stamp: str) -> datetime:

@@ -6,9 +6,9 @@ from uuid import UUID
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.safestring import SafeString
-from django.views.decorators.http import require_safe
 
 from ledger.base.values import storable
+from ledger.pages.access import VIEW, allow
 from runs.models import Run
 
 SHOWN_CHARACTERS = 30_000
@@ -36,7 +36,7 @@ def as_html(report: str) -> SafeString:
     return SafeString(reader.renderer.render(tokens, reader.options, {}))
 
 
-@require_safe
+@allow(get=VIEW)
 def download(request: HttpRequest, run_id: UUID) -> HttpResponse:
     report = report_in(get_object_or_404(Run, pk=run_id).result)
     if not report:

@@ -6,12 +6,13 @@ from uuid import UUID, uuid4
 from django.db.models import QuerySet
 from django.db.models.functions import Left, Length
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
-from django.views.decorators.http import require_safe
+from django.shortcuts import get_object_or_404
 
 from ledger.base import values
 from ledger.models import Entry
+from ledger.pages.access import VIEW, allow
 from ledger.pages.paging import PAGE_SIZE, page_of
+from ledger.pages.rendering import render
 from runs.models import Checkpoint, Night, Run, State, Step
 from runs.pages.report import as_html, report_in
 from runs.pages.timeline import spared, timeline
@@ -27,7 +28,7 @@ CHECKPOINT_CHARACTERS = 12_000
 THREAD = 12
 
 
-@require_safe
+@allow(get=VIEW)
 def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     now, result = run_status(run), run.result
@@ -66,10 +67,10 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "report": as_html(report) if report else "",
         "moving": run.is_moving or any(entry.state == "pending" for entry in entries),
     }
-    return render(request, "runs/run.html", context)
+    return render(request, "checkpoints/runs/run.html", context)
 
 
-@require_safe
+@allow(get=VIEW)
 def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
     step = get_object_or_404(Step.objects.select_related("run"), run=run_id, pk=step_id)
     if "whole" in request.GET:
@@ -80,14 +81,18 @@ def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
     for saved in page.rows:
         saved.cut = saved.size > CHECKPOINT_CHARACTERS
         saved.shown = saved.text if saved.cut else values.decode(saved.text)
-    return render(request, "runs/step.html", {"run": step.run, "step": step, "page": page})
+    return render(
+        request, "checkpoints/runs/step.html", {"run": step.run, "step": step, "page": page}
+    )
 
 
-@require_safe
+@allow(get=VIEW)
 def thread_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     return render(
-        request, "runs/thread.html", {"run": run, "page": page_of(request, run.events.all())}
+        request,
+        "checkpoints/runs/thread.html",
+        {"run": run, "page": page_of(request, run.events.all())},
     )
 
 

@@ -1,18 +1,22 @@
 """Starting a run from a form. A file is copied and previewed first, and that copy is what runs."""
 
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.core import signing
+from django.core.files.uploadedfile import UploadedFile
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
-from django.views.decorators.http import require_safe
+from django.shortcuts import redirect
 
-from ledger.pages.editing import form_page, operators_only
+from ledger.pages.access import OPERATE, allow, author
 from ledger.pages.forms import Form
+from ledger.pages.rendering import render
 from runs.engine.agents import Agent, find_agent, public_agents
 from runs.engine.batches.paths import named_file
 from runs.engine.batches.uploads import Upload, read_records, take_snapshot
@@ -27,6 +31,18 @@ from runs.schedules.editing import percent_field
 INPUT = "input-"
 PREVIEW_RECORDS = 3
 _signer = signing.TimestampSigner(salt="snapshot")
+
+
+@contextmanager
+def _on_disk(upload: "UploadedFile[bytes]") -> Iterator[Path]:
+    """A file is read twice, by its path, and Django keeps a small upload in memory."""
+    if hasattr(upload, "temporary_file_path"):
+        yield Path(upload.temporary_file_path())
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        copy.writelines(upload.chunks())
+        copy.flush()
+        yield Path(copy.name)
 
 
 class StartForm(Form):
@@ -74,7 +90,8 @@ class StartForm(Form):
             except (signing.BadSignature, Snapshot.DoesNotExist):
                 raise InvalidInput("That preview has expired. Choose the file again.") from None
         if upload := given.get("upload"):
-            return take_snapshot(Path(upload.temporary_file_path()), upload.name)
+            with _on_disk(upload) as path:
+                return take_snapshot(path, upload.name)
         if given.get("path"):
             return take_snapshot(named_file(given["path"]))
         if (
@@ -97,15 +114,13 @@ class StartForm(Form):
         )
 
 
-@operators_only
-@require_safe
+@allow(get=OPERATE)
 def choose_agent(request: HttpRequest) -> HttpResponse:
     agents = [find_agent(name) for name in public_agents()]
-    return render(request, "runs/agents.html", {"agents": agents})
+    return render(request, "checkpoints/runs/agents.html", {"agents": agents})
 
 
-@operators_only
-@form_page
+@allow(get=OPERATE, post=OPERATE)
 def start_page(request: HttpRequest, agent: str) -> HttpResponse:
     if agent not in public_agents():
         raise Http404
@@ -116,7 +131,7 @@ def start_page(request: HttpRequest, agent: str) -> HttpResponse:
         try:
             snapshot = form.snapshot()
             if snapshot is None or form.cleaned_data["copy"]:
-                return redirect(form.start(snapshot, request.user.get_username()))
+                return redirect(form.start(snapshot, author(request)))
             preview = _preview(form, snapshot)
             data["copy"] = _signer.sign(str(snapshot.pk))
         except InvalidInput as refusal:
@@ -125,7 +140,9 @@ def start_page(request: HttpRequest, agent: str) -> HttpResponse:
     if form.data.get("copy"):
         form.fields["upload"].widget = form.fields["path"].widget = forms.HiddenInput()
     context = {"form": form, "agent": form.agent, "preview": preview}
-    return render(request, "runs/start.html", context, status=400 if form.errors else 200)
+    return render(
+        request, "checkpoints/runs/start.html", context, status=400 if form.errors else 200
+    )
 
 
 def _preview(form: StartForm, snapshot: Snapshot) -> dict[str, Any]:

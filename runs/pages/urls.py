@@ -1,6 +1,7 @@
 from django.urls import path
 
 from runs.pages import (
+    admin,
     alerts,
     batch,
     buttons,
@@ -41,6 +42,9 @@ urlpatterns = [
     path("nights/<int:schedule_id>/edit/", nights.edit, name="edit-schedule"),
     path("nights/<int:schedule_id>/act/", nights.act, name="night-act"),
     path("alerts/", alerts.alert_list, name="alerts"),
+    path("tokens/", admin.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", admin.revoke, name="revoke"),
+    path("log/", admin.log, name="log"),
     path("ledger/<int:entry_id>/check/", entries.check, name="check"),
     path("ledger/<int:entry_id>/undo/", entries.undo, name="undo"),
     path("ledger/<int:entry_id>/release/<uuid:run_id>/", entries.release, name="release"),

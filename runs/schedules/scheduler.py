@@ -1,6 +1,5 @@
 """Turning firings into runs. Each change locks its schedule, so every host may try at once."""
 
-import logging
 import os
 import time
 from contextlib import suppress
@@ -13,12 +12,13 @@ from ledger.base import clock, locks, values
 from ledger.base.reasons import Reason
 from ledger.models import AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
+from runs.logs import get_logger
 from runs.models import Night, Run, Schedule, State
 from runs.models.states import MOVING
 from runs.operations import control
 from runs.schedules import calendar
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 # A firing is on time for this long, so a restart at the wrong moment doesn't skip a night.
 ON_TIME = timedelta(minutes=5)

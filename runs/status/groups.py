@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from urllib.parse import urlencode
 
 from django.db.models import Count
 from django.urls import reverse
@@ -32,7 +31,7 @@ class Group:
 
     @property
     def path(self) -> str:
-        return f"{reverse('group')}?{urlencode({'agent': self.agent, 'stage': self.stage})}"
+        return reverse("checkpoints:group", query={"agent": self.agent, "stage": self.stage})
 
     @property
     def split(self) -> str:

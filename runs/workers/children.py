@@ -1,6 +1,5 @@
 """Starting child processes that don't outlive their parent, and saying how one ended."""
 
-import logging
 import os
 import signal
 import sys
@@ -8,9 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from runs.logs import get_logger
 from runs.workers.tasks import EXIT_COULD_NOT_WRITE
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 

@@ -5,7 +5,6 @@ connection open.
 """
 
 import json
-import logging
 import select
 import socket
 import time
@@ -19,11 +18,12 @@ from ledger.base import clock, locks
 from ledger.base.redaction import describe
 from runs.engine import leases, sql
 from runs.engine.watch import Phase
+from runs.logs import get_logger
 from runs.models import Worker
 from runs.workers import tasks
 from runs.workers.slots import ENGINE_SECONDS, Pool, Slot
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 TICK_SECONDS = 0.025
 HEARTBEAT_SECONDS = 1.5

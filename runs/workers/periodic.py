@@ -1,6 +1,5 @@
 """Work that is done by the clock. Any host may do it, and a slow job never holds up a lease."""
 
-import logging
 import time
 from collections.abc import Callable
 
@@ -9,11 +8,12 @@ from django.db import InterfaceError, OperationalError, connection
 
 from runs.alerts import delivery, rules
 from runs.engine.watch import Phase
+from runs.logs import get_logger
 from runs.operations import bulk_resume, control, retention
 from runs.schedules import scheduler
 from runs.workers.slots import ENGINE_SECONDS, Slot
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 Jobs = dict[Callable[[], None], float]  # each with the seconds between its runs
 

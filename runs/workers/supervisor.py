@@ -1,7 +1,6 @@
 """Keeps the workers alive, and kills any that overruns its deadline. It never uses the database."""
 
 import json
-import logging
 import os
 import signal
 import socket
@@ -16,11 +15,13 @@ from django.db import connections
 
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
+from runs.logs import get_logger
 from runs.workers import children, orphans, periodic, tasks, warming
 from runs.workers.keeper import Keeper
+from runs.workers.overrides import override_settings
 from runs.workers.slots import Pool, Slot
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 TICK_SECONDS = 0.02
 # An orphaned worker gets this long to reach a checkpoint and hand its run back.
@@ -50,6 +51,7 @@ class Child:
 
 class Supervisor:
     def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
+        override_settings()
         warming.warm_up(queues if workers else [])
         pools = [Pool(queue, workers) for queue in queues]
         heard, self.exits = socket.socketpair(type=socket.SOCK_DGRAM)

@@ -4,7 +4,6 @@ The stock cluster feeds its workers through queues that they share, and deadlock
 holding a queue's lock. Here each worker's loop reads the broker itself, so they share nothing.
 """
 
-import logging
 import multiprocessing
 import os
 import signal
@@ -21,12 +20,15 @@ from django_q.worker import worker
 from ledger.base.redaction import describe
 from runs.engine import sql
 from runs.engine.executor import execute
+from runs.logs import get_logger
 from runs.workers.slots import Bell, Slot, SlotWatch
 
-log = logging.getLogger(__name__)
+log = get_logger(__name__)
 
 EXIT_COULD_NOT_WRITE = 75
 IDLE_SECONDS = 1
+# Stored wake-ups name the task by this path, so it must go on working if the task moves.
+TASK = "runs.workers.tasks.advance_due_runs"
 
 _watch: SlotWatch  # set once in each worker process
 
@@ -35,7 +37,7 @@ def wake(queue: str, count: int) -> None:
     """Tops the queue up to `count` wake-ups."""
     broker = _broker(queue)
     for _ in range(count - broker.queue_size()):
-        async_task(f"{__name__}.advance_due_runs", queue, broker=broker)
+        async_task(TASK, queue, broker=broker, sync=False)
 
 
 def advance_due_runs(queue: str) -> None:

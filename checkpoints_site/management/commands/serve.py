@@ -11,7 +11,7 @@ from django.core.management.base import CommandError
 from runs.engine.agents import all_queues
 from runs.files import limits
 from runs.management import base, schema
-from runs.management.commands.work import add_workers_option
+from runs.management.subcommands.work import add_workers_option
 from runs.workers.supervisor import Service, Supervisor
 
 EVERY_INTERFACE = ("0.0.0.0", "::")

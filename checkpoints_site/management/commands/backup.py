@@ -1,0 +1,3 @@
+from runs.management.subcommands.backup import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.cancel import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.export import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.hold import Command
+
+__all__ = ["Command"]

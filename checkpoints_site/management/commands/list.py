@@ -1,0 +1,3 @@
+from runs.management.subcommands.list import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.pause import Command
+
+__all__ = ["Command"]

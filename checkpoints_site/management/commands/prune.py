@@ -1,0 +1,3 @@
+from runs.management.subcommands.prune import Command
+
+__all__ = ["Command"]

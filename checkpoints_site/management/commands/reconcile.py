@@ -1,0 +1,3 @@
+from runs.management.subcommands.reconcile import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.release import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.rerun import Command
+
+__all__ = ["Command"]

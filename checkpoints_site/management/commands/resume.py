@@ -1,0 +1,3 @@
+from runs.management.subcommands.resume import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.schedule import Command
+
+__all__ = ["Command"]

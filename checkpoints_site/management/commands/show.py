@@ -1,0 +1,3 @@
+from runs.management.subcommands.show import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.start import Command
+
+__all__ = ["Command"]

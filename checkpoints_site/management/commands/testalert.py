@@ -1,0 +1,3 @@
+from runs.management.subcommands.testalert import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.token import Command
+
+__all__ = ["Command"]

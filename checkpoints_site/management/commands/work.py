@@ -1,0 +1,3 @@
+from runs.management.subcommands.work import Command
+
+__all__ = ["Command"]

@@ -1,7 +1,0 @@
-from ledger import holds
-from runs.management.commands import hold
-
-
-class Command(hold.Command):
-    help = "Ends the hold on one action, or on all. The runs that waited go on."
-    act = staticmethod(holds.release)

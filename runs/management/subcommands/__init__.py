@@ -1,0 +1,6 @@
+"""What follows `manage.py checkpoints`. The standalone site also gives each its bare name."""
+
+NAMES = (
+    *("work", "start", "show", "list", "resume", "pause", "cancel", "export", "rerun", "schedule"),
+    *("hold", "release", "reconcile", "token", "testalert", "prune", "backup"),
+)
