@@ -1,6 +1,15 @@
 """Streams records out of CSV, xlsx and JSON Lines files as people really save them."""
 
+from .encoding import check_encoding
 from .opening import open_records
-from .records import BadRecord, Records, UnreadableFile
+from .records import BadRecord, MissingFile, Records, Undecodable, UnreadableFile
 
-__all__ = ["BadRecord", "Records", "UnreadableFile", "open_records"]
+__all__ = [
+    "BadRecord",
+    "MissingFile",
+    "Records",
+    "Undecodable",
+    "UnreadableFile",
+    "check_encoding",
+    "open_records",
+]

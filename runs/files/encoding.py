@@ -1,81 +1,77 @@
-"""Finds the encoding in which the whole of a file is sound text."""
+"""Names the encoding of a text file: by its first bytes, by the caller, or by chardet."""
 
 import codecs
 import re
 from typing import BinaryIO
 
-from .legacy_encoding import likely_encodings
-from .records import Refusal
-from .source import chunks, first_bytes
+from .source import CHUNK_BYTES, first_bytes
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
+# Unicode, and what Excel saves in. Given every encoding it knows, chardet garbles ordinary lists.
+CANDIDATES = (
+    "ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be",
+    "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256",
+    "cp874", "cp932", "gb18030", "big5", "cp949",
+)  # fmt: skip
+SAMPLE_BYTES = 200_000
+# Of 494 generated lists, half with their first accent after 280 KB, chardet read all from passages
+# of this size, 474 from the accented lines alone and 450 from passages of 16 KB.
+PASSAGE_BYTES = 256
+# A byte-order mark, or two ASCII characters in UTF-16. These are not left to chardet, which drops
+# a mark if any later byte is damaged, and swaps the byte order of UTF-16 that is mostly digits.
+SIGNATURES = {
+    rb"\xff\xfe\0\0": "utf-32-le",
+    rb"\0\0\xfe\xff": "utf-32-be",
+    rb"\xff\xfe|([\t-~]\0){2}": "utf-16-le",
+    rb"\xfe\xff|(\0[\t-~]){2}": "utf-16-be",
+    rb"\xef\xbb\xbf": "utf-8",
 }
-HEAD_BYTES = 4096
-CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
-SAVE_AS_UTF8 = 'Save it again as UTF-8 ("CSV UTF-8" in Excel)'
+# Python has these as text codecs, but no file is saved in them.
+NOT_FOR_FILES = {
+    "charmap", "idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape", "utf-7",
+}  # fmt: skip
 
 
-def find_encoding(source: BinaryIO) -> str:
-    head = first_bytes(source, HEAD_BYTES)
-    evident = _evident_encoding(head)
-    if not evident and len(CONTROL_BYTE.findall(head)) > max(1, len(head) // 50):
-        raise Refusal("it is a binary file", "Give a CSV, xlsx or JSON Lines file")
-    expected = evident or "utf-8"
-    if _decodes(source, expected):
-        return expected
-    if not evident:
-        for encoding in likely_encodings(source):
-            if _decodes(source, encoding):
-                return encoding
-    line = _first_unsound_line(source, expected)
-    raise Refusal(
-        f"line {line:,} is not {expected.upper()} text, and the encoding is mixed or unclear",
-        SAVE_AS_UTF8,
-    )
-
-
-def _evident_encoding(head: bytes) -> str | None:
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each digit, separator and Latin letter.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(1, len(head) / 10, 10 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _decodes(source: BinaryIO, encoding: str) -> bool:
-    source.seek(0)
-    decoder = codecs.getincrementaldecoder(encoding)()
+def check_encoding(name: str) -> str:
+    """The encoding's canonical name. Raises ValueError unless files are saved in it."""
     try:
-        for chunk in chunks(source):
-            if "\0" in decoder.decode(chunk):
-                raise Refusal(
-                    f"line {_first_unsound_line(source, encoding):,} holds binary data, not text",
-                    "Export it again as CSV, xlsx or JSON Lines",
-                )
-        decoder.decode(b"", final=True)
-    except UnicodeError:
-        return False
-    return True
+        codec = codecs.lookup(name).name
+        "".encode(codec)  # This refuses codecs such as base64, which are not for text.
+    except (LookupError, ValueError):
+        codec = "undefined"
+    if codec in NOT_FOR_FILES:
+        raise ValueError(
+            f"{name[:40]!r} is not an encoding that files are saved in. "
+            "Name one such as utf-8, windows-1252 or mac-roman."
+        )
+    return codec.replace("cp125", "windows-125")
 
 
-def _first_unsound_line(source: BinaryIO, encoding: str) -> int:
-    source.seek(0)
-    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-    line, after_return = 1, False
-    for chunk in chunks(source):
-        text, *rest = re.split("[\0\ufffd]", decoder.decode(chunk), maxsplit=1)
-        line += text.count("\n") + text.count("\r") - text.count("\r\n")
-        line -= after_return and text.startswith("\n")
-        after_return = text.endswith("\r")
-        if rest:
-            break
-    return line
+def find_encoding(source: BinaryIO, named: str) -> str:
+    """A signature outranks `named`, which a schedule may keep after its file becomes Unicode."""
+    head = first_bytes(source, 4)
+    signed = next((name for start, name in SIGNATURES.items() if re.match(start, head)), "")
+    return check_encoding(signed or named or _guess(_sample(source)))
+
+
+def _guess(sample: bytes) -> str:
+    # Imported late, because every command imports this package.
+    import chardet
+
+    guess = chardet.detect(
+        sample, max_bytes=SAMPLE_BYTES, compat_names=False, include_encodings=CANDIDATES
+    )["encoding"]
+    return "utf-8" if guess in (None, "ascii") else guess
+
+
+def _sample(source: BinaryIO) -> bytes:
+    """The first passages that are not plain ASCII, however far into the file they are.
+
+    chardet can't be given the file: it holds all that it is fed, and scores only the first 16 KB.
+    """
+    sample = bytearray()
+    while len(sample) <= SAMPLE_BYTES and (passage := source.read(PASSAGE_BYTES)):
+        passage += source.readline(CHUNK_BYTES)
+        if not passage.isascii() or b"\0" in passage:
+            sample += passage
+    # After a line end, a first value such as BMW is not taken for an image's signature.
+    return bytes(sample if b"\0" in sample else b"\n" + sample)

@@ -9,11 +9,13 @@ from stat import S_ISREG
 from typing import Any, BinaryIO
 
 from . import limits
+from .accents import note_accents, noting_accents
 from .delimited import read_delimited
+from .encoding import find_encoding
 from .json_lines import is_json_lines, read_json_lines
-from .records import BadRecord, Records, Refusal, UnreadableFile
+from .records import BadRecord, Records, Refusal, UnreadableFile, one_line
 from .source import first_bytes, open_bytes
-from .text import first_lines, read_lines, without_code_fence
+from .text import check_text, first_lines, read_lines, without_code_fence
 from .workbook import open_workbook
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
@@ -35,16 +37,25 @@ OTHER_FORMATS = {
 
 
 @contextmanager
-def open_records(path: Path, name: str | None = None) -> Iterator[Records]:
-    """Both opening and iterating can raise UnreadableFile, which calls the file `name`."""
+def open_records(path: Path, name: str | None = None, *, encoding: str = "") -> Iterator[Records]:
+    """Both opening and iterating can raise UnreadableFile, which calls the file `name`.
+
+    A text file without a byte-order mark is read in `encoding`, which must pass `check_encoding`.
+    If that is empty, the encoding is guessed.
+    """
     name = name or path.name or str(path)
     with ExitStack() as stack:
         # The caller's block stays outside this one, so its errors are never blamed on the file.
         with _naming(name):
             as_opened = _stamp(path)
             source = stack.enter_context(open_bytes(path))
-            records = stack.enter_context(_reader(source))
-        yield Records(records.columns, _within_limit(records, name))
+            records = stack.enter_context(_reader(source, encoding))
+        rows = _within_limit(records, name)
+        accented: list[str] = []
+        if records.encoding:
+            note_accents(records.columns, accented)
+            rows = noting_accents(rows, accented)
+        yield Records(records.columns, rows, records.encoding, accented)
         # One that was replaced or deleted was still read whole. One that grew was read in part.
         if as_opened and (now := _stamp(path)) and now[0] == as_opened[0] and now != as_opened:
             raise _unreadable(name, STILL_BEING_WRITTEN)
@@ -58,25 +69,29 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
     return (status.st_ino, status.st_size, status.st_mtime_ns) if S_ISREG(status.st_mode) else None
 
 
-def _reader(source: BinaryIO) -> AbstractContextManager[Records]:
+def _reader(source: BinaryIO, encoding: str) -> AbstractContextManager[Records]:
     head = first_bytes(source, 512)
     if head.startswith(ZIP_SIGNATURES):
         return open_workbook(source)
     for signature, (cause, fix) in OTHER_FORMATS.items():
         if re.match(signature, head):
             raise Refusal(cause, fix)
-    return _open_text(source)
+    return _open_text(source, encoding)
 
 
 @contextmanager
-def _open_text(source: BinaryIO) -> Iterator[Records]:
-    with closing(read_lines(source)) as text:
+def _open_text(source: BinaryIO, named: str) -> Iterator[Records]:
+    encoding = find_encoding(source, named)
+    is_unicode = check_text(source, encoding) or encoding.startswith("utf-")
+    with closing(read_lines(source, encoding)) as text:
         lines = without_code_fence(text)
         sample = first_lines(lines)
         if is_json_lines(sample):
-            yield read_json_lines(chain(sample, lines))
+            records = read_json_lines(chain(sample, lines))
         else:
-            yield read_delimited(sample, lines)
+            records = read_delimited(sample, lines)
+        records.encoding = "" if is_unicode else encoding
+        yield records
 
 
 def _within_limit(records: Records, name: str) -> Iterator[dict[str, Any] | BadRecord]:
@@ -92,7 +107,7 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise _unreadable(name, str(refusal)) from refusal.__cause__
+        raise _unreadable(name, str(refusal), refusal.kind) from refusal.__cause__
     except UnicodeError as error:
         # The whole file decoded when it was opened.
         raise _unreadable(name, STILL_BEING_WRITTEN) from error
@@ -101,6 +116,7 @@ def _naming(name: str) -> Iterator[None]:
         raise _unreadable(name, reason) from error
 
 
-def _unreadable(name: str, reason: str) -> UnreadableFile:
-    message = f"Cannot read {name}: {reason}"
-    return UnreadableFile("".join(mark if mark.isprintable() else " " for mark in message))
+def _unreadable(
+    name: str, reason: str, kind: type[UnreadableFile] = UnreadableFile
+) -> UnreadableFile:
+    return kind(one_line(f"Cannot read {name}: {reason}"))

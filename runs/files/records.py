@@ -9,6 +9,14 @@ class UnreadableFile(ValueError):
     """Its text is one line naming the file, the cause, the line if there is one, and the fix."""
 
 
+class MissingFile(UnreadableFile):
+    """There is no such file."""
+
+
+class Undecodable(UnreadableFile):
+    """Some bytes are not text in the encoding that was named or guessed."""
+
+
 @dataclass(frozen=True)
 class BadRecord:
     """One malformed row in a sound file. The records after it are still read."""
@@ -18,10 +26,22 @@ class BadRecord:
 
 
 class Records:
-    """One pass over a file. For JSON Lines, `columns` is complete once the pass has ended."""
+    """One pass over a file. For JSON Lines, `columns` is complete once the pass has ended.
 
-    def __init__(self, columns: list[str], records: Iterator[dict[str, Any] | BadRecord]) -> None:
+    `encoding` is empty for Unicode, ASCII and workbooks. Otherwise it names the encoding used, and
+    by the end of the pass `accented` holds a few values as read, for a person to check it by.
+    """
+
+    def __init__(
+        self,
+        columns: list[str],
+        records: Iterator[dict[str, Any] | BadRecord],
+        encoding: str = "",
+        accented: list[str] | None = None,
+    ) -> None:
         self.columns = columns
+        self.encoding = encoding
+        self.accented = [] if accented is None else accented
         self._records = records
 
     def __iter__(self) -> Iterator[dict[str, Any] | BadRecord]:
@@ -29,7 +49,13 @@ class Records:
 
 
 class Refusal(Exception):
-    """Raised by the readers, which do not know the file's name; callers see an UnreadableFile."""
+    """Raised by the readers, which do not know the file's name; callers see it as a `kind`."""
 
-    def __init__(self, cause: str, fix: str) -> None:
+    def __init__(self, cause: str, fix: str, kind: type[UnreadableFile] = UnreadableFile) -> None:
         super().__init__(f"{cause}. {fix}.")
+        self.kind = kind
+
+
+def one_line(text: str) -> str:
+    """Text from a file or its name, made safe to print."""
+    return "".join(mark if mark.isprintable() else " " for mark in text)

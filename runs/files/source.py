@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from . import limits
-from .records import Refusal
+from .records import MissingFile, Refusal
 
 # Larger chunks are no faster, and decoding them fragments the heap by tens of megabytes.
 CHUNK_BYTES = 16 * 1024
@@ -58,7 +58,7 @@ def _open(path: Path) -> BinaryIO:
     try:
         return open(path, "rb")
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise Refusal("there is no such file", "Check the path") from None
+        raise Refusal("there is no such file", "Check the path", MissingFile) from None
     except OSError as error:
         # Windows reports a folder as a matter of permission.
         if os.path.isdir(path):

@@ -24,21 +24,27 @@ def as_csv(rows=(HEADER, *ROWS), **dialect):
     return text.getvalue()
 
 
-def read_with_columns(content):
+def read_through(content, **options):
+    """The records as a list, and the finished pass that gave them."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "customers")
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_records(path) as records:
-            return list(records), records.columns
+        with open_records(path, **options) as records:
+            return list(records), records
 
 
-def read(content):
-    return read_with_columns(content)[0]
+def read_with_columns(content):
+    rows, records = read_through(content)
+    return rows, records.columns
 
 
-def refusal(content):
-    with pytest.raises(UnreadableFile) as raised:
-        read(content)
+def read(content, **options):
+    return read_through(content, **options)[0]
+
+
+def refusal(content, kind=UnreadableFile, **options):
+    with pytest.raises(kind) as raised:
+        read(content, **options)
     message = str(raised.value)
     assert message.startswith("Cannot read customers: ")
     assert message.isprintable()

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runs.files import UnreadableFile, limits, open_records
+from runs.files import MissingFile, UnreadableFile, limits, open_records
 
 from .reading import CUSTOMERS, as_csv, read, refusal
 
@@ -51,6 +51,14 @@ def test_paths_that_are_not_files(tmp_path):
     )
     assert "it is a folder" in refusal_of(tmp_path)
     assert "it is a device" in refusal_of(Path(os.devnull))
+
+
+def test_only_a_file_that_is_not_there_is_missing(tmp_path):
+    with pytest.raises(MissingFile), open_records(tmp_path / "absent.csv"):
+        pass
+    with pytest.raises(UnreadableFile) as raised, open_records(tmp_path, "no such file"):
+        pass
+    assert not isinstance(raised.value, MissingFile)
 
 
 def test_no_permission(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 
 from runs.files import limits
 
-from .reading import CUSTOMERS, HEADER, ROWS, read, read_with_columns, refusal
+from .reading import CUSTOMERS, HEADER, ROWS, read, read_through, read_with_columns, refusal
 
 TABLE = [HEADER, *ROWS]
 
@@ -64,6 +64,11 @@ def test_cells_are_text(value, number_format, text):
     book = workbook(data=[["value"], [value]])
     book["data"]["A2"].number_format = number_format
     assert read(saved(book)) == [{"value": text}]
+
+
+def test_a_workbook_ignores_a_named_encoding():
+    rows, records = read_through(saved(workbook(data=TABLE)), encoding="cp1251")
+    assert (rows, records.encoding, records.accented) == (CUSTOMERS, "", [])
 
 
 def test_a_column_without_a_heading_is_kept():
