@@ -5,7 +5,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from runs.providers.web.charsets import decode
+from w3lib.encoding import html_to_unicode
+
 from runs.providers.web.deadline import Deadline
 from runs.providers.web.errors import Down, Gone
 
@@ -25,7 +26,7 @@ _UNSTORABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 class Download(NamedTuple):
     url: str
     media_type: str
-    charset: str | None
+    content_type: str
     body: bytes
 
 
@@ -45,17 +46,22 @@ def read_document(download: Download, deadline: Deadline) -> tuple[str, str]:
 
 
 def _read(download: Download, deadline: Deadline) -> tuple[str, str]:
-    _, media_type, charset, body = download
+    media_type, body = download.media_type, download.body
     if media_type in _PDF or body.startswith(b"%PDF-"):
         return _read_pdf(body, deadline)
     is_unlabelled = media_type in _UNLABELLED
     if media_type in _HTML or (is_unlabelled and _STARTS_AS_HTML.match(body)):
         from runs.providers.web.pages import read_html
 
-        return read_html(_clean(decode(body, charset, is_html=True)))
+        return read_html(_clean(_decode(download)))
     if is_unlabelled and re.search(rb"[\x00-\x08]", body[:4096]):
         raise Gone("the page is binary data, not HTML, PDF or plain text")
-    return "", decode(body, charset, is_html=False)
+    return "", _decode(download)
+
+
+def _decode(download: Download) -> str:
+    """The text as a browser would show it, so a wrong header is believed."""
+    return html_to_unicode(download.content_type, download.body, url=download.url)[1]
 
 
 def _read_pdf(body: bytes, deadline: Deadline) -> tuple[str, str]:

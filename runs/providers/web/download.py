@@ -66,8 +66,9 @@ def _read(url: Url, response: BaseHTTPResponse) -> Download:
         phrase = next((known.phrase for known in HTTPStatus if known == response.status), "")
         failure = Down if response.status in _WORTH_A_RETRY else Gone
         raise failure(f"the server answered {response.status} {phrase}".rstrip())
+    content_type = response.headers.get("Content-Type") or "application/octet-stream"
     header = Message()
-    header["Content-Type"] = response.headers.get("Content-Type") or "application/octet-stream"
+    header["Content-Type"] = content_type
     check_readable(header.get_content_type())
     _check_size(response.length_remaining or 0)
     body = bytearray()
@@ -78,7 +79,7 @@ def _read(url: Url, response: BaseHTTPResponse) -> Download:
     for coding in reversed(response.headers.get("Content-Encoding", "").lower().split(",", 2)):
         unpacked = _unpack(unpacked, coding.strip())
         _check_size(len(unpacked))
-    return Download(url.url, header.get_content_type(), header.get_content_charset(), unpacked)
+    return Download(url.url, header.get_content_type(), content_type, unpacked)
 
 
 def _check_size(size: int) -> None:

@@ -5,10 +5,11 @@ import warnings
 from copy import deepcopy
 
 from lxml import etree, html
+from urllib3.exceptions import DependencyWarning
 
 with warnings.catch_warnings():
     # Its own downloader, unused here, warns that it cannot speak to SOCKS proxies.
-    warnings.filterwarnings("ignore", "SOCKS support")
+    warnings.simplefilter("ignore", DependencyWarning)
     import trafilatura
 
 # Below this many characters trafilatura has found no article, and returns the menus too.

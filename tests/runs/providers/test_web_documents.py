@@ -66,14 +66,16 @@ def test_a_short_page_is_read_plainly():
         (b'<meta charset="windows-1251">' + RUSSIAN.encode("cp1251"), "text/html", RUSSIAN),
         (RUSSIAN.encode("cp1251"), "text/plain", RUSSIAN),
         (RUSSIAN.encode("utf-16"), "text/html", RUSSIAN),
-        (RUSSIAN.encode() + b"\xff", "text/plain", RUSSIAN + "\ufffd"),
+        (RUSSIAN.encode() + b"\xff", "text/plain; charset=utf-8", RUSSIAN + "\ufffd"),
         ("“café”".encode("cp1252"), "text/html; charset=iso-8859-1", "“café”"),
-        ("café".encode(), "text/html; charset=iso-8859-1", "café"),
+        ("café".encode(), "text/html; charset=iso-8859-1", "cafÃ©"),
+        ("café".encode(), "text/html", "café"),
+        ("髙橋".encode("cp932"), "text/html; charset=windows-31j", "髙橋"),
         (b"plain", "text/plain; charset=nonsense", "plain"),
         (b"one\x00\r\ntwo\x1b", "text/plain", "one\ntwo"),
         (b"<html><p>unlabelled</p>", None, "unlabelled"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_bytes_become_the_right_text(body, content_type, text):
     assert read(body, content_type)[1] == text
