@@ -18,7 +18,8 @@ def noting_accents(
     """Passes the records on, and looks at them only until `accented` is full."""
     for record in records:
         values = record.values if isinstance(record, BadRecord) else record
-        note_accents([*values, *values.values()], accented)
+        if not _is_ascii(values):
+            note_accents([*values, *values.values()], accented)
         yield record
         if len(accented) == MOST_VALUES:
             break
@@ -32,6 +33,14 @@ def note_accents(values: Iterable[Any], accented: list[str]) -> None:
             excerpt = _excerpt(text)
             if excerpt not in accented:
                 accented.append(excerpt)
+
+
+def _is_ascii(values: dict[str, Any]) -> bool:
+    """A quick look, since a long file may have fewer accents than fill the list."""
+    try:
+        return "".join(values).isascii() and "".join(values.values()).isascii()
+    except TypeError:  # JSON values need not be text.
+        return False
 
 
 def _excerpt(text: str) -> str:

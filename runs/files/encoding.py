@@ -54,7 +54,9 @@ def find_encoding(source: BinaryIO, named: str) -> str:
 
 
 def _guess(sample: bytes) -> str:
-    # Imported late, because every command imports this package.
+    if not sample:
+        return "utf-8"
+    # Imported late: with its models it takes 30 MB, which a file of plain ASCII is spared.
     import chardet
 
     guess = chardet.detect(
@@ -74,4 +76,4 @@ def _sample(source: BinaryIO) -> bytes:
         if not passage.isascii() or b"\0" in passage:
             sample += passage
     # After a line end, a first value such as BMW is not taken for an image's signature.
-    return bytes(sample if b"\0" in sample else b"\n" + sample)
+    return bytes(sample if not sample or b"\0" in sample else b"\n" + sample)
