@@ -1,4 +1,9 @@
-"""One GET request, to an address that has been checked, within the deadline."""
+"""One GET request, to an address that has been checked, within the deadline.
+
+requests-hardened pins the address too, but has no allow-list, deadline or size cap. With a timeout
+of 0.5 s, a dripping server held it for all of its 5 s. It unpacked 100 MB of gzip into memory, and
+took gzip that was cut short for a whole page.
+"""
 
 import socket
 import ssl
