@@ -50,6 +50,7 @@ class NewRun(BaseModel):
     key: str | None = Field(None, description="Makes the request safe to repeat.")
     input: dict[str, Any] = {}
     file: str | None = Field(None, description="A file in CHECKPOINTS_FILES.")
+    encoding: str | None = Field(None, description="The file's, if it must not be guessed.")
 
 
 class NewNote(BaseModel):
@@ -95,7 +96,15 @@ def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
     if not token.covers(body.agent):
         raise ApiError(403, f"The {token} is only for {', '.join(token.agents)}.", "agent")
     file = None if body.file is None else named_file(body.file)
-    run = start_for(str(token), body.agent, key=body.key, input=body.input, file=file, id=run_id)
+    run = start_for(
+        str(token),
+        body.agent,
+        key=body.key,
+        input=body.input,
+        file=file,
+        encoding=body.encoding,
+        id=run_id,
+    )
     describe = facts.run_facts if "read" in token.verbs else facts.run_summary
     return _json(describe(run_status(run)), 201 if run.pk == run_id else 200)
 

@@ -14,7 +14,7 @@ from ledger.base.redaction import describe
 from ledger.models import AuditEvent
 from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
-from runs.engine.batches.uploads import take_snapshot
+from runs.engine.batches.uploads import named_encoding, note_encoding, take_snapshot
 from runs.engine.errors import InvalidInput, KeyTaken
 from runs.models import Run, Snapshot, State
 from runs.models.run import new_id
@@ -28,9 +28,11 @@ def start(
     key: str | None = None,
     input: dict[str, Any] | None = None,
     file: str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
 ) -> Run:
     """Queues a run. The same agent, key and input give the same run, however often it is asked."""
-    return start_for("", agent, key=key, input=input, file=None if file is None else Path(file))
+    path = None if file is None else Path(file)
+    return start_for("", agent, key=key, input=input, file=path, encoding=encoding)
 
 
 def start_for(
@@ -40,15 +42,17 @@ def start_for(
     key: str | None = None,
     input: dict[str, Any] | None = None,
     file: Path | Snapshot | None = None,
+    encoding: str | None = None,
     **fields: Any,
 ) -> Run:
     """`start`, on behalf of a person or a token. An `id` among the fields makes it repeatable."""
     found = find_agent(agent)
     input_json = stored_input(key, {} if input is None else input)
     found.parameters.check_file(given=file is not None)
+    encoding = named_encoding(encoding, with_a_file=file is not None)
     if isinstance(file, Path):
         found.parameters.arguments(values.decode(input_json))  # before the slow part
-    snapshot = take_snapshot(file) if isinstance(file, Path) else file
+    snapshot = take_snapshot(file, encoding=encoding) if isinstance(file, Path) else file
     try:
         return _created_or_found(_draft(found, key or "", input_json, snapshot, by, fields))
     finally:
@@ -130,11 +134,14 @@ def _draft(
 
 def _created_or_found(draft: Run) -> Run:
     same_key = Q(agent=draft.agent, key=draft.key) & ~Q(key="") & ~Q(state=State.CANCELLED)
-    alone = not draft.started_by and transaction.get_autocommit()  # one statement, one commit
+    # The usual start is one statement and one commit.
+    alone = not (draft.started_by or draft.snapshot) and transaction.get_autocommit()
     for last_try in (False, False, True):  # the key's holder may be cancelled as we look
         try:
             with nullcontext() if alone else transaction.atomic():
                 sql.insert(draft)
+                if draft.snapshot:
+                    note_encoding(draft.pk, draft.snapshot)
                 if draft.started_by:
                     AuditEvent.record(
                         draft.started_by, f"Started: {draft}", draft.get_absolute_url()

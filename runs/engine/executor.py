@@ -14,7 +14,7 @@ from ledger.base.redaction import describe, trace
 from runs.engine import sql
 from runs.engine.agents import find_agent
 from runs.engine.attempt import Attempt
-from runs.engine.batches.uploads import Upload, take_snapshot
+from runs.engine.batches.uploads import Upload, note_encoding, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
@@ -88,9 +88,12 @@ def _upload(attempt: Attempt) -> Upload | None:
         return Upload(Snapshot.objects.get(pk=claim.snapshot_id))
     if not claim.file_path:
         return None
+    encoding = Run.objects.values_list("file_encoding", flat=True).get(pk=claim.run_id)
     attempt.watch.enter_agent()
     try:
-        snapshot = take_snapshot(Path(claim.file_path), claim.file_path, attempt.watch.enter_agent)
+        snapshot = take_snapshot(
+            Path(claim.file_path), claim.file_path, attempt.watch.enter_agent, encoding=encoding
+        )
         try:
             agent = find_agent(claim.agent, on_a_worker=True)
             agent.plan_for(agent.parameters.with_file(values.decode(claim.input_json), snapshot))
@@ -101,8 +104,10 @@ def _upload(attempt: Attempt) -> Upload | None:
         raise _failure(error) from None
     finally:
         attempt.watch.enter_engine()
-    if not sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0):
-        raise LeaseLost
+    with transaction.atomic():
+        attempt.hold_fence()
+        sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0)
+        note_encoding(claim.run_id, snapshot)
     return Upload(snapshot)
 
 

@@ -25,7 +25,22 @@ class Snapshot(models.Model):
     columns_json = models.TextField(default="[]")
     count = models.BigIntegerField(default=0)
     malformed = models.BigIntegerField(default=0)
+    # For a file that was not Unicode: how it was read, and a few of its accented values as read.
+    encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
+    accented_json = models.TextField(default="[]", db_default="[]")
     created_at = models.DateTimeField()
+
+    @property
+    def encoding_notice(self) -> str:
+        """Only a person can tell whether the accents came out right."""
+        if not self.encoding:
+            return ""
+        shown = ", ".join(f"“{value}”" for value in values.decode(self.accented_json))
+        return (
+            f"{self.name} was read as {self.encoding}{shown and ', which gives '}{shown}. "
+            "If that looks wrong, save it as UTF-8, or start again and name its encoding: with "
+            "--encoding, under Encoding on the start form or the schedule, or in the API."
+        )
 
 
 class SnapshotChunk(models.Model):

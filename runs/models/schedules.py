@@ -9,6 +9,7 @@ class Schedule(models.Model):
     queue = models.CharField(max_length=50)
     input_json = models.TextField(default="{}")
     file = models.TextField(blank=True)
+    encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
     cron = models.CharField(max_length=200)
     time_zone = models.CharField(max_length=64)
     due_by = models.TimeField(null=True)

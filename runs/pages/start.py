@@ -26,7 +26,7 @@ from runs.models import Run, Snapshot
 from runs.models.run import new_id
 from runs.operations.retention import UNUSED_SNAPSHOT
 from runs.pages.input_fields import input_fields
-from runs.schedules.editing import percent_field
+from runs.schedules.editing import EncodingField, percent_field
 
 INPUT = "input-"
 PREVIEW_RECORDS = 3
@@ -62,6 +62,7 @@ class StartForm(Form):
                 required=False,
                 help_text=f"Its name in {settings.CHECKPOINTS_FILES[0]}.",
             )
+            self.fields["encoding"] = EncodingField()
         for name, field in input_fields(agent.parameters).items():
             self.fields[INPUT + name] = field
         if agent.parameters.file:
@@ -91,9 +92,9 @@ class StartForm(Form):
                 raise InvalidInput("That preview has expired. Choose the file again.") from None
         if upload := given.get("upload"):
             with _on_disk(upload) as path:
-                return take_snapshot(path, upload.name)
+                return take_snapshot(path, upload.name, encoding=given["encoding"])
         if given.get("path"):
-            return take_snapshot(named_file(given["path"]))
+            return take_snapshot(named_file(given["path"]), encoding=given["encoding"])
         if (
             self.agent.parameters.file
             and self.agent.parameters.file not in self.agent.parameters.defaults
@@ -137,8 +138,10 @@ def start_page(request: HttpRequest, agent: str) -> HttpResponse:
         except InvalidInput as refusal:
             name = INPUT + re.split(r"[.\[]", refusal.field.removeprefix("input."))[0]
             form.add_error(name if name in form.fields else None, str(refusal))
-    if form.data.get("copy"):
-        form.fields["upload"].widget = form.fields["path"].widget = forms.HiddenInput()
+    for name in (
+        ("upload", "path", "encoding") if "copy" in form.fields and data.get("copy") else ()
+    ):
+        form.fields[name].widget = forms.HiddenInput()  # the copy that was previewed is what runs
     context = {"form": form, "agent": form.agent, "preview": preview}
     return render(
         request, "checkpoints/runs/start.html", context, status=400 if form.errors else 200
@@ -163,4 +166,5 @@ def _preview(form: StartForm, snapshot: Snapshot) -> dict[str, Any]:
         "count": len(upload),
         "malformed": snapshot.malformed,
         "columns": columns,
+        "encoding_notice": snapshot.encoding_notice,
     }

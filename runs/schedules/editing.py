@@ -17,6 +17,7 @@ from ledger.models import AuditEvent
 from ledger.pages.forms import Form
 from runs.engine.agents import agents_with_files, find_agent, public_agents
 from runs.engine.batches.paths import named_file
+from runs.engine.batches.uploads import named_encoding
 from runs.engine.creation import parsed_input, stored_input
 from runs.engine.errors import InvalidInput
 from runs.models import Night, Run, Schedule
@@ -40,12 +41,28 @@ def percent_field() -> forms.FloatField:
     )
 
 
+class EncodingField(forms.CharField):
+    def __init__(self) -> None:
+        super().__init__(
+            label="Encoding (optional)",
+            required=False,
+            help_text="Only if accents come out wrong: such as windows-1252 or mac-roman.",
+        )
+
+    def clean(self, value: Any) -> str:
+        try:
+            return named_encoding(super().clean(value), with_a_file=True)
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from None
+
+
 class ScheduleForm(Form):
     name = forms.RegexField(
         r"\A[^\x00-\x1f]+\Z", max_length=100, strip=True, help_text="Such as Customers."
     )
     agent = forms.CharField()
     file = forms.CharField(label="File, if the agent reads one", required=False, max_length=2000)
+    encoding = EncodingField()
     input = forms.CharField(
         label="Input (optional)",
         required=False,
@@ -147,6 +164,7 @@ def initial_values(schedule: Schedule) -> dict[str, Any]:
         "name": schedule.name,
         "agent": schedule.agent or agents_with_files()[0],
         "file": schedule.file,
+        "encoding": schedule.encoding,
         "input": values.as_json(given) if given else "",
         "cron": schedule.cron or "0 2 * * *",
         "time_zone": schedule.time_zone or settings.TIME_ZONE,
@@ -182,11 +200,11 @@ def _locked(schedule_id: int) -> tuple[Schedule, datetime]:
 
 
 def _repoint_waiting_nights(schedule: Schedule) -> None:
-    """A night that has not yet read its file takes the corrected path."""
+    """A night that has not yet read its file takes the corrected path and encoding."""
     unread = Run.objects.filter(state__in=STOPPED, snapshot=None).exclude(file_path="")
     for night in schedule.nights.filter(run__in=unread) if schedule.file else ():
         path = calendar.dated(schedule.file, calendar.local(schedule, night.at).date())
-        unread.filter(night=night).update(file_path=path)
+        unread.filter(night=night).update(file_path=path, file_encoding=schedule.encoding)
 
 
 def _note_a_date_passed_over(schedule: Schedule, now: datetime) -> None:

@@ -168,6 +168,7 @@ def _start(night: Night, by: str) -> Run:
         queue=schedule.queue,
         input_json=values.encode(calendar.dated(values.decode(schedule.input_json), day)),
         file_path=calendar.dated(schedule.file, day),
+        file_encoding=schedule.encoding,
         max_rejected_percent=schedule.max_rejected_percent,
         started_by=values.storable(by or f"the schedule {schedule}")[:200],
         created_at=now,

@@ -1,16 +1,17 @@
 """A file given to a run: copied into the database at the start, and read from there ever after."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from ledger.base import clock, values
-from runs.engine.errors import BadFile, NoSuchFile
-from runs.files import BadRecord, Records, UnreadableFile, open_records
-from runs.models import Snapshot
+from ledger.base.redaction import safe_text
+from runs.engine.errors import BadFile, InvalidInput, NoSuchFile
+from runs.files import BadRecord, MissingFile, Records, UnreadableFile, check_encoding, open_records
+from runs.models import Event, Snapshot
 from runs.models.batches import packed, unpacked
 
 CHUNK_RECORDS = 500
@@ -52,15 +53,44 @@ def read_records(upload: Upload, positions: Sequence[int]) -> list[Record]:
     return found
 
 
+def named_encoding(name: str | None, *, with_a_file: bool) -> str:
+    """Its canonical name, or "" to have it guessed."""
+    if not name:
+        return ""
+    if not with_a_file:
+        raise InvalidInput("An encoding is for a file, and none is given.", "encoding")
+    try:
+        return check_encoding(str(name))
+    except ValueError as error:
+        raise InvalidInput(str(error), "encoding") from None
+
+
+def note_encoding(run_id: UUID, snapshot: Snapshot) -> None:
+    """Call it in the transaction that gives the run its file, so a guess is never silent."""
+    if notice := snapshot.encoding_notice:
+        Event.objects.create(
+            run_id=run_id,
+            kind=Event.Kind.NOTE,
+            attempt=0,
+            by="Checkpoints",
+            detail=safe_text(notice),
+            at=clock.now(),
+        )
+
+
 def take_snapshot(
-    path: Path, called: str | None = None, on_progress: Callable[[], None] = lambda: None
+    path: Path,
+    called: str | None = None,
+    on_progress: Callable[[], None] = lambda: None,
+    *,
+    encoding: str = "",
 ) -> Snapshot:
     """Each chunk commits alone, so that a large file never holds SQLite's write lock for long."""
     name = values.storable(Path(called or path).name)
     snapshot = Snapshot.objects.create(name=name, created_at=clock.now())
     digest = hashlib.sha256()
     try:
-        with open_records(path, called) as records:
+        with open_records(path, called, encoding=encoding) as records:
             for names, rows, malformed in _chunks(records):
                 text = values.encode_all([names, *rows])
                 digest.update(text.encode())
@@ -69,12 +99,16 @@ def take_snapshot(
                 snapshot.chunks.create(end=snapshot.count, data=packed(text))
                 on_progress()
             snapshot.columns_json = values.encode(records.columns)
+            snapshot.encoding = records.encoding
+            snapshot.accented_json = values.encode(records.accented)
         snapshot.digest = digest.hexdigest()
         snapshot.save()
     except BaseException as error:
         snapshot.delete()
         if isinstance(error, UnreadableFile | values.Unstorable):
-            raise (BadFile if os.path.exists(path) else NoSuchFile)(str(error), "file") from None
+            raise (NoSuchFile if isinstance(error, MissingFile) else BadFile)(
+                str(error), "file"
+            ) from None
         raise
     return snapshot
 

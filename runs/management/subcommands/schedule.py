@@ -17,6 +17,7 @@ FIELDS = {
     "cron": ("--cron", "LINE", "such as '0 2 * * *'"),
     "time_zone": ("--time-zone", "ZONE", "such as Europe/Paris"),
     "file": ("--file", "PATH", "may hold {date} or {yesterday}"),
+    "encoding": ("--encoding", "NAME", "the file's, such as windows-1252 (default: a guess)"),
     "input": ("--input", "JSON", "the agent's input"),
     "due_by": ("--due-by", "HH:MM", "alert if it won't be done by then"),
     "missed": ("--missed", "run|skip", "what becomes of a missed night (default: run)"),

@@ -27,6 +27,9 @@ class Command(base.Command):
         parser.add_argument("--input", default="{}", metavar="JSON", help="or - for standard input")
         parser.add_argument("--file", metavar="PATH", type=Path, help="the records, for a batch")
         parser.add_argument(
+            "--encoding", metavar="NAME", help="the file's, such as windows-1252 (default: a guess)"
+        )
+        parser.add_argument(
             "--max-rejected",
             metavar="PERCENT",
             type=base.percentage,
@@ -42,9 +45,12 @@ class Command(base.Command):
             key=options["key"],
             input=parsed_input(text),
             file=options["file"],
+            encoding=options["encoding"],
             max_rejected_percent=options["max_rejected"],
         )
         self.say(str(run.pk))
+        if run.snapshot and (notice := run.snapshot.encoding_notice):
+            self.stderr.write(base.printable(notice), style_func=str)
         if options["wait"]:
             try:
                 ended = _follow(run)
