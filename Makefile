@@ -17,6 +17,8 @@ test: .venv/installed-test
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/djlint --check --quiet templates checkpoints_site/templates
 	CHECKPOINTS_HOME=.venv/lint-home $(BIN)/mypy
 
 wheel: $(BIN)/pip

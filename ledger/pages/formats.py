@@ -4,12 +4,16 @@ from datetime import datetime
 from typing import Any
 
 from django import template
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.text import capfirst
 
 from ledger import holds
 from ledger.base import values
 from ledger.base.mount import mounted, unmounted
+from ledger.models import Entry
 
 register = template.Library()
 register.filter("mounted", mounted)
@@ -49,6 +53,16 @@ def when(moment: datetime | None) -> str:
     )
 
 
+@register.simple_tag
+def badge(state: str, label: str = "") -> str:
+    return format_html('<span class="state {}">{}</span>', state, capfirst(label or state))
+
+
+@register.simple_tag
+def entry_badge(entry: Entry | None) -> str:
+    return badge(entry.state, entry.get_state_display()) if entry else badge("queued", "Not begun")
+
+
 @register.filter
 def number(count: int) -> str:
     return f"{count:,}"
@@ -67,6 +81,21 @@ def roughly(amount: float) -> str:
     return f"{float(f'{amount:.2g}'):,.10g}"
 
 
-@register.filter
-def section(path: str) -> str:
-    return unmounted(path).strip("/").partition("/")[0]
+@register.simple_tag(takes_context=True)
+def refreshing(context: template.RequestContext, quickly: bool) -> str:
+    """The attributes with which htmx replaces #live in place."""
+    return format_html(
+        'hx-get="{}" hx-trigger="every {}s" hx-select="#live" hx-swap="outerHTML settle:0" '
+        'hx-sync="this:drop"',
+        context.request.get_full_path(),
+        1 if quickly else 15,
+    )
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.RequestContext, route: str, label: str, also: str = "") -> str:
+    """Marked as current on the pages under it, and under the first path parts in `also`."""
+    address = reverse(route)
+    own, here = (unmounted(path).split("/")[1] for path in (address, context.request.path))
+    current = SafeString(' aria-current="true"' if here in (own, *also.split()) else "")
+    return format_html('<a href="{}"{}>{}</a>', address, current, label)

@@ -63,6 +63,13 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
         "entry": entry,
         "history": history(entry),
         "runs": runs,
+        # A blocked run would block again, unless the entry has changed since.
+        "resumable": [
+            run
+            for run in runs
+            if run.state in ("failed", "paused")
+            or (run.state == "blocked" and entry.changed_at > run.changed_at)
+        ],
         "undos": entry.undos.order_by("pk"),
         "ledger_run": ledger_runs[0] if ledger_runs else None,
         "can_check": bool(entry.provider and action and action.find),

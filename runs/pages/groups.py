@@ -17,6 +17,7 @@ from runs.status.groups import Group
 from runs.status.run import run_statuses
 
 TRIAL = 5
+_OUTCOMES = {"succeeded": "succeeded", "going": "still going", "stopped": "stopped again"}
 
 
 class PaceForm(Form):
@@ -56,6 +57,11 @@ def group_page(request: HttpRequest) -> HttpResponse:
         "can_settle": bulk_resume.resumable(group, Risk.DOUBT).count(),
         "bulk": bulk,
         "tally": tally,
+        "outcomes": ", ".join(
+            f"{count:,} {_OUTCOMES[name]}"
+            for name, count in tally.items()
+            if count or name == "succeeded"
+        ),
         "going": going,
         "page": page,
         "statuses": run_statuses(page.rows),

@@ -22,6 +22,10 @@ class Cell:
     state: str
     rejected: int
 
+    def __str__(self) -> str:
+        shards = f"Shard {self.first}" + (f" to {self.last}" if self.last != self.first else "")
+        return shards + (f": {self.rejected} rejected" if self.rejected else "")
+
 
 class BatchProgress:
     """Its figures all come from one checkpoint, so they add up even while the run moves."""

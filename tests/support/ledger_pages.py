@@ -14,6 +14,11 @@ def words(response):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
 
 
+def markup(response):
+    """The page without its template's indentation."""
+    return " ".join(re.sub(r"(?<=>)\s*\n\s*|\s*\n\s*(?=<)", "", response.text).split())
+
+
 def needs_a_person(client):
     response = client.get("/")
     return words(response).partition("Needs a person")[2].partition("Batches")[0]
@@ -23,7 +28,7 @@ class Form:
     """The form behind the link of that name on an entry's page."""
 
     def __init__(self, client, entry, link):
-        page = html.unescape(client.get(entry.get_absolute_url()).text)
+        page = html.unescape(markup(client.get(entry.get_absolute_url())))
         found = re.search(rf'href="([^"]+)">{link}…', page)
         assert found, f"The entry's page doesn't offer {link!r}"
         self.client, self.url = client, found[1]

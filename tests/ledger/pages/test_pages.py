@@ -15,7 +15,7 @@ from ledger.pages import paging
 from ledger.pages.formats import exact
 from runs.engine import ledger_runs
 from tests.support.inline import STAGES, drain, finish, order
-from tests.support.ledger_pages import entry_of, words
+from tests.support.ledger_pages import entry_of, markup, words
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -27,7 +27,7 @@ def enter(action, subject, confirmation_id, **changes):
 
 
 def listed(page):
-    return [int(pk) for pk in re.findall(r'scope="row"><a href="/ledger/(\d+)/"', page.text)]
+    return [int(pk) for pk in re.findall(r'scope="row"><a href="/ledger/(\d+)/"', markup(page))]
 
 
 def exported(client, query=""):

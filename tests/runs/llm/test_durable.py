@@ -15,6 +15,7 @@ from runs.llm.event_loop import submit
 from runs.llm.requests import configured_model
 from runs.models import Checkpoint
 from tests.support.inline import ran, resumed
+from tests.support.ledger_pages import markup
 from tests.support.model import calls, turn_of
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -48,7 +49,7 @@ def test_storage_grows_with_the_turns_and_not_with_their_square(model):
 
 def test_the_page_shows_turns_calls_and_tokens_as_text(model, operator):
     model.script = in_turn(calls("echo", text="<i>"), "<b>Done.</b>")
-    page = operator.get(ran(talking(Agent(tools=[echo]))).get_absolute_url()).text
+    page = markup(operator.get(ran(talking(Agent(tools=[echo]))).get_absolute_url()))
 
     assert "110 tokens. Calls echo." in page
     assert "turn 1, call 1: echo" in page

@@ -19,6 +19,7 @@ from runs.operations import control
 from runs.status.batch import BatchProgress
 from tests.runs.engine.batches.test_shards import batch, outputs
 from tests.support.inline import ORDER, finish, ran
+from tests.support.ledger_pages import markup
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -42,7 +43,7 @@ def downloaded(client, run, name):
 
 
 def test_the_page_says_where_the_batch_stands_and_its_figures_add_up(operator, stopped):
-    page = operator.get(stopped.get_absolute_url()).text
+    page = markup(operator.get(stopped.get_absolute_url()))
     assert "630 of 1,000</strong>, shard 64 of 100" in page
     figures = re.findall(r"<dt>(?:Done|Rejected|Remaining)</dt><dd>(?:<a[^>]*>)?(\d+)", page)
     assert figures == ["571", "59", "370"]
@@ -99,7 +100,7 @@ def test_an_upload_is_previewed_and_then_started_once(operator):
     packed = gzip.compress("Customers\n\nID;E-Mail;Ort\n007;a@example.com;Köln\n".encode("cp1252"))
     form = {"id": new_id(), "upload": SimpleUploadedFile("in.csv.gz", packed)}
 
-    preview = operator.post("/start/enrichment/", form).text
+    preview = markup(operator.post("/start/enrichment/", form))
 
     assert "in.csv.gz has 1 record." in preview
     assert "Read as email; adds e_mail_valid, e_mail_domain" in preview

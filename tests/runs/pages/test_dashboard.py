@@ -82,7 +82,7 @@ def test_one_box_finds_an_order_a_key_or_a_confirmation_id(operator, provider):
     for text in ("1042", "#1042", "shop-77", " id-2 ", done.pk):
         assert operator.get("/search/", {"q": text}).url == done.get_absolute_url()
     assert operator.get("/search/", {"q": "1043"}).url == waiting.get_absolute_url()
-    assert "No order, run key" in operator.get("/search/", {"q": "104\0"}).text
+    assert "No order, run key" in words(operator.get("/search/", {"q": "104\0"}))
 
 
 def test_the_list_filters_by_agent_state_and_date(operator):

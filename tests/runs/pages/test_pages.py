@@ -7,6 +7,7 @@ from ledger.models import Entry
 from runs.engine import Fatal
 from runs.operations import control
 from tests.support.inline import STAGES, finish, order, ran
+from tests.support.ledger_pages import markup
 from tests.support.provider import DROP
 from tests.support.waiting import fresh
 
@@ -61,7 +62,7 @@ def test_a_payment_in_doubt_comes_first_and_leads_to_its_entry(operator, provide
     finish(order())
     finish(order(order_id="1043"))
 
-    page = operator.get("/").text
+    page = markup(operator.get("/"))
 
     assert page.index("The customer may have been charged $84.20") < page.index("Order 1043")
     assert f'href="/ledger/{Entry.objects.first().pk}/">Review payment' in page

@@ -139,6 +139,6 @@ def test_importing_the_providers_loads_no_heavy_library():
     heavy = (
         "urllib3 trafilatura lxml pypdf chardet w3lib phonenumbers email_validator pycountry babel"
     )
-    script = "import sys, runs.providers.web, runs.agents.enrichment.contacts; print(*sys.modules)"
+    script = "import sys, django; django.setup(); import runs.agents; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert set(loaded.split()) & set(heavy.split()) == set()
