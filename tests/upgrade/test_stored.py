@@ -1,6 +1,7 @@
 """Each released version's database is migrated, opens whole, and its unfinished runs finish."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 from datetime import timedelta
@@ -58,10 +59,22 @@ def test_it_opens_whole_and_its_runs_finish(database, provider, settings, stored
     load(stored.read_text())
     assert set(Run.objects.values_list("state", flat=True)) == set(State.values)
     assert set(Entry.objects.values_list("state", flat=True)) == set(EntryState.values)
+    assert dict(Run.objects.exclude(reason="").values_list("key", "reason")) == {
+        "refused": "refused",
+        "blocked": "resend_refused",
+        "unknown": "no_answer",
+        "cancelled": "cancelled",
+        "halted": "halted",
+        "waiting": "retry",
+        "paused": "paused",
+    }
     keys = dict(Entry.objects.filter(action="payment").values_list("subject", "key"))
     admin = as_a("admin", "ada")
     for each in [*Run.objects.all(), *Entry.objects.all()]:
         assert admin.get(each.get_absolute_url()).status_code == 200
+    linked = set(re.findall(r'href="(/(?:runs|ledger)/[\w-]+/)"', admin.get("/log/").text))
+    assert linked
+    assert {admin.get(path).status_code for path in linked} == {200}
 
     Run.objects.filter(state="running").update(lease_until=clock.now() - timedelta(seconds=1))
     Run.objects.filter(state="waiting").update(due_at=clock.now())

@@ -1,0 +1,99 @@
+"""A project that lacks something is told what to add."""
+
+import io
+import logging
+
+import pytest
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
+from django.db import connection
+
+from runs import conf
+from runs.engine import executor
+from tests.support.inline import order
+
+pytestmark = pytest.mark.usefixtures("host")
+
+urlpatterns = []
+
+
+class ToAReplica:
+    def db_for_read(self, model, **hints):
+        return "replica"
+
+
+def found():
+    return {each.id: each.hint for each in checks.run_checks(tags=["checkpoints"])}
+
+
+def test_a_sound_project_passes():
+    assert found() == {}
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "code", "hint"),
+    [
+        ("MIDDLEWARE", [], "E002", "MessageMiddleware"),
+        ("ROOT_URLCONF", __name__, "E003", 'include("runs.urls")'),
+        ("USE_TZ", False, "E004", "USE_TZ = True"),
+        ("DATABASE_ROUTERS", [ToAReplica()], "E006", "DATABASE_ROUTERS"),
+        ("LOGIN_URL", "/accounts/login/", "W001", "LOGIN_URL"),
+        ("CHECKPOINTS_AGENTS", ["shop.absent"], "W002", "workers won't start"),
+    ],
+)
+def test_a_missing_setting_is_named(settings, setting, value, code, hint):
+    setattr(settings, setting, value)
+    assert list(found()) == [f"checkpoints.{code}"]
+    assert hint in found()[f"checkpoints.{code}"]
+
+
+def test_a_missing_app_is_named(settings):
+    settings.INSTALLED_APPS = [name for name in settings.INSTALLED_APPS if name != "django_htmx"]
+    assert found() == {"checkpoints.E001": 'Add "django_htmx" to INSTALLED_APPS.'}
+
+
+def test_unsafe_database_options_are_named_and_stop_the_commands(monkeypatch):
+    on_sqlite = connection.vendor == "sqlite"
+    with monkeypatch.context() as patch:
+        patch.setitem(
+            connection.settings_dict, "OPTIONS", {} if on_sqlite else {"isolation_level": 4}
+        )
+        hints = " ".join(found().values())
+        with pytest.raises(CommandError, match=r"checkpoints\.E0"):
+            call_command("checkpoints", "list", skip_checks=False)
+    wanted = ['"transaction_mode": "IMMEDIATE"', "WAL"] if on_sqlite else ["isolation_level"]
+    assert all(each in hints for each in wanted)
+
+
+def test_a_setting_outranks_its_variable_and_a_bad_one_is_named(monkeypatch):
+    monkeypatch.setenv("CHECKPOINTS_LEASE_SECONDS", "20")
+    assert conf.Settings.read().lease_seconds == 20
+    assert conf.Settings.read({"CHECKPOINTS_LEASE_SECONDS": 30}).lease_seconds == 30
+    assert conf.Settings.read({"CHECKPOINTS_AGENTS": ("a", "b")}).agents == ["a", "b"]
+    for bad in ("soon", 0, float("nan"), [10]):
+        with pytest.raises(
+            ImproperlyConfigured, match="CHECKPOINTS_LEASE_SECONDS must be a number"
+        ):
+            conf.Settings.read({"CHECKPOINTS_LEASE_SECONDS": bad})
+
+
+def test_commands_come_under_one_name():
+    run, printed = order(key="1042"), io.StringIO()
+    call_command("checkpoints", "pause", "1042", stdout=printed)
+    assert printed.getvalue() == f"{run}: Paused after 0 of 3 steps.\n"
+    with pytest.raises(CommandError, match=r"See `python manage\.py checkpoints list`"):
+        call_command("checkpoints", "show", "1043")
+
+
+def test_the_projects_log_handlers_never_see_a_secret_from_its_settings(settings):
+    settings.SHOP_API_KEY = "an-unguessable-value"
+    handler = logging.StreamHandler(said := io.StringIO())
+    logging.getLogger("runs").addHandler(handler)
+    try:
+        executor.log.error(
+            "Sent %s", settings.SHOP_API_KEY, exc_info=OSError(settings.SHOP_API_KEY)
+        )
+    finally:
+        logging.getLogger("runs").removeHandler(handler)
+    assert said.getvalue() == "Sent [redacted]\nOSError: [redacted]\n"
