@@ -1,7 +1,7 @@
 """Pages by key rather than by offset, so the last page costs what the first does.
 
-Django's Paginator counts the rows and skips to an offset, and both grow with the table. For the last
-page of 300,000 rows on SQLite it took 16 ms, and this 0.9.
+Django's Paginator counts the rows and skips to an offset, and both grow with the table. For
+the last page of 300,000 rows on SQLite it took 16 ms, and this 0.9.
 """
 
 from dataclasses import dataclass
