@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ledger.base.clock import Duration, span
 from ledger.base.money import format_amount, minor_digits
 from ledger.base.values import check_name
-from ledger.base.wording import Description, Finder, Wording
+from ledger.base.wording import UNKNOWN, Description, Finder, Wording
 
 __all__ = [
     "Action",
@@ -119,7 +119,9 @@ def _undoing(call: Call) -> tuple[Call, str]:
 
 _declared: dict[tuple[str, str], Action] = {}
 # By name alone. An entry keeps its words when its provider is changed, or is not set up here.
-_described: dict[str, Description] = {}
+_described: dict[str, list[Description]] = {}
+# The agents' modules that this process could not import, each with why.
+unloaded: dict[str, str] = {}
 
 
 def action(
@@ -133,7 +135,7 @@ def action(
     amount: Finder | None = None,
     currency: Finder | None = None,
     wording: Wording | None = None,
-    resendable: bool = False,
+    resendable: bool | None = None,
 ) -> Callable[[Callable[..., str]], Action]:
     """Declares `send(call, **request)`, which makes the change and returns its confirmation ID."""
     description = declare_name(
@@ -164,7 +166,7 @@ def declare_name(
     amount: Finder | None = None,
     currency: Finder | None = None,
     wording: Wording | None = None,
-    resendable: bool = False,
+    resendable: bool | None = None,
 ) -> Description:
     """Makes an action known to the pages, whether or not this host can send it."""
     check_name("An action's name", name, 60)
@@ -176,8 +178,9 @@ def declare_name(
     if not isinstance(wording, Wording | None):
         raise TypeError(f"wording must be a Wording, not {wording!r}")
     description = Description(amount, currency, wording or Wording(), resendable)
-    if description != Description() or name not in _described:
-        _described[name] = description
+    known = _described.setdefault(name, [])
+    if description not in (*known, Description()):
+        known.append(description)
     return description
 
 
@@ -192,11 +195,19 @@ def _check_keys(name: str, send: Callable[..., str], description: Description) -
 
 
 def description_of(provider: str, name: str) -> Description:
-    """An action that declares nothing takes the words of another of its name, but no amount."""
-    shared, own = _described.get(name, Description()), _declared.get((provider, name))
-    if own and own.description == Description():
-        return replace(shared, amount=None, currency=None)
-    return own.description if own else shared
+    """Never one that could be another action's, since its amount might then be wrong."""
+    own, named = _declared.get((provider, name)), _described.get(name)
+    if own and own.description != Description():
+        return own.description
+    if own:  # it takes the words of the one other action of its name, but no amount
+        return (
+            replace(named[0], amount=None, currency=None)
+            if named and len(named) == 1
+            else Description()
+        )
+    if named is None:
+        return UNKNOWN if unloaded else Description()
+    return UNKNOWN if len(named) > 1 else next(iter(named), Description())
 
 
 def declared_action(provider: str, name: str) -> Action | None:

@@ -141,5 +141,5 @@ def agents() -> Iterator[CheckMessage]:
     try:
         all_queues()
     except ImproperlyConfigured as fault:  # only a warning, so that `migrate` still runs
-        hint = "Until it is mended, workers won't start and pages lack its wording."
+        hint = "Until it is mended, workers won't start and pages lack its amounts and wording."
         yield Warning(str(fault), hint, id="checkpoints.W002")

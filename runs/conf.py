@@ -144,9 +144,14 @@ def complete_settings() -> None:
     given = in_django()
     for field, value in Settings.read(given):
         setattr(settings, f"CHECKPOINTS_{field.upper()}", value)
-    # Neither is for users: the providers as read, by action, and whether the project is ours.
-    for name, default in (("CHECKPOINTS_PROVIDERS", {}), ("CHECKPOINTS_STANDALONE", False)):
-        setattr(settings, name, given.get(name, default))
+    # Neither is for users: whether the project is ours, and the providers that it has read.
+    settings.CHECKPOINTS_STANDALONE = given.get("CHECKPOINTS_STANDALONE", False)
+    settings.CHECKPOINTS_PROVIDERS = {
+        action: provider(action, given)
+        if any(name.startswith(provider_prefix(action)) for name in given)
+        else config
+        for action, config in given.get("CHECKPOINTS_PROVIDERS", {}).items()
+    }
 
 
 def command_line(command: str) -> str:

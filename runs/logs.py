@@ -20,6 +20,10 @@ def get_logger(name: str) -> logging.Logger:
 
 def _redacted(record: logging.LogRecord) -> bool:
     record.msg, record.args = redact(record.getMessage()), None
+    if where := getattr(record, "about", None):  # a step's name may hold an address
+        record.about = {
+            name: redact(part) if isinstance(part, str) else part for name, part in where.items()
+        }
     if record.exc_info:
         record.exc_text = redact(logging.Formatter().formatException(record.exc_info))
         record.exc_info = None

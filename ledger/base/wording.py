@@ -37,7 +37,7 @@ class Description:
     amount: Finder | None = None
     currency: Finder | None = None
     wording: Wording = Wording()
-    resendable: bool = False
+    resendable: bool | None = None
 
     def money(self, request: dict[str, Any]) -> Money | None:
         try:
@@ -47,6 +47,10 @@ class Description:
             return None
         # Only an author who names the amount has been told that a Decimal means major units.
         return Money.of(amount, currency) if self.amount or type(amount) is int else None
+
+
+# For an action whose declaration this process lacks, or can't tell from another's.
+UNKNOWN = Description(amount=lambda request: None)
 
 
 def _find(finder: Finder, request: dict[str, Any]) -> Any:

@@ -10,13 +10,14 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
-from ledger import holds
+from ledger import actions, holds
 from ledger.base import values
 from ledger.base.mount import mounted, unmounted
 from ledger.models import Entry
 
 register = template.Library()
 register.filter("mounted", mounted)
+register.simple_tag(lambda: actions.unloaded.items(), name="unloaded_modules")
 register.simple_tag(holds.summary, name="hold_summary")
 
 _UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]

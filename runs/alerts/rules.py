@@ -1,6 +1,6 @@
 """Stores an alert for whatever needs a person and has none."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from itertools import groupby
 
@@ -25,17 +25,41 @@ QUIET = timedelta(minutes=30)
 REMIND_AFTER = timedelta(hours=6)
 STOPS = "stops:"
 LOOSE_ENDS = "loose ends"
+LOOSE_ENDS_KEPT = 1000
 CONTRADICTIONS = 20
 
 Condition = tuple[str, str, str]  # key, sentence, path
 
 
 def raise_alerts() -> None:
-    # Each in a transaction of its own, so that a fault in one leaves those before it.
-    for note in (_note_stops, _note_conditions, _note_loose_ends):
-        with transaction.atomic():
-            if sql.try_advisory_lock(_LOCK_NUMBER):
-                note(Attention(clock.now()))
+    attention = Attention(clock.now())
+    _in_turn(lambda: _note_stops(attention))  # first, so that a fault in the rest spares it
+    present = list(_conditions(attention))
+    _in_turn(lambda: _note_conditions(present, attention.now))
+
+
+def raise_loose_end_alert() -> None:
+    attention = Attention(clock.now())
+    own = {end.entry.pk for end in attention.contradictions(CONTRADICTIONS)}  # an alert each
+    ids = [each for each in attention.newest_loose_end_ids(LOOSE_ENDS_KEPT) if each not in own]
+    sentence = path = ""
+    for end in attention.loose_ends(1, pk__in=ids[:1]):
+        sentence, path = (
+            f"{capitalised(str(end.entry))}: {end.sentence}",
+            end.entry.get_absolute_url(),
+        )
+    if len(ids) > 1:
+        count = attention.count(Need.LOOSE_END) - len(own)
+        sentence, path = f"{count:,} ledger entries need a person. {sentence}", _home()
+    if sentence or not ids:  # otherwise it was dealt with as it was read
+        _in_turn(lambda: _note_loose_ends(ids, sentence, path, attention.now))
+
+
+def _in_turn(write: Callable[[], None]) -> None:
+    """What takes long to read is read before this, since it holds SQLite's one write lock."""
+    with transaction.atomic():
+        if sql.try_advisory_lock(_LOCK_NUMBER):
+            write()
 
 
 def store(key: str, sentence: str, path: str, now: datetime, count: int = 1) -> Alert:
@@ -106,45 +130,37 @@ def _account(run: Run, count: int) -> tuple[str, str]:
     ).path
 
 
-def _note_conditions(attention: Attention) -> None:
+def _note_conditions(present: list[Condition], now: datetime) -> None:
     """One alert for as long as a condition lasts."""
-    present = list(_conditions(attention))
     lasting = Alert.objects.filter(is_open=True).exclude(
         Q(key__startswith=STOPS) | Q(key=LOOSE_ENDS)
     )
     known = set(lasting.values_list("key", flat=True))
     for key, sentence, path in present:
         if key not in known:
-            store(key, sentence, path, attention.now)
+            store(key, sentence, path, now)
     ended = lasting.filter(key__in=known - {key for key, _, _ in present})
     ended.filter(tries=0).delete()
     ended.update(is_open=False)
 
 
-def _note_loose_ends(attention: Attention) -> None:
-    """One alert for them all, and another only when there are more than the last one told of."""
-    now, count = attention.now, attention.count(Need.LOOSE_END)
-    count -= len(attention.contradictions(CONTRADICTIONS))  # each of those has its own
+def _note_loose_ends(ids: list[int], sentence: str, path: str, now: datetime) -> None:
+    """One alert for them all, and another only for an entry that the last did not tell of."""
     current = Alert.objects.filter(is_open=True, key=LOOSE_ENDS)
-    alert = current.first()
-    if alert and alert.tries and 0 < count <= alert.count:
-        current.exclude(count=count).update(count=count)
-        return
-    if alert and alert.tries and count and alert.created_at > now - QUIET:
-        return
-    if count <= 0:
-        current.filter(tries=0).delete()
+    if ids and (sent := current.exclude(tries=0).first()):
+        told = [each for each in sent.entry_ids or [] if each in ids]
+        if len(told) == len(ids) or sent.created_at > now - QUIET:
+            current.update(entry_ids=told)  # one that comes back is news again
+            return
     current.exclude(tries=0).update(is_open=False)
-    ends = attention.loose_ends(CONTRADICTIONS + 1) if count > 0 else []
-    if first := next((end for end in ends if not end.entry.contradicted), None):
-        sentence, path = (
-            f"{capitalised(str(first.entry))}: {first.sentence}",
-            first.entry.get_absolute_url(),
-        )
-        if count > 1:
-            sentence, path = f"{count:,} ledger entries need a person. {sentence}", _home()
-        if not current.update(sentence=sentence, path=unmounted(path), count=count):
-            store(LOOSE_ENDS, sentence, path, now, count)
+    if not ids:
+        current.delete()
+        return
+    if not current.exists():
+        store(LOOSE_ENDS, sentence, path, now)
+    current.filter(tries=0).update(
+        sentence=sentence, path=unmounted(path), count=len(ids), entry_ids=ids
+    )
 
 
 def _conditions(attention: Attention) -> Iterator[Condition]:

@@ -6,7 +6,6 @@ import inspect
 import os
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from ledger import actions
 from ledger.base.redaction import describe
 from ledger.base.values import check_name, storable
 from runs.engine.errors import InvalidInput, UnknownAgent
@@ -139,18 +139,20 @@ def loaded_agents() -> dict[str, Agent]:
     """Those that can be imported. People must be able to act on runs while a module is broken."""
     for module in [*BUILT_IN, *settings.CHECKPOINTS_AGENTS]:
         if module not in _tried:
-            with suppress(Exception):  # a system check reports it, and workers refuse to start
+            try:
                 importlib.import_module(module)
+            except Exception as error:  # the home page says so, and workers refuse to start
+                actions.unloaded[module] = describe(error)
             _tried.add(module)
     return _registered
 
 
 def agents_with_files() -> list[str]:
-    return [name for name, each in all_agents().items() if each.parameters.file]
+    return [name for name, each in loaded_agents().items() if each.parameters.file]
 
 
 def public_agents() -> list[str]:
-    return sorted(name for name in all_agents() if not name.startswith(LEDGER_RUN_PREFIX))
+    return sorted(name for name in loaded_agents() if not name.startswith(LEDGER_RUN_PREFIX))
 
 
 def all_queues() -> list[str]:
@@ -159,7 +161,7 @@ def all_queues() -> list[str]:
 
 
 def find_agent(name: str, *, on_a_worker: bool = False) -> Agent:
-    found = all_agents().get(name)
+    found = loaded_agents().get(name) or all_agents().get(name)
     if found and (on_a_worker or not name.startswith(LEDGER_RUN_PREFIX)):
         return found
     agents = public_agents()

@@ -11,6 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, InterfaceError, connection, transaction
 
 from ledger.base import clock
@@ -240,6 +241,8 @@ class StepCall:
         **step_changes: Any,
     ) -> Stop:
         """Spends a try. If it was the last, the run fails for `reason`; if not, it waits."""
+        if isinstance(error, ImproperlyConfigured):
+            reason = reason or Reason.NOT_SET_UP
         timed_out = isinstance(error, TimeoutError) and self.overdue()
         reason = reason or (Reason.TIMED_OUT if timed_out else Reason.STEP_FAILED)
         asked_to_wait = isinstance(error, RetryLater)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
 from ledger import amendments, protocol
@@ -12,7 +13,6 @@ from ledger.protocol.outcomes import SOON
 from runs.engine.agents import agent
 from runs.engine.context import RunContext
 from runs.engine.effects import stop_for
-from runs.engine.errors import Fatal
 from runs.models import Run, State, Step
 from runs.models.run import LEDGER_RUN_PREFIX
 
@@ -45,7 +45,9 @@ def undo(run: RunContext, entry_id: int) -> dict[str, str]:
     entry = Entry.objects.get(pk=entry_id)
     action = entry.declared_action()
     if action is None:
-        raise Fatal(f"This worker has no undo for the {entry.base_action}. Check its settings.")
+        raise ImproperlyConfigured(
+            f"This worker has no undo for the {entry.base_action}. Check its settings."
+        )
     return {"undo": run.effect(action, entry.subject, **entry.request).confirmation_id}
 
 

@@ -34,6 +34,10 @@ OF_THE_ENGINE = {
     "timed_out": r"(it|The agent's code between steps) took longer than its limit of \S+ s\.?",
     "too_many_rejects": r"[\d,]+ of the last [\d,]+ records were rejected, and the limit is .+",
 }
+NOT_SET_UP = {
+    "not_set_up": r"(There is no agent named|This worker has no undo|Can't (import|use|read the)|"
+    r"(Set )?CHECKPOINTS_\w+|Language models need an extra|Stripe's SDK is missing)\b.+"
+}
 AT_AN_EFFECT = {
     "refused": r"The .+ was refused: .*",
     "not_sent": r"the ((?! may have happened).)+ was not sent: .*",
@@ -41,8 +45,7 @@ AT_AN_EFFECT = {
 }
 BEFORE_ANY_STEP = {
     "file_missing": r"Cannot read .+: there is no such file\. Check the path\.",
-    "file_unreadable": r"Cannot read .+",
-    "bad_input": r"Bad input for .+|.+ can't use this input: .+",
+    "file_unreadable": r"Cannot read .+|value.* (is|has|holds) .+",
     "agent_error": r"(The step |A step's name |The result's ).+",
 }
 
@@ -59,7 +62,8 @@ def reason_of(run: dict[str, Any]) -> str:
     if reason := first(OF_THE_ENGINE):
         return reason
     if not run["step_name"]:
-        return "agent_error" if run["traceback"] else first(BEFORE_ANY_STEP) or "not_set_up"
+        unexpected = "agent_error" if run["traceback"] else ""
+        return first(NOT_SET_UP) or unexpected or first(BEFORE_ANY_STEP) or "bad_input"
     if run["step_kind"] == "effect" or run["agent"] == "ledger.check":
         return first(AT_AN_EFFECT) or "step_failed"
     return "halted" if run["step_kind"] == "step" and run["refusal_seen"] else "step_failed"

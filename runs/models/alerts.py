@@ -11,6 +11,8 @@ class Alert(models.Model):
     sentence = models.TextField()
     path = models.TextField()
     count = models.PositiveIntegerField(default=1)
+    # For the alert on loose ends: the entries that it has told of.
+    entry_ids = models.JSONField(null=True)
     created_at = models.DateTimeField()
     last_seen_at = models.DateTimeField()
 

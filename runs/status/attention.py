@@ -9,13 +9,13 @@ from functools import cached_property
 from django.db.models import F, Q, QuerySet
 
 from ledger.models import Entry
-from runs.models import Alert, Night, Run, State
+from runs.models import Alert, Night, Run, State, Worker
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, STOPPED
 from runs.status.groups import in_trouble
-from runs.status.loose_ends import LooseEnd, count_loose_ends, in_doubt, loose_ends
+from runs.status.loose_ends import LooseEnd, in_doubt, loose_end_ids, loose_ends
 from runs.status.nights import NightRow, lateness, nights_amiss, with_runs
-from runs.status.queues import Queue, live_queues
+from runs.status.queues import Queue, live_queues, waiting_queues
 from runs.status.run import PATIENCE
 
 MOST_NIGHTS = 200
@@ -54,7 +54,7 @@ class Attention:
             Need.STALLED_RUN: self.stalled_runs.count,
             Need.MISSED_NIGHT: lambda: len(self.missed_nights),
             Need.LATE_NIGHT: lambda: len(self.late_nights),
-            Need.LOOSE_END: count_loose_ends,
+            Need.LOOSE_END: lambda: loose_end_ids().count(),
             Need.UNDELIVERED_ALERT: self.undelivered_alerts.count,
         }
 
@@ -62,14 +62,18 @@ class Attention:
     def queues(self) -> list[Queue]:
         return live_queues(self.now)
 
-    @property
-    def no_workers(self) -> bool:
-        return not any(queue.workers for queue in self.queues)
+    @cached_property
+    def _served(self) -> set[str]:
+        return Worker.served_queues(self.now)
 
     @property
+    def no_workers(self) -> bool:
+        return not self._served
+
+    @cached_property
     def unserved_queues(self) -> list[Queue]:
         """Those whose due runs have no worker, although another queue has."""
-        return [] if self.no_workers else [queue for queue in self.queues if not queue.workers]
+        return [] if self.no_workers else waiting_queues(self.now, self._served)
 
     @property
     def stopped_runs(self) -> RunQuerySet:
@@ -99,8 +103,11 @@ class Attention:
         found = ((night, lateness(night, self.now)) for night in self.nights_with_a_deadline)
         return [(night, clause) for night, clause in found if clause]
 
-    def loose_ends(self, most: int) -> list[LooseEnd]:
-        return loose_ends(most)
+    def loose_ends(self, most: int, **among: object) -> list[LooseEnd]:
+        return loose_ends(most, **among)
+
+    def newest_loose_end_ids(self, most: int) -> list[int]:
+        return list(loose_end_ids().order_by("-pk")[:most])
 
     def contradictions(self, most: int) -> list[LooseEnd]:
         """The loose ends where something may have happened twice."""

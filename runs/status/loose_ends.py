@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger.base import clock
 from ledger.models import UNSETTLED, Entry
@@ -58,9 +58,9 @@ def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     return [LooseEnd(found[pk]) for pk in sorted(found)][:limit]
 
 
-def count_loose_ends() -> int:
-    first, *rest = (Entry.objects.filter(kind).values("pk") for kind in _kinds())
-    return first.union(*rest).count()
+def loose_end_ids() -> "QuerySet[Entry, int]":
+    first, *rest = (Entry.objects.filter(kind).values_list("pk", flat=True) for kind in _kinds())
+    return first.union(*rest)
 
 
 def _kinds() -> list[Q]:

@@ -1,5 +1,6 @@
 """The workers that are alive, and the runs that wait for them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -25,11 +26,16 @@ def live_queues(now: datetime) -> list[Queue]:
     alive = Worker.objects.filter(seen_at__gt=now - SILENCE)
     for name, count in alive.values_list("queue").annotate(Count("pk")):
         found[name] = Queue(name, workers=count)
-    due = Run.objects.filter(state__in=[State.QUEUED, State.WAITING], due_at__lte=now)
-    for name, count, oldest in due.values_list("queue").annotate(Count("pk"), Min("changed_at")):
-        queue = found.setdefault(name, Queue(name))
-        queue.due, queue.oldest = count, oldest
+    for queue in waiting_queues(now):
+        queue.workers = found[queue.name].workers if queue.name in found else 0
+        found[queue.name] = queue
     return sorted(found.values(), key=lambda queue: queue.name)
+
+
+def waiting_queues(now: datetime, but: Collection[str] = ()) -> list[Queue]:
+    due = Run.objects.filter(due_at__lte=now).exclude(queue__in=but).order_by("queue")
+    rows = due.values_list("queue").annotate(Count("pk"), Min("changed_at"))
+    return [Queue(name, due=count, oldest=oldest) for name, count, oldest in rows]
 
 
 def recent_workers(now: datetime, most: int) -> list[tuple[Worker, bool, Run | None]]:

@@ -5,7 +5,7 @@ The project's web servers and its own `qcluster` are other processes, and keep t
 
 import logging
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db import connection, connections
 from django_q.conf import Conf
 
 from runs.conf import POSTGRES_OPTIONS, SQLITE_OPTIONS
@@ -13,9 +13,9 @@ from runs.conf import POSTGRES_OPTIONS, SQLITE_OPTIONS
 
 def override_settings() -> None:
     _own_connections()
-    # Wake-ups lie beside the runs, are taken one at a time, and are never run by their sender.
-    Conf.ORM, Conf.POLL, Conf.BULK, Conf.SYNC, Conf.CACHED = DEFAULT_DB_ALIAS, 0, 1, False, False
-    logging.getLogger("django-q").setLevel(logging.WARNING)  # or it logs each wake-up three times
+    # These two govern only the taking of tasks. What an agent enqueues goes where it always did.
+    Conf.POLL, Conf.BULK = 0, 1
+    logging.getLogger("django-q").setLevel(logging.ERROR)  # or it logs each wake-up
 
 
 def _own_connections() -> None:

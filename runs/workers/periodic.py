@@ -31,7 +31,11 @@ def jobs_by_process() -> dict[str, Jobs]:
     messenger: Jobs = {}
     if settings.CHECKPOINTS_ALERT_URLS:
         delivery.check_addresses()
-        messenger |= {rules.raise_alerts: 1, delivery.send_next: 0.5}
+        messenger |= {
+            rules.raise_alerts: 1,
+            rules.raise_loose_end_alert: 10,
+            delivery.send_next: 0.5,
+        }
     if settings.CHECKPOINTS_MONITOR_URL:
         messenger |= {delivery.ping_monitor: settings.CHECKPOINTS_MONITOR_SECONDS}
     return {"scheduler": scheduling} | ({"messenger": messenger} if messenger else {})

@@ -11,8 +11,15 @@ import time
 from functools import cached_property
 from typing import Any
 
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import (
+    DEFAULT_DB_ALIAS,
+    DatabaseError,
+    InterfaceError,
+    close_old_connections,
+    connection,
+)
 from django_q.brokers.orm import ORM
+from django_q.models import OrmQ
 from django_q.signing import BadSignature, SignedPackage
 from django_q.tasks import async_task
 from django_q.worker import worker
@@ -37,7 +44,7 @@ def wake(queue: str, count: int) -> None:
     """Tops the queue up to `count` wake-ups."""
     broker = _broker(queue)
     for _ in range(count - broker.queue_size()):
-        async_task(TASK, queue, broker=broker, sync=False)
+        async_task(TASK, queue, broker=broker, sync=False, cached=False)
 
 
 def advance_due_runs(queue: str) -> None:
@@ -66,9 +73,19 @@ def work(queue: str, slot: Slot, bell: Bell) -> None:
     worker(wake_ups, wake_ups, multiprocessing.Value("f", -1), timeout=None)
 
 
+class _Broker(ORM):  # type: ignore[misc]
+    """Wake-ups lie beside the runs, whichever database the project's own tasks use."""
+
+    @staticmethod
+    def get_connection(list_key: str | None = None) -> Any:
+        if not connection.in_atomic_block:
+            close_old_connections()
+        return OrmQ.objects.using(DEFAULT_DB_ALIAS)
+
+
 def _broker(queue: str) -> ORM:
     # Under a name of our own, which a stock `qcluster` on the same database leaves alone.
-    return ORM(list_key=f"checkpoints:{queue}")
+    return _Broker(list_key=f"checkpoints:{queue}")
 
 
 class _WakeUps:

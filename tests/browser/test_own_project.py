@@ -69,7 +69,8 @@ DATABASES["default"] = {
     "ENGINE": "django.db.backends.postgresql", "ATOMIC_REQUESTS": True,
     "NAME": "postgres", "USER": "postgres", "HOST": "127.0.0.1", "PORT": %d,
 }
-Q_CLUSTER = {"name": "lamps", "timeout": 5, "sync": True, "bulk": 10, "poll": 600}
+DATABASES["tasks"] = {"ENGINE": "django.db.backends.sqlite3", "NAME": BASE_DIR / "never-migrated"}
+Q_CLUSTER = {"name": "lamps", "timeout": 5, "sync": True, "orm": "tasks", "bulk": 10, "poll": 600}
 LOGGING = {
     "version": 1,
     "handlers": {"file": {"class": "logging.FileHandler", "filename": BASE_DIR / "shop.log"}},

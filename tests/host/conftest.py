@@ -35,4 +35,5 @@ def host(database, settings, monkeypatch):
     settings.MIDDLEWARE = MIDDLEWARE
     settings.AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend"]
     settings.USE_THOUSAND_SEPARATOR, settings.NUMBER_GROUPING = True, 3
+    monkeypatch.setattr("ledger.actions.unloaded", {})
     monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)

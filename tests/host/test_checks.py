@@ -78,6 +78,12 @@ def test_a_setting_outranks_its_variable_and_a_bad_one_is_named(monkeypatch):
             conf.Settings.read({"CHECKPOINTS_LEASE_SECONDS": bad})
 
 
+def test_a_providers_setting_outranks_what_the_site_read_from_the_environment(settings):
+    settings.CHECKPOINTS_PAYMENT_URL = "https://test.example/pay"
+    conf.complete_settings()
+    assert settings.CHECKPOINTS_PROVIDERS["payment"]["url"] == "https://test.example/pay"
+
+
 def test_commands_come_under_one_name():
     run, printed = order(key="1042"), io.StringIO()
     call_command("checkpoints", "pause", "1042", stdout=printed)
@@ -89,11 +95,15 @@ def test_commands_come_under_one_name():
 def test_the_projects_log_handlers_never_see_a_secret_from_its_settings(settings):
     settings.SHOP_API_KEY = "an-unguessable-value"
     handler = logging.StreamHandler(said := io.StringIO())
+    handler.setFormatter(logging.Formatter("%(about)s %(message)s"))
     logging.getLogger("runs").addHandler(handler)
     try:
         executor.log.error(
-            "Sent %s", settings.SHOP_API_KEY, exc_info=OSError(settings.SHOP_API_KEY)
+            "Sent %s",
+            settings.SHOP_API_KEY,
+            exc_info=OSError(settings.SHOP_API_KEY),
+            extra={"about": {"step": settings.SHOP_API_KEY}},
         )
     finally:
         logging.getLogger("runs").removeHandler(handler)
-    assert said.getvalue() == "Sent [redacted]\nOSError: [redacted]\n"
+    assert said.getvalue() == "{'step': '[redacted]'} Sent [redacted]\nOSError: [redacted]\n"

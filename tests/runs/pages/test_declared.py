@@ -2,15 +2,17 @@
 
 import re
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 
 from ledger import actions
 from ledger.actions import Wording, action, format_amount
+from ledger.models import Entry
 from runs.engine import Stage, agent, start
 from runs.operations import control
 from runs.providers import NoProvider, configured_action
-from tests.support.inline import finish, ran, resumed
+from tests.support.inline import finish, order, ran, resumed
 from tests.support.ledger_pages import Form, entry_of, needs_a_person, words
 from tests.support.provider import DROP
 from tests.support.routes import as_a
@@ -34,8 +36,11 @@ OF_A_SHOP = re.compile(r"\b(orders?|customer|charged|refund|payment)\b", re.I)
 
 @pytest.fixture(autouse=True)
 def own_declarations(database, monkeypatch):
-    for name in ("_declared", "_described"):
-        monkeypatch.setattr(actions, name, dict(getattr(actions, name)))
+    monkeypatch.setattr(actions, "_declared", dict(actions._declared))
+    monkeypatch.setattr(
+        actions, "_described", {name: list(each) for name, each in actions._described.items()}
+    )
+    monkeypatch.setattr(actions, "unloaded", {})
 
 
 @pytest.fixture
@@ -142,6 +147,30 @@ def test_its_entries_keep_their_words_where_its_provider_is_not_set(admin, pay_o
     with pytest.raises(NoProvider, match="CHECKPOINTS_WIRE_URL is not set"):
         configured_action("wire", **TRANSFER)
     assert "Bank transfer for 77 Confirmed €950.00" in said(admin, "/ledger/")
+
+
+def test_a_server_that_cannot_import_its_module_says_so_and_shows_no_amount(
+    admin, pay_out, settings
+):
+    finish(pay_out())
+    actions._declared.clear(), actions._described.clear()
+    settings.CHECKPOINTS_AGENTS = [f"payouts_{uuid4().hex}"]
+    for address in ("/", "/runs/", "/start/", "/tokens/", "/ledger/"):
+        page = words(admin.get(address))
+        assert "This server can't import payouts_" in page
+        assert "$9.99" not in page
+
+
+def test_two_declarations_of_one_name_never_speak_for_each_other(provider):
+    finish(order())
+    action("payment", provider="mine", amount="net", wording=TRANSFER["wording"])(
+        lambda call, net: ""
+    )
+    assert entry_of().what_befalls("was") == "the customer was charged $84.20"
+    Entry.objects.update(provider="one that is not set up here")
+    assert (entry_of().money, entry_of().what_befalls("was")) == (None, "")
+    action("notification", provider="mine", resendable=False)(print)
+    assert not actions.description_of("mine", "notification").resendable
 
 
 def test_an_action_that_declares_nothing_shows_its_amount_and_claims_no_more(admin):

@@ -24,6 +24,7 @@ def look(hook, operator):  # noqa: F811
     bearer = {"Authorization": f"Bearer {Token.issue('monitor', ['metrics'], [], 'ada')}"}
 
     def read():
+        rules.raise_loose_end_alert()
         text = operator.get("/metrics", headers=bearer).text
         gauges = {name: float(n) for name, n in re.findall(r"(?m)^checkpoints_(\S+) (\S+)$", text)}
         return words(operator.get("/")), told(hook), {name: n for name, n in gauges.items() if n}
@@ -131,9 +132,19 @@ def test_loose_ends_gather_into_one_alert_and_a_later_one_is_news(look, provider
     assert look()[1][2].startswith("Payment for 5: Needs a refund")
 
 
+def test_dealing_with_one_loose_end_does_not_hide_the_next(look, provider):
+    cancelled_after_payment(provider, "1")
+    look()
+    cancelled_after_payment(provider, "2")
+    look()
+    Entry.objects.filter(subject="1").update(kept=True)
+    Alert.objects.update(created_at=F("created_at") - rules.QUIET)
+    assert [alert[:13] for alert in look()[1]] == ["Payment for 1", "Payment for 2"]
+
+
 def test_a_loose_end_that_is_dealt_with_at_once_wakes_nobody(look, provider):
     cancelled_after_payment(provider)
-    rules.raise_alerts()
+    rules.raise_loose_end_alert()
     Entry.objects.update(kept=True)
     assert look()[1] == []
 
