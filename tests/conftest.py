@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,7 @@ from django.conf import settings as django_settings
 
 from runs.agents.fulfillment.actions import order_action
 from runs.engine import agents
+from tests.support import flushing
 from tests.support.model import Model
 from tests.support.postgres import Postgres
 from tests.support.processes import Processes
@@ -25,6 +27,12 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
 
 
+def pytest_collection_finish():
+    # The collector would walk every imported module again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -39,20 +47,22 @@ def postgres():
     if os.environ.get("TEST_DATABASE") != "postgres":
         yield None
         return
-    with Postgres() as server:
+    with Postgres(fsync=False) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(postgres):
     if postgres:
-        from django.db.backends.postgresql.operations import DatabaseOperations
-
         django_settings.DATABASES["default"]["PORT"] = postgres.port
-        # Between tests. TRUNCATE makes new files for every table and index, which is far slower.
-        DatabaseOperations.sql_flush = lambda self, style, tables, **_: [
-            f"DELETE FROM {table}" for table in tables
-        ]
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        with django_db_blocker.unblock():
+            flushing.make_cheap(monkeypatch)
+        yield
 
 
 @pytest.fixture

@@ -17,6 +17,9 @@ from checkpoints_site.settings import DATABASES  # noqa: E402
 
 # On disk, under its ordinary name, so that the processes that tests start can share it.
 DATABASES["default"]["TEST"] = {"NAME": DATABASES["default"]["NAME"]}
+if "init_command" in DATABASES["default"]["OPTIONS"]:
+    # No test cuts the power. The processes that tests start have the product's settings, and sync.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 CHECKPOINTS_AGENTS = ["tests.support.agents"]
 CHECKPOINTS_RETRY_SECONDS = 0
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

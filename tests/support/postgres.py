@@ -23,6 +23,10 @@ def programs():
 
 
 class Postgres:
+    def __init__(self, *, fsync=True):
+        """Without fsync a commit still outlives `crash()`, though it wouldn't a power cut."""
+        self.fsync = fsync
+
     def __enter__(self):
         self.programs, self.port = programs(), free_port()
         self.url = f"postgres://postgres@127.0.0.1:{self.port}/checkpoints"
@@ -39,7 +43,7 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self.fsync}"
         self.run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
     def crash(self):
