@@ -9,13 +9,16 @@ from runs.engine import agents
 from tests.support import flushing
 from tests.support.model import Model
 from tests.support.postgres import Postgres
-from tests.support.processes import Processes
+from tests.support.processes import ROOT, Processes
 from tests.support.provider import Provider
 from tests.support.routes import as_a
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs on SQLite and again on PostgreSQL")
+    # The root is there so that a bare `python -c` imports this checkout, whichever is installed.
+    paths = [ROOT / "tests/support/startup", ROOT, os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
 
 
 @pytest.hookimpl(tryfirst=True)

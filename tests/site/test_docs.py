@@ -40,9 +40,7 @@ def test_the_tutorial(tmp_path):
     export, serve, *rest = fail.splitlines()
     with Processes(tmp_path) as reader:
         reader.env.update(pair.split("=") for pair in export.split()[1:])
-        reader.env.update(
-            PYTHONPATH=str(ROOT), PATH=f"{Path(sys.executable).parent}:{reader.env['PATH']}"
-        )
+        reader.env["PATH"] = f"{Path(sys.executable).parent}:{reader.env['PATH']}"
         reader.spawn(*serve.replace("8001", "0").split()[1:-1])
 
         assert "Stopped at read b.txt" in shell("\n".join(rest)).stderr
@@ -59,7 +57,7 @@ def test_the_durable_pydantic_ai_agent(database, model, tmp_path):
     answers = [calls("order_status", order="7"), calls("send_voucher", cents=500), "Sorry."]
     model.script = lambda request: answers[turn_of(request) - 1]
     save_files("models.md", tmp_path)
-    runpy.run_path(tmp_path / "support.py")
+    runpy.run_path(str(tmp_path / "support.py"))  # Pydantic fails on a Path in `__file__`.
 
     run = finish(start("support", input={"order": "7", "message": "Where is it?"}))
 
