@@ -2,7 +2,9 @@
 
 import sqlite3
 from contextlib import closing
+from functools import cache
 
+from django.contrib.auth.hashers import PBKDF2PasswordHasher, make_password
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
@@ -56,9 +58,15 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
     assert not (tmp_path / "real.sqlite3").exists()
 
 
+@cache
+def hashed(password):
+    """Once for all tests, since the product's hasher is slow on purpose."""
+    return make_password(password, hasher=PBKDF2PasswordHasher())
+
+
 def an_admin(settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
-    give_role(User.objects.create_user("admin", password="a test's password"), "admin")
+    give_role(User.objects.create(username="admin", password=hashed("a test's password")), "admin")
     return "admin", "a test's password"
 
 

@@ -103,7 +103,8 @@ def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     expect(page.get_by_role("button", name="Stop resuming")).to_be_visible()
     page.close()
 
-    until(lambda: not BulkResume.objects.exclude(state="done").exists(), "the bulk resume", 180)
+    unfinished = BulkResume.objects.exclude(state="done")
+    until(lambda: not unfinished.exists(), "the bulk resume", 180, every=0.2)
     done = [(effect["action"], effect["subject"]) for effect in provider.effects]
     assert len(done) == len(set(done)) == 1200
 
