@@ -17,6 +17,7 @@ from runs.engine import start
 from runs.engine.batches.outputs import Export
 from runs.models import Run
 from runs.workers import tasks
+from tests.support.commands import checkpoints
 from tests.support.inline import ORDER, STAGES, order
 from tests.support.processes import living
 from tests.support.waiting import fresh, reaches, until
@@ -58,9 +59,9 @@ def test_a_restore_by_the_manuals_steps_repeats_nothing(processes, provider, pos
             Path(database + suffix).unlink(missing_ok=True)
         shutil.copy(backup, database)
     assert (fresh(before).state, Entry.objects.count()) == ("queued", 0)
-    processes.run("hold")
+    checkpoints("hold")
     processes.work()
-    processes.run("start", "fulfillment", "--input", json.dumps(ORDER))
+    checkpoints("start", "fulfillment", "--input", json.dumps(ORDER))
     for stage in STAGES:
         until(lambda stage=stage: Entry.objects.filter(action=stage).count() == 2)
         found = re.findall(r"/ledger/(\d+)/.* has it as (\S+)", processes.run("reconcile").stdout)
@@ -75,7 +76,7 @@ def test_a_restore_by_the_manuals_steps_repeats_nothing(processes, provider, pos
                 reason="r",
                 confirmation_id=confirmation_id,
             )
-    assert processes.run("release").returncode == processes.run("reconcile").returncode == 0
+    assert checkpoints("release").returncode == processes.run("reconcile").returncode == 0
 
     assert [reaches(run, "succeeded").steps_done for run in Run.objects.all()] == [3, 3]
     assert sorted(provider.done()) == sorted(STAGES * 2)
@@ -119,7 +120,7 @@ def test_a_full_disk_is_said_and_loses_nothing(processes, postgres, tmp_path):
     until(lambda: not fresh(run).is_moving, seconds=90)
     if fresh(run).state == "failed":
         assert "could not write to the database" in fresh(run).error
-        processes.run("resume", run.pk)
+        checkpoints("resume", run.pk)
     assert [row["number"] for row in Export(reaches(run, "succeeded", 90)).rows()] == list(
         range(1, 100_001)
     )

@@ -10,6 +10,7 @@ from ledger.models import AuditEvent
 from runs.engine import start
 from runs.models import Run, Token, Worker
 from runs.models.tokens import VERBS
+from tests.support.commands import checkpoints
 from tests.support.inline import ORDER, STAGES, drain, order, ran
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -141,12 +142,12 @@ def test_health_and_metrics(client, shop):
     assert 'checkpoints_workers{queue="default"} 1.0' in metrics
 
 
-def test_a_token_by_command(processes, client):
+def test_a_token_by_command(database, client):
     assert (
         "--verbs: Select a valid choice"
-        in processes.run("token", "add", "a", "--verbs", "fly").stderr
+        in checkpoints("token", "add", "a", "--verbs", "fly").stderr
     )
-    secret = processes.run("token", "add", "shop", "--verbs", "start,read").stdout.strip()
+    secret = checkpoints("token", "add", "shop", "--verbs", "start,read").stdout.strip()
     assert client.get("/api/runs", headers={"Authorization": f"Bearer {secret}"}).status_code == 200
-    processes.run("token", "revoke", "shop")
+    checkpoints("token", "revoke", "shop")
     assert Token.holding(secret) is None

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from runs.models import Run
+from tests.support.commands import checkpoints
 from tests.support.inline import ORDER, STAGES, finish, order
 from tests.support.postgres import free_port
 from tests.support.processes import ROOT, Processes
@@ -34,7 +35,7 @@ def test_start_prints_only_the_id_and_waits_for_a_worker_and_then_for_success(pr
 
     assert waiting.wait(30) == 0
     assert "3/3" in waiting.log.read_text()
-    shown = json.loads(processes.run("show", Run.objects.get().pk, "--json").stdout)
+    shown = json.loads(checkpoints("show", Run.objects.get().pk, "--json").stdout)
     expected = {"agent": "fulfillment", "key": None, "state": "succeeded", "error": None}
     assert shown.items() >= {**expected, "result": provider.ids()}.items()
 
@@ -48,18 +49,18 @@ def test_a_failed_run_is_reported_listed_and_resumed(processes, provider):
 
     assert (failed.returncode, failed.stdout) == (1, f"{Run.objects.get().pk}\n")
     assert "The reservation for 1042 was refused" in failed.stderr
-    assert re.search(r"failed +fulfillment +1 of 3 steps +Order 1042", processes.run("list").stdout)
-    assert "out of \\x1b[31mstock" in processes.run("show", "1042").stdout
-    assert processes.run("resume", "1042").returncode == 0
+    assert re.search(r"failed +fulfillment +1 of 3 steps +Order 1042", checkpoints("list").stdout)
+    assert "out of \\x1b[31mstock" in checkpoints("show", "1042").stdout
+    assert checkpoints("resume", "1042").returncode == 0
     assert processes.run(*arguments, stdin=json.dumps(ORDER)).returncode == 0
     assert provider.done() == STAGES
 
 
-def test_pause_and_cancel(processes):
+def test_pause_and_cancel(database):
     run = order()
-    assert (processes.run("pause", run.pk).returncode, fresh(run).state) == (0, "paused")
-    assert (processes.run("cancel", run.pk).returncode, fresh(run).state) == (0, "cancelled")
-    assert_refused(processes.run("resume", run.pk), "was cancelled by")
+    assert (checkpoints("pause", run.pk).returncode, fresh(run).state) == (0, "paused")
+    assert (checkpoints("cancel", run.pk).returncode, fresh(run).state) == (0, "cancelled")
+    assert_refused(checkpoints("resume", run.pk), "was cancelled by")
 
 
 def test_export_as_json_lines_and_its_rejects(processes, tmp_path):
@@ -68,7 +69,7 @@ def test_export_as_json_lines_and_its_rejects(processes, tmp_path):
     finish(Run.objects.get())
 
     rows = processes.run("export", run_id, "--format", "jsonl").stdout
-    rejects = processes.run("export", run_id, "--rejected").stdout
+    rejects = checkpoints("export", run_id, "--rejected").stdout
 
     expected = {"id": "007", "country": "NA", "country_iso": "NA", "country_name": "Namibia"}
     assert json.loads(rows) == expected
@@ -95,7 +96,9 @@ def test_export_as_json_lines_and_its_rejects(processes, tmp_path):
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_no_run(processes, arguments, env, cause):
-    assert_refused(processes.run(*arguments, **env), cause)
+    # Only a new process reads the environment, and only it may become a host.
+    run = processes.run if env or arguments[0] == "work" else checkpoints
+    assert_refused(run(*arguments, **env), cause)
     assert not Run.objects.exists()
 
 

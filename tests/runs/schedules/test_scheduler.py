@@ -6,6 +6,7 @@ from runs.engine.errors import NotPossible
 from runs.models import Night, Run, Schedule
 from runs.operations import control
 from runs.schedules import calendar, editing, scheduler
+from tests.support.commands import checkpoints
 from tests.support.inline import drain, finish
 from tests.support.threads import at_once
 from tests.support.waiting import fresh, reaches, until
@@ -198,15 +199,15 @@ def test_the_form_shows_the_next_five_firings(at, operator):
 def test_a_schedule_made_by_command_is_fired_once_by_two_real_hosts(processes, tmp_path):
     (tmp_path / "in.csv").write_text("country\nFR\n")
     add = ("schedule", "add", "Customers", "--agent", "enrichment", "--file", "in.csv", "--cron")
-    assert processes.run(*add, "soon").stderr.startswith("--cron: 'soon' is not a cron line")
+    assert checkpoints(*add, "soon").stderr.startswith("--cron: 'soon' is not a cron line")
     assert len(processes.run(*add, "0 0 1 1 *").stdout.splitlines()) == 6
     Schedule.objects.update(next_at=datetime(datetime.now(UTC).year, 1, 1, tzinfo=UTC))
     processes.work("batch"), processes.work("batch")
 
     run = reaches(until(Run.objects.first), "succeeded")
 
-    assert str(run.pk) in processes.run("schedule", "list").stdout
-    again = processes.run("schedule", "run", "Customers", "--date", run.night.slot)
+    assert str(run.pk) in checkpoints("schedule", "list").stdout
+    again = checkpoints("schedule", "run", "Customers", "--date", run.night.slot)
     assert "already been started" in again.stdout
     assert Run.objects.count() == 1
 

@@ -10,6 +10,7 @@ from runs.models import Run
 from runs.operations import control
 from runs.status.run import run_status
 from tests.runs.engine.batches.test_shards import batch, outputs
+from tests.support.commands import checkpoints
 from tests.support.inline import finish, ran, resumed, started
 from tests.support.waiting import reaches
 
@@ -96,7 +97,7 @@ def test_a_record_that_kills_or_hangs_its_worker_can_be_set_aside(processes, tmp
     processes.work("batch")
     assert reaches(run, "failed").record_json == "777"
 
-    assert processes.run("resume", run.pk, "--set-aside", 777).returncode == 0
+    assert checkpoints("resume", run.pk, "--set-aside", 777).returncode == 0
 
     assert (reaches(run, "succeeded").result, numbers(run)) == (999, [777])
 
