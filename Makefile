@@ -7,12 +7,15 @@ BIN := .venv/bin
 run: .venv/installed
 	@exec $(BIN)/checkpoints serve --demo --port $(PORT)
 
-# The tests that touch a database run twice: on SQLite, then on PostgreSQL. They start hundreds
-# of processes, so the source is compiled first, even where PYTHONDONTWRITEBYTECODE is set.
+# Everything runs on SQLite. PostgreSQL then gets the tests where the database can make a
+# difference, or with TEST_ALL=1 all that use one. They start hundreds of processes, so bytecode is
+# kept even where PYTHONDONTWRITEBYTECODE is set, and plugins that no test uses are left out.
+test: export PYTHONDONTWRITEBYTECODE :=
+test: export PYTEST_ADDOPTS += -p no:anyio -p no:langsmith_plugin
 test: .venv/installed-test
-	$(BIN)/python -m compileall -q checkpoints_site ledger runs tests/support
 	$(BIN)/pytest -n 3 --dist worksteal
-	TEST_DATABASE=postgres $(BIN)/pytest -n 3 --dist worksteal -m database
+	TEST_DATABASE=postgres $(BIN)/pytest -n 3 --dist worksteal \
+		-m "both_databases$(if $(TEST_ALL), or database)"
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

@@ -13,9 +13,22 @@ from tests.support.processes import ROOT, Processes
 from tests.support.provider import Provider
 from tests.support.routes import as_a
 
+# Where the database itself can make a difference: real workers, locks, raw SQL and migrations.
+# A test elsewhere, such as a race, joins them with `@pytest.mark.both_databases`.
+BOTH_DATABASES = (
+    "tests/crash/test_workers.py",
+    "tests/ledger/protocol/",
+    "tests/runs/engine/batches/test_shards.py",
+    "tests/runs/engine/test_",
+    "tests/runs/operations/test_retention.py",
+    "tests/site/test_operating.py",
+    "tests/upgrade/test_stored.py",
+)
+
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "database: runs on SQLite and again on PostgreSQL")
+    config.addinivalue_line("markers", "database: runs again on PostgreSQL with TEST_ALL=1")
+    config.addinivalue_line("markers", "both_databases: always runs again on PostgreSQL")
     # The root is there so that a bare `python -c` imports this checkout, whichever is installed.
     paths = [ROOT / "tests/support/startup", ROOT, os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
@@ -27,6 +40,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "database" in item.fixturenames and "browser" not in item.fixturenames:
             item.add_marker("database")
+            if item.nodeid.startswith(BOTH_DATABASES) or "only_postgres" in item.fixturenames:
+                item.add_marker("both_databases")
     items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
 
 

@@ -54,6 +54,7 @@ def test_an_undo_that_is_pressed_twice_happens_once(admin, provider, name, link,
     assert finish(order()).state == "blocked"
 
 
+@pytest.mark.both_databases
 def test_admins_who_press_at_once_refund_once(provider):
     finish(order())
     seen = entry_of()

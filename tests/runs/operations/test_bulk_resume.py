@@ -83,6 +83,7 @@ def test_it_halts_when_the_failures_return(outage, provider, tick):
     assert (ended.get_state_display(), ended.resumed) == ("Halted", 3)
 
 
+@pytest.mark.both_databases
 def test_two_people_and_two_hosts_resume_each_run_once(outage):
     begun = at_once(3, lambda: bulk_resume.begin(GROUP, "safe", "operator", per_minute=60))
     assert sum(isinstance(each, AlreadyDone) for each in begun) == 2

@@ -15,6 +15,7 @@ def failing(run):
     raise RuntimeError("broken")
 
 
+@pytest.mark.both_databases
 def test_of_people_who_resume_at_once_one_wins_and_the_rest_are_told_who():
     run = ran(failing)
 

@@ -47,6 +47,7 @@ def test_the_hour_that_comes_twice_is_not_fired_from_its_second_time():
     assert next(calendar.firings_after(schedule, second_ten_past_one)).day == 2
 
 
+@pytest.mark.both_databases
 def test_hosts_that_fire_at_once_start_one_run(at, schedule):
     at("2020-01-02 02:00", fire=False)
     assert at_once(4, scheduler.fire_due) == [None] * 4
@@ -196,6 +197,7 @@ def test_the_form_shows_the_next_five_firings(at, operator):
     assert "<li>Sat 28 Mar 2020, 02:30 CET</li><li>Sun 29 Mar 2020, 03:00 CEST</li>" in page
 
 
+@pytest.mark.both_databases
 def test_a_schedule_made_by_command_is_fired_once_by_two_real_hosts(processes, tmp_path):
     (tmp_path / "in.csv").write_text("country\nFR\n")
     add = ("schedule", "add", "Customers", "--agent", "enrichment", "--file", "in.csv", "--cron")
