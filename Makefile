@@ -1,6 +1,8 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+# A file at a time, in the order that tests/conftest.py gives.
+PARALLEL := -n 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test lint wheel chaos bench
 
@@ -13,9 +15,8 @@ run: .venv/installed
 test: export PYTHONDONTWRITEBYTECODE :=
 test: export PYTEST_ADDOPTS += -p no:anyio -p no:langsmith_plugin
 test: .venv/installed-test
-	$(BIN)/pytest -n 3 --dist worksteal
-	TEST_DATABASE=postgres $(BIN)/pytest -n 3 --dist worksteal \
-		-m "both_databases$(if $(TEST_ALL), or database)"
+	$(BIN)/pytest $(PARALLEL)
+	TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "both_databases$(if $(TEST_ALL), or database)"
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

@@ -24,6 +24,17 @@ BOTH_DATABASES = (
     "tests/site/test_operating.py",
     "tests/upgrade/test_stored.py",
 )
+# These start first and in this order, so that no core waits for one of them at the end.
+SLOWEST = (
+    "tests/browser/test_stories.py",
+    "tests/crash/test_workers.py",
+    "tests/ledger/protocol/test_exactly_once.py",
+    "tests/browser/",
+    "tests/crash/",
+    "tests/site/",
+    "tests/upgrade/",
+    "tests/runs/management/",
+)
 
 
 def pytest_configure(config):
@@ -34,7 +45,7 @@ def pytest_configure(config):
     os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     on_postgres = os.environ.get("TEST_DATABASE") == "postgres"
     for item in items:
@@ -43,6 +54,8 @@ def pytest_collection_modifyitems(items):
             if item.nodeid.startswith(BOTH_DATABASES) or "only_postgres" in item.fixturenames:
                 item.add_marker("both_databases")
     items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
+    yield  # pytest-django sorts them too.
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in SLOWEST])
 
 
 def pytest_collection_finish():
