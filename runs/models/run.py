@@ -30,8 +30,9 @@ BULKY = ("input_json", "result_json", "traceback", "record_json", "record_key")
 
 def new_id() -> uuid.UUID:
     """A version 7 UUID: ordered by time for the indexes, and never reused after a restore."""
-    raw = bytearray((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
-    raw[6] = raw[6] & 0x0F | 0x70
+    milliseconds, rest = divmod(time.time_ns(), 1_000_000)
+    fraction = 0x7000 | rest * 4096 // 1_000_000  # so that a millisecond's runs keep their order
+    raw = bytearray(milliseconds.to_bytes(6) + fraction.to_bytes(2) + os.urandom(8))
     raw[8] = raw[8] & 0x3F | 0x80
     return uuid.UUID(bytes=bytes(raw))
 

@@ -6,6 +6,7 @@ import pytest
 from ledger.base import clock
 from runs.engine import InvalidInput, agent, start
 from runs.models import Run, Snapshot
+from runs.models.run import new_id
 from runs.operations import control
 from tests.support.inline import ORDER, finish, order
 from tests.support.threads import at_once
@@ -101,3 +102,12 @@ def test_the_ledgers_own_agents_cannot_be_started_by_name():
 def test_two_agents_cannot_share_a_name():
     with pytest.raises(ValueError, match="Two agents are named 'research'"):
         agent("research")(lambda run: None)
+
+
+def test_runs_made_within_a_millisecond_keep_their_order(monkeypatch):
+    moments = iter(range(10**18, 10**18 + 10**6, 10**4))
+    with monkeypatch.context() as patch:
+        patch.setattr("time.time_ns", lambda: next(moments))
+        ids = [new_id() for _ in range(100)]
+    assert ids == sorted(ids)
+    assert {each.version for each in ids} == {7}
