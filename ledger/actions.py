@@ -219,3 +219,7 @@ def declared_action(provider: str, name: str) -> Action | None:
 
 def declared_names() -> set[str]:
     return set(_described)
+
+
+def providers_of(name: str) -> list[str]:
+    return sorted(provider for provider, each in _declared if each == name)

@@ -1,4 +1,4 @@
-"""Compares entries with what their providers' lookups say. It changes nothing."""
+"""Compares entries and their movements with what lookups say. It changes nothing."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -9,8 +9,9 @@ from django.db.models import QuerySet
 from ledger.actions import Action
 from ledger.amendments import next_undo
 from ledger.base import clock
+from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installation, State
-from ledger.protocol import answers, being_sent, calls
+from ledger.protocol import being_sent, calls
 
 KEYS_AHEAD = 3
 
@@ -49,7 +50,7 @@ def compare(entry: Entry) -> Comparison:
     try:
         compared = Comparison(
             entry,
-            _difference(entry, calls.look_up(action, entry))
+            _difference(entry, calls.look_up(action, _as_last_sent(entry)))
             or _under_another_key(action, entry)
             or _undone_unawares(action, entry),
         )
@@ -60,26 +61,48 @@ def compare(entry: Entry) -> Comparison:
     return compared
 
 
+def _as_last_sent(entry: Entry) -> Entry:
+    """An earlier effect that an admin has taken for the entry's lies under its own key."""
+    effect = None if entry.undoes_id else Book(entry).current
+    if not effect or effect.key == entry.key:
+        return entry
+    earlier = copy(entry)
+    earlier.key = effect.key
+    return earlier
+
+
 def _under_another_key(action: Action, entry: Entry) -> str:
     """An earlier key may have gone through late. A restored database has forgotten later ones."""
+    book = Book(entry.undoes or entry)
+    counted = list(filter(book.counts, book.made_by(entry)))
     ahead = 0 if entry.state == State.CONFIRMED else KEYS_AHEAD
     for generation in range(1, entry.generation + ahead + 1):
         if generation == entry.generation:
             continue
         other = copy(entry)
         other.key = Installation.key_for(entry.action, entry.subject, generation)
-        other.reference = ""
+        other.request_json, other.reference = (
+            entry.request_under(other.key) or entry.request_json,
+            "",
+        )
         answer = calls.look_up(action, other)
         if answer.kind == Finding.Kind.FAILED:
             raise _LookupFailed(f"its lookup failed, for the key {other.key}: {answer.detail}")
-        unheard = not answers.already_heard(entry, other.key, answer.detail)
-        if answer.kind == Finding.Kind.FOUND and answer.detail != entry.confirmation_id and unheard:
-            return f"the provider has {answer.detail} under another of its keys, {other.key}"
+        found = answer.detail if answer.kind == Finding.Kind.FOUND else ""
+        ours = [each for each in counted if each.key == other.key]
+        if found and not (book.named(found, counted) or book.named("", ours)):
+            return f"the provider has {found} under another of its keys, {other.key}"
+        # A provider may stop listing what it has undone, and knows no key of an outside effect.
+        standing = [each for each in ours if each.provider and book.stands(each)]
+        if standing and answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED):
+            lost = standing[0].confirmation_id
+            return f"the ledger has the earlier {lost}, and the provider has no record of it"
     return ""
 
 
 def _undone_unawares(action: Action, entry: Entry) -> str:
-    undo = next_undo(entry, action.provider) if entry.state == State.CONFIRMED else None
+    effect = Book(entry).current if entry.state == State.CONFIRMED and action.reverse else None
+    undo = effect and next_undo(entry, effect)
     reversal = undo and action.reversal(undo.action)
     if not (undo and reversal and reversal.find):
         return ""

@@ -26,3 +26,5 @@ class RunsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("runs.checks")
+        amended = import_module("ledger.amendments").amended
+        amended.connect(import_module("runs.operations.control").settle_undo_runs)

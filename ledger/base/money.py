@@ -32,13 +32,25 @@ class Money:
         """An int is in minor units and a Decimal in major ones. None if these are not money."""
         if not isinstance(currency, str) or (digits := minor_digits(currency)) is None:
             return None
-        if type(amount) is int and abs(amount) < 10**20:
+        if type(amount) is int and abs(amount) < 10**18:
             return cls(Decimal(amount).scaleb(-digits), currency.upper())
-        if isinstance(amount, Decimal) and amount.is_finite() and abs(amount) < 10**16:
+        if isinstance(amount, Decimal) and amount.is_finite() and abs(amount) < 10**14:
             whole = amount.quantize(Decimal(1).scaleb(-digits))
             # A part of a minor unit is never rounded into an amount that was not sent.
             return cls(whole, currency.upper()) if whole == amount else None
         return None
+
+    @classmethod
+    def total(cls, minor_units: int, currency: str) -> "Money":
+        """A sum, which may be larger than any one amount."""
+        return cls(Decimal(minor_units).scaleb(-(minor_digits(currency) or 0)), currency)
+
+    @property
+    def minor_units(self) -> int:
+        return int(self.amount.scaleb(minor_digits(self.currency) or 0))
+
+    def __abs__(self) -> "Money":
+        return Money(abs(self.amount), self.currency)
 
     def __str__(self) -> str:
         from babel.numbers import format_currency

@@ -19,13 +19,19 @@ _SECRET_WORD = (
 _SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORD}|_key)$", re.I)
 _SECRET_ADDRESSES = ("CHECKPOINTS_ALERT_URLS", "CHECKPOINTS_MONITOR_URL")
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
+_ANY_PARAMETER = re.compile(r"([?&][\w.\[\]%-]{1,60}=)[^&\s'\")]+")
+_SECRET_NAME = rf"(?:{_SECRET_WORD}|key|sig|auth|code|session|pass|pwd|jwt)"
+_SECRET_PARAMETER = re.compile(
+    rf"([?&][\w.\[\]%-]{{0,40}}{_SECRET_NAME}=)[^&\s'\")]+",
+    re.I,
+)
 # Group 1 is kept. Repeats are bounded, so the time is linear in the text.
 _PATTERNS = [
     re.compile(r"(://)[^/\s]{1,500}(?=@)"),
     re.compile(r"(://[^/\s:]{0,100}:(?!\d{1,5}/))[^\s@]{1,200}(?=@)"),
     re.compile(r"(://(?:hooks\.[^/\s]{1,100}|[^\s]{1,100}/webhooks)/)[^\s'\")]+"),
     re.compile(r"(\b(?:Authorization|Cookie)['\"]?: b?['\"]?)(?!Bearer |Basic )[^'\"\n]+"),
-    re.compile(r"([?&][\w.\[\]%-]{1,60}=)[^&\s'\")]+"),
+    _ANY_PARAMETER,
     re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"),
     re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I),
     re.compile(rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
@@ -33,18 +39,24 @@ _PATTERNS = [
 ]
 
 
-def redact(text: str) -> str:
+def redact(text: str, *, links_kept: bool = False) -> str:
     for secret in sorted(_known_secrets(), key=len, reverse=True):
         text = text.replace(secret, MASK)
     for pattern in _PATTERNS:
+        pattern = _SECRET_PARAMETER if links_kept and pattern is _ANY_PARAMETER else pattern
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 
 
-def safe_text(text: str, limit: int = 2000) -> str:
+def safe_text(text: str, limit: int = 2000, *, links_kept: bool = False) -> str:
     """Redacted, storable on both databases, and cut in the middle if it is long."""
-    text = storable(redact(text))
+    text = storable(redact(text, links_kept=links_kept))
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
+
+
+def typed_text(text: str, limit: int = 2000) -> str:
+    """For what a person wrote. A link in it keeps each parameter that is not named as a secret."""
+    return safe_text(text, limit, links_kept=True)
 
 
 def describe(error: BaseException) -> str:

@@ -1,13 +1,24 @@
 from ledger.models.audit import AuditEvent
-from ledger.models.entry import ANY_REQUEST, DID_NOT_HAPPEN, MAY_STAND, UNSETTLED, Entry, State
+from ledger.models.entry import (
+    ANY_REQUEST,
+    DID_NOT_HAPPEN,
+    MAY_STAND,
+    SAME_AMOUNT,
+    UNSETTLED,
+    Entry,
+    State,
+)
 from ledger.models.history import Amendment, Finding, Send
 from ledger.models.hold import Hold
 from ledger.models.installation import Installation
+from ledger.models.movement import Movement
+from ledger.models.submission import Submission
 
 __all__ = [
     "ANY_REQUEST",
     "DID_NOT_HAPPEN",
     "MAY_STAND",
+    "SAME_AMOUNT",
     "UNSETTLED",
     "Amendment",
     "AuditEvent",
@@ -15,6 +26,8 @@ __all__ = [
     "Finding",
     "Hold",
     "Installation",
+    "Movement",
     "Send",
     "State",
+    "Submission",
 ]

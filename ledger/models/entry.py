@@ -11,7 +11,8 @@ from ledger.base.wording import Description
 from ledger.models.installation import Installation
 from ledger.models.kept import Kept
 
-ANY_REQUEST = "*"
+# In place of a request that an effect done outside satisfies: any, or any for its amount.
+ANY_REQUEST, SAME_AMOUNT = "*", "$"
 
 
 class State(models.TextChoices):
@@ -38,9 +39,9 @@ class Entry(Kept):
     state = models.CharField(max_length=10, choices=State)
     version = models.PositiveIntegerField(default=0)
     request_json = models.TextField()
-    # What a blocked run asked for instead.
+    # What a run that is stopped at it asks for instead.
     proposed_json = models.TextField(blank=True)
-    # Other requests that an admin has said this effect satisfies, one a line; or ANY_REQUEST.
+    # Other requests that an admin has said this effect satisfies, one a line.
     accepted_json = models.TextField(blank=True)
     generation = models.PositiveIntegerField(default=1)
     key = models.CharField(max_length=36)
@@ -62,10 +63,17 @@ class Entry(Kept):
     kept = models.BooleanField(default=False)
     # The IDs, one a line, of what still stood when an admin had it done again.
     left_standing = models.TextField(blank=True)
+    # The keys, one a line, that were still in doubt when an admin had it done again.
+    left_in_doubt = models.TextField(blank=True, db_default="")
     # An undo is an entry of its own, so the same protocol makes it happen once.
     undoes = models.ForeignKey(
         "self", models.PROTECT, null=True, related_name="undos", db_index=False
     )
+    undoes_movement = models.ForeignKey(
+        "ledger.Movement", models.PROTECT, null=True, related_name="undo_entries", db_index=False
+    )
+    # An admin has spoken of that movement since, so this undo is never to be sent.
+    called_off = models.BooleanField(default=False, db_default=False)
     detail = models.TextField(blank=True)
     created_at = models.DateTimeField()
     changed_at = models.DateTimeField()
@@ -95,6 +103,7 @@ class Entry(Kept):
             models.Index(fields=["confirmation_id"], name="entry_by_confirmation"),
             models.Index(fields=["id"], condition=Q(contradicted=True), name="entry_contradicted"),
             models.Index(fields=["id"], condition=Q(left_standing__gt=""), name="entry_doubled"),
+            models.Index(fields=["id"], condition=Q(left_in_doubt__gt=""), name="entry_doubt_left"),
         ]
 
     def __str__(self) -> str:
@@ -120,30 +129,57 @@ class Entry(Kept):
 
     @property
     def money(self) -> Money | None:
-        return self.description.money(self.terms)
+        """Of the request that was last sent, or entered."""
+        return self.money_in(self.request_json)
 
-    def what_befalls(self, tense: str, request: dict[str, Any] | None = None) -> str:
+    @property
+    def shown_money(self) -> Money | None:
+        """What was sent; or, for one that surely did not happen, what a run is to send."""
+        to_come = self.state in DID_NOT_HAPPEN and self.proposed_json
+        return self.money_in(to_come or self.request_json)
+
+    @property
+    def other_money(self) -> Money | None:
+        """What a run asks for instead, if that is not the amount shown."""
+        asked = self.money_in(self.proposed_json)
+        return asked if asked != self.shown_money else None
+
+    def money_in(self, request_json: str) -> Money | None:
+        if self.undoes_movement:
+            return self.undoes_movement.money
+        if not request_json:
+            return None
+        request = values.decode(request_json)
+        if request_json == self.request_json and SAME_AMOUNT in self.accepted_json.split("\n"):
+            return Money.of(request["amount"], request["currency"])
+        return self.description.money(request)
+
+    def what_befalls(self, tense: str, money: Money | str | None) -> str:
         """Such as "the customer will be charged $84.20"; or "" if its action has no such words."""
         wording = self.description.wording
         verb = wording.undo_verb if self.undoes_id else wording.verb
-        money = self.description.money(request or self.terms)
         return verb and f"{wording.party} {tense} {verb} {money or ''}".rstrip()
 
-    @property
-    def terms(self) -> dict[str, Any]:
-        """The request that holds the amount: for an undo, the one that it reverses."""
-        return dict(self.request["request"]) if self.undoes_id else self.request
-
     def satisfies(self, request_json: str) -> bool:
-        accepted = filter(None, [self.request_json, *self.accepted_json.split("\n")])
-        return any(each == ANY_REQUEST or values.same(each, request_json) for each in accepted)
+        for each in filter(None, [self.request_json, *self.accepted_json.split("\n")]):
+            if each == SAME_AMOUNT:
+                if self.money_in(request_json) == self.money:
+                    return True
+            elif each == ANY_REQUEST or values.same(each, request_json):
+                return True
+        return False
+
+    def request_under(self, key: str) -> str:
+        """What was asked for under one of its keys; or "" if that is not known."""
+        if key == self.key:
+            unknown = ANY_REQUEST in self.accepted_json.split("\n")
+            return "" if unknown else self.request_json
+        sent = self.sends.filter(key=key).values_list("request_json", flat=True)
+        return sent.first() or ""
 
     def declared_action(self) -> Action | None:
         found = declared_action(self.provider, self.base_action)
         return found.reversal(self.action) if found and self.undoes_id else found
-
-    def current_undo(self) -> "Entry | None":
-        return self.undos.order_by("pk").last() if self.state == State.REVERSING else None
 
     @property
     def request(self) -> dict[str, Any]:
@@ -155,6 +191,8 @@ class Entry(Kept):
         return values.decode(self.proposed_json) if self.proposed_json else None
 
     def use_new_key(self) -> None:
+        # A late answer under the old key must find the request that it answers.
+        self.sends.filter(key=self.key, request_json=None).update(request_json=self.request_json)
         self.generation += 1
         self.key = Installation.key_for(self.action, self.subject, self.generation)
         self.key_first_sent_at = self.key_expires_at = None

@@ -14,6 +14,8 @@ class Send(Kept):
     key = models.CharField(max_length=36)
     sender = models.CharField(max_length=80)
     process = models.CharField(max_length=32)
+    # Copied from the entry when that takes a new key.
+    request_json = models.TextField(null=True)  # noqa: DJ001
     # The entry's version once this send had made it pending.
     version = models.PositiveIntegerField()
     started_at = models.DateTimeField()
@@ -25,6 +27,9 @@ class Send(Kept):
 
     class Meta:
         indexes = [models.Index(fields=["process"], condition=Q(ended_at=None), name="send_open")]
+
+    def is_from(self, run_id: object) -> bool:
+        return self.sender.startswith(f"run {run_id},")
 
 
 class Finding(Kept):
@@ -59,10 +64,16 @@ class Amendment(Kept):
         RELEASE = "release", "Release it from a run"
         ENTERED = "entered", "Done outside"
         UNDO = "undo", "Undo it"
+        # What "It happened" means for an entry that is confirmed, being undone or undone.
+        CORRECT_ID = "correct-id", "Correct its confirmation ID"
+        CALL_OFF = "call-off", "Call off the undo"
+        NOT_UNDONE = "not-undone", "It was not undone after all"
 
     entry = models.ForeignKey(Entry, models.PROTECT, related_name="amendments")
     kind = models.CharField(max_length=15, choices=Kind)
     by = models.CharField(max_length=200)
+    # The earlier movement's confirmation ID, or the earlier key, if it speaks of one.
+    about = models.TextField(blank=True, db_default="")
     reason = models.TextField()
     # The admin went ahead although a sender may still have been alive.
     override = models.BooleanField(default=False)

@@ -1,7 +1,7 @@
 """Sending and settling: an effect happens once, or a person is asked. See docs/exactly-once.md."""
 
 from ledger.protocol.answers import sender_died, sender_lost
-from ledger.protocol.effect import Effect
+from ledger.protocol.effect import Effect, still_wanted
 from ledger.protocol.outcomes import Blocked, Declined, Held, Outcome, Sender, Unfinished, Wait
 from ledger.protocol.settling import being_sent, inquire
 
@@ -18,4 +18,5 @@ __all__ = [
     "inquire",
     "sender_died",
     "sender_lost",
+    "still_wanted",
 ]

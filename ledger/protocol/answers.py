@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from ledger.base import clock
-from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Send, State
+from ledger.book import Writer
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Movement, Send, State
 
 
 def locked(entry_id: int) -> Entry:
@@ -20,14 +21,44 @@ def change(entry: Entry, state: str, now: datetime, detail: str = "") -> None:
     if state != State.PENDING:
         entry.deadline = None
     entry.save()
-    if state == State.CONFIRMED and entry.undoes_id:
-        _finish_undoing(entry, locked(entry.undoes_id), now)
 
 
-def _finish_undoing(undo: Entry, original: Entry, now: datetime) -> None:
-    standing = original.state in (State.REVERSING, State.CONFIRMED)
-    if standing and original.confirmation_id == undo.request["confirmation_id"]:
-        change(original, State.REVERSED, now, f"undone as {undo.confirmation_id}")
+def writer(entry: Entry, by: str, now: datetime, *, stated: bool = False) -> Writer:
+    """For a locked entry. An undo's movements lie with the effect's entry, which is locked next."""
+    if entry.undoes_id:
+        return Writer(locked(entry.undoes_id), by, now, stated=stated)
+    first_send = entry.version == 1 and entry.state in UNSETTLED  # so there is nothing to read
+    return Writer(entry, by, now, stated=stated, movements=[] if first_send else None)
+
+
+def record_happened(entry: Entry, book: Writer, key: str, confirmation_id: str) -> Movement:
+    """Writes the movement, which ends any doubt that was left about its key."""
+    movement = book.confirmed(entry, key, confirmation_id)
+    entry.left_in_doubt = "\n".join(each for each in entry.left_in_doubt.split() if each != key)
+    if entry.undoes_id:
+        _finish_undoing(book, movement)
+    return movement
+
+
+def _finish_undoing(book: Writer, undo: Movement) -> None:
+    """Undoing an earlier effect leaves the entry's state alone."""
+    original, current = book.entry, book.current
+    book.list_as_standing()
+    if current and current.pk == undo.reverses_id:
+        change(original, State.REVERSED, book.at, f"undone as {undo.confirmation_id}")
+    else:
+        touch(original, book.at)
+
+
+def touch(entry: Entry, now: datetime) -> None:
+    """Saves a locked entry whose state stays. The answer to a send in flight still counts."""
+    if (
+        entry.state in UNSETTLED
+        and entry.sends.filter(version=entry.version, ended_at=None).exists()
+    ):
+        entry.save()
+    else:
+        change(entry, entry.state, now, entry.detail)
 
 
 def confirm(
@@ -48,10 +79,16 @@ def confirm(
             key=key, kind=Finding.Kind.CONTRADICTION, detail=confirmation_id, by=by, at=now
         )
         entry.contradicted = True
+    book = writer(entry, by, now)
+    movement = record_happened(entry, book, key, confirmation_id)
     if current and entry.state in UNSETTLED + DID_NOT_HAPPEN:
         entry.confirmation_id, entry.confirmed_at = confirmation_id, now
         change(entry, State.CONFIRMED, now)
     else:
+        if not entry.undoes_id:
+            if entry.state == State.REVERSED and not entry.confirmation_id and current:
+                entry.confirmation_id = confirmation_id  # it was reversed while in doubt
+            book.list_as_standing(movement)
         change(entry, entry.state, now, entry.detail)
 
 

@@ -9,6 +9,7 @@ from ledger import holds
 from ledger.actions import Action, Mismatch
 from ledger.base import clock
 from ledger.base.reasons import Reason
+from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
 from ledger.protocol import answers, calls, settling
 from ledger.protocol.outcomes import (
@@ -43,10 +44,28 @@ class Effect:
         while True:
             self.entry = Entry.objects.filter(action=self.action.name, subject=self.subject).first()
             if self.entry and self.entry.state == State.CONFIRMED and self._asks_the_same():
-                return None
+                if self.sender.has_taken(self.entry) or self._take(self.entry):
+                    return None
             # No outcome means that the entry has changed, by our hand or another's: read it again.
-            if outcome := self._advance(self.entry):
+            elif outcome := self._advance(self.entry):
+                if self.entry and not self._asks_the_same():
+                    self._propose(self.entry)
                 return outcome
+
+    @transaction.atomic
+    def _take(self, seen: Entry) -> bool:
+        """Makes a confirmed entry this run's own. False if it has changed since it was read.
+
+        An admin's undo takes the same lock. If that comes first, the version differs here. If this
+        does, the undo's form is stale, and the run is among those that the undo looks for.
+        """
+        self.sender.lock()
+        entry = answers.locked(seen.pk)
+        if entry.version != seen.version:
+            return False
+        self.sender.confirmed(entry)
+        Entry.objects.filter(pk=entry.pk).update(version=entry.version + 1)
+        return True
 
     def _asks_the_same(self) -> bool:
         return self.entry is not None and self.entry.satisfies(self.request_json)
@@ -54,7 +73,7 @@ class Effect:
     def _advance(self, entry: Entry | None) -> Outcome | None:
         if entry is None:
             return self._send(None, in_doubt=False)
-        if entry.undoes_id and entry.state in DID_NOT_HAPPEN and not _still_wanted(entry):
+        if entry.undoes_id and entry.state in DID_NOT_HAPPEN and not still_wanted(entry):
             return Blocked(
                 Reason.UNDO_CALLED_OFF, f"An admin has called off the {entry}. Cancel this run."
             )
@@ -80,11 +99,10 @@ class Effect:
             )
         if entry.state in DID_NOT_HAPPEN:
             unseen = entry.state == State.REFUSED and entry.generation != self.refusal_seen
-            if unseen and self._asks_the_same():
+            if unseen and self._asks_the_same() and self.sender.met_the_refusal(entry):
                 return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
             return self._send(entry, in_doubt=False)
         if not self._asks_the_same():
-            self._propose(entry)
             return Blocked(
                 Reason.REQUEST_CHANGED,
                 f"The {entry} was already sent with a different request. "
@@ -194,7 +212,7 @@ class Effect:
         action, now = self.action, clock.now()
         if entry is None or (seen and entry.version != seen.version):
             return None
-        if entry.undoes_id and not in_doubt and not _still_wanted(entry, lock=True):
+        if entry.undoes_id and not in_doubt and not still_wanted(entry, lock=True):
             return None
         if in_doubt:
             if not settling.still_deduped(action, entry, now):
@@ -254,7 +272,9 @@ def _cannot_settle(entry: Entry) -> Blocked:
     )
 
 
-def _still_wanted(undo: Entry, *, lock: bool = False) -> bool:
+def still_wanted(undo: Entry, *, lock: bool = False) -> bool:
+    """Whether an undo that has not happened should yet be sent."""
     assert undo.undoes_id
-    original = answers.locked(undo.undoes_id) if lock else Entry.objects.get(pk=undo.undoes_id)
-    return original.current_undo() == undo
+    book = Book(answers.locked(undo.undoes_id) if lock else Entry.objects.get(pk=undo.undoes_id))
+    effect = book.by_id(undo.undoes_movement_id)
+    return not undo.called_off and effect is not None and book.stands(effect)

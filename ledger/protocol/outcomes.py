@@ -26,7 +26,13 @@ class Sender(Protocol):
         """Runs in the transaction that makes `entry` pending. Raising calls the send off."""
 
     def confirmed(self, entry: Entry) -> None:
-        """Runs in the transaction that records a confirmation, if `lock` was true."""
+        """Runs in the transaction that records or takes a confirmation, under the entry's lock."""
+
+    def has_taken(self, entry: Entry) -> bool:
+        """Whether `confirmed` has already been committed for this very confirmation."""
+
+    def met_the_refusal(self, entry: Entry) -> bool:
+        """Whether the refusal was met by this run, or by another that may still go on."""
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         """Surrounds a call to the provider, which must not outlast `limit`."""

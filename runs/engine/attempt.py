@@ -16,7 +16,7 @@ from django.db import DatabaseError, InterfaceError, connection, transaction
 
 from ledger.base import clock
 from ledger.base.reasons import Reason
-from ledger.base.redaction import describe, safe_text, trace
+from ledger.base.redaction import describe, safe_text, trace, typed_text
 from ledger.base.values import check_name
 from runs.engine import sql
 from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
@@ -139,7 +139,7 @@ class Attempt:
                         "kind": Event.Kind.NOTE,
                         "attempt": self.claim.attempt,
                         "by": f"the agent {self.claim.agent}",
-                        "detail": safe_text(text),
+                        "detail": typed_text(text),
                         "at": clock.now(),
                     },
                 )

@@ -15,6 +15,7 @@ from runs.engine import sql
 from runs.engine.attempt import Attempt, StepCall
 from runs.engine.errors import Fatal, LeaseLost, Stop
 from runs.models import Step
+from runs.models.states import FINAL
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def run_effect(
         check_all_replayed(step_call.attempt)
     if not step_call.done:
         step_call.attempt.yield_if_asked()
-    sender = _Sender(step_call)
+    sender = _Sender(step_call, request_json)
     effect = protocol.Effect(action, subject, request_json, sender, step_call.saved.refusal_seen)
     if overdue := step_call.overdue():
         sentence = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
@@ -45,9 +46,10 @@ def run_effect(
     if isinstance(outcome, protocol.Wait) and effect.cut_short:
         outcome = effect.cut_short  # or a send that always hangs would never spend its tries
     if outcome:
-        raise stop_for(step_call, outcome, effect.entry)
+        stop = stop_for(step_call, outcome, effect.entry)
+        stop.step_changes["request_json"] = request_json
+        raise stop
     assert effect.entry
-    sender.confirmed(effect.entry)
     return Receipt(effect.entry.confirmation_id)
 
 
@@ -81,13 +83,13 @@ def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None
 
 
 class _Sender:
-    def __init__(self, step_call: StepCall) -> None:
-        self.step_call = step_call
+    def __init__(self, step_call: StepCall, request_json: str) -> None:
+        self.step_call, self.request_json = step_call, request_json
         self.claim = step_call.attempt.claim
         self.name = f"run {self.claim.run_id}, attempt {self.claim.attempt}"
         self.process = self.claim.worker
         self._fence: sql.Fence | None = None
-        self._checkpointing = False
+        self._checkpointing = self._intended = False
 
     def lock(self) -> bool:
         self._fence = sql.lock(self.claim)
@@ -98,7 +100,7 @@ class _Sender:
             raise LeaseLost
         if self._fence.pause_requested:
             raise Stop(reason=None)
-        changes = {"state": Step.State.STARTED, "entry": entry}
+        changes = {"state": Step.State.STARTED, "entry": entry, "request_json": self.request_json}
         Step.objects.bulk_create(
             [
                 Step(
@@ -114,19 +116,30 @@ class _Sender:
             update_fields=list(changes),
         )
         self.step_call.saved = self.step_call.saved._replace(state=Step.State.STARTED)
+        self._intended = True
+
+    def has_taken(self, entry: Entry) -> bool:
+        step_call = self.step_call
+        if self._checkpointing and not step_call.done:  # a commit whose answer was lost may stand
+            step_call.saved = sql.saved_steps(self.claim).get(step_call.name, step_call.saved)
+        return step_call.done and step_call.saved.value_json == _receipt_json(entry)
 
     def confirmed(self, entry: Entry) -> None:
         """The checkpoint is only a record. Replay reads the ledger, so amendments take effect."""
-        value_json = values.encode({"confirmation_id": entry.confirmation_id})
-        if (
-            self._checkpointing and not self.step_call.done
-        ):  # a commit whose answer was lost may stand
-            self.step_call.saved = sql.saved_steps(self.claim).get(
-                self.step_call.name, self.step_call.saved
-            )
-        if not self.step_call.done or self.step_call.saved.value_json != value_json:
+        if not self.has_taken(entry):
             self._checkpointing = True
-            self.step_call.checkpoint(value_json, entry_id=entry.pk)
+            written = self.step_call.checkpoint(_receipt_json(entry), entry_id=entry.pk)
+            if not self._intended:
+                Step.objects.filter(pk=written.step_id).update(request_json=self.request_json)
+
+    def met_the_refusal(self, entry: Entry) -> bool:
+        ours = entry.sends.filter(key=entry.key, sender__startswith=f"run {self.claim.run_id},")
+        others = entry.steps.exclude(run=self.claim.run_id).exclude(run__state__in=FINAL)
+        return ours.exists() or others.exists()
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         return self.step_call.authors_code(limit)
+
+
+def _receipt_json(entry: Entry) -> str:
+    return values.encode({"confirmation_id": entry.confirmation_id})

@@ -7,13 +7,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db.models import Exists, F, OuterRef
+
 from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.engine import ledger_runs, sql
-from runs.models import Risk, Run, State
-from runs.models.states import STATE_FOR
+from runs.models import Risk, Run, State, Step
+from runs.models.states import FINAL, STATE_FOR
 
 # What names one subject, address or record: a word with a digit, @ or / in it, but not a status.
 _PARTICULAR = re.compile(r"(?<!\S)(?!(?<=answered )[45]\d\d\b)\S*?[\d@/]\S*")
@@ -56,7 +58,14 @@ def end(ending: Success | Trouble | Cancellation) -> None:
 
 def _cancel(run: Run, by: str) -> None:
     run.record_end(Reason.CANCELLED, clock.now())
-    Entry.objects.filter(pk__in=run.steps.values("entry")).update(abandoned=True)
+    used = Entry.objects.filter(pk__in=run.steps.values("entry"))
+    # What an admin left standing after an earlier cancel says nothing of this one.
+    used.filter(kept=True, state=EntryState.CONFIRMED).update(kept=False, version=F("version") + 1)
+    used.update(abandoned=True)
+    asked = run.steps.filter(entry=OuterRef("pk"), request_json=OuterRef("proposed_json"))
+    still_asked = Step.objects.filter(entry=OuterRef("pk"), request_json=OuterRef("proposed_json"))
+    withdrawn = used.filter(Exists(asked), ~Exists(still_asked.exclude(run__state__in=FINAL)))
+    withdrawn.update(proposed_json="")
     for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
         ledger_runs.start_check(entry, by)
 

@@ -15,6 +15,7 @@ from runs.engine.context import RunContext
 from runs.engine.effects import stop_for
 from runs.models import Run, State, Step
 from runs.models.run import LEDGER_RUN_PREFIX
+from runs.models.states import MOVING
 
 CHECK = LEDGER_RUN_PREFIX + "check"
 UNDO = LEDGER_RUN_PREFIX + "undo"
@@ -28,14 +29,18 @@ def start_check(entry: Entry, by: str) -> Run:
 
 
 @transaction.atomic
-def start_undo(entry_id: int, version: int, by: str, reason: str) -> Run:
-    """`reversing` and the run that will see to it commit together."""
+def start_undo(
+    entry_id: int, version: int, by: str, reason: str, movement_id: int | None = None
+) -> Run:
+    """The undo's entry and the run that will see to it commit together."""
     locks.expire_if_idle()
     users = Run.objects.filter(pk__in=Step.objects.filter(entry=entry_id).values("run"))
-    for run in users.select_for_update(no_key=True).order_by("pk"):
-        if run.is_moving:  # it may be past this effect, and would go on as if it stood
-            raise amendments.NotAmended(f"{run} is still going. Pause or cancel it first.")
-    undo = amendments.begin_undo(entry_id, version, by=by, reason=reason)
+    list(users.select_for_update(no_key=True).order_by("pk").values("pk"))  # none resumes meanwhile
+    undo = amendments.begin_undo(entry_id, version, by=by, reason=reason, movement_id=movement_id)
+    # Read under the entry's lock, so it includes a run that took the entry a moment ago. Such a
+    # run may be past this effect, and would go on as if it stood.
+    if going := users.filter(state__in=MOVING).first():
+        raise amendments.NotAmended(f"{going} is still going. Pause or cancel it first.")
     title = str(undo)
     return _start(UNDO, title[0].upper() + title[1:], undo.undoes, {"entry_id": undo.pk})
 

@@ -21,6 +21,8 @@ class BulkResume(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
     detail = models.TextField(blank=True)
     by = models.CharField(max_length=200)
+    # A run that has stopped since its form was shown is not among them.
+    shown_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField()
     paced_at = models.DateTimeField()
 

@@ -104,6 +104,7 @@ class Run(models.Model):
     lease_until = models.DateTimeField(null=True)
     # While waiting: the action whose hold it waits on.
     held_for = models.CharField(max_length=60, blank=True)
+    # A person has paused it, and it is running still, or is failed or blocked.
     pause_requested = models.BooleanField(default=False)
     # Workers lost since the run last made progress.
     crashes = models.SmallIntegerField(default=0)
@@ -181,6 +182,7 @@ class Run(models.Model):
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
             models.Index(fields=["key"], name="run_by_key"),
+            models.Index(fields=["title"], condition=Q(state="cancelled"), name="run_cancelled"),
             models.Index(
                 fields=["snapshot"], condition=Q(snapshot__isnull=False), name="run_by_snapshot"
             ),
@@ -229,6 +231,10 @@ class Run(models.Model):
     def is_final(self) -> bool:
         return self.state in FINAL
 
+    @property
+    def is_paused(self) -> bool:
+        return self.state == State.PAUSED or self.pause_requested
+
     def is_stalled(self, now: datetime) -> bool:
         """Derived, not stored, so that it shows even when every worker is dead."""
         return self.lease_until is not None and self.lease_until < now
@@ -268,7 +274,7 @@ class Run(models.Model):
             "due_at": (due_at or now) if state in DUE else None,
             "worker": "",
             "lease_until": None,
-            "pause_requested": False,
+            "pause_requested": self.pause_requested and state in TROUBLED,
             "held_for": "",
             "alert_due": state in TROUBLED,
             "risk": None,

@@ -30,6 +30,7 @@ class Night(models.Model):
 
     class State(models.TextChoices):
         STARTED = "started"
+        WAITING = "waiting", "Waiting for a worker"
         HELD = "held", "Held back"
         MISSED = "missed"
         SKIPPED = "skipped"

@@ -9,26 +9,40 @@ from django.db import transaction
 from ledger.amendments import NotAmended, amending
 from ledger.base import clock, locks
 from ledger.base.reasons import Reason
-from ledger.base.redaction import safe_text
+from ledger.base.redaction import typed_text
 from ledger.base.values import storable
 from ledger.models import DID_NOT_HAPPEN, Amendment, AuditEvent, Entry
+from ledger.models import State as EntryState
+from ledger.protocol import still_wanted
 from runs.engine import ledger_runs
 from runs.engine.creation import start_for
 from runs.engine.endings import Cancellation, end
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
 from runs.models import Event, Rejection, Run, State, Step
-from runs.models.states import STOPPED
+from runs.models.states import STOPPED, TROUBLED
 
 NOTE_CHARACTERS = 2000
 
 
 @transaction.atomic
-def resume(run_id: UUID, by: str, *, attempt: int | None = None, in_bulk: bool = False) -> Run:
-    """Pass the `attempt` that the person saw, so a second press can't answer a later failure."""
+def resume(
+    run_id: UUID,
+    by: str,
+    *,
+    attempt: int | None = None,
+    in_bulk: bool = False,
+    by_itself: bool = False,
+) -> Run:
+    """Pass the `attempt` that the person saw, so a second press can't answer a later failure.
+
+    Only a person's Resume of this very run lifts a pause, never one `in_bulk` or `by_itself`.
+    """
     run = _locked(run_id)
     if attempt not in (None, run.attempt) or (in_bulk and run.state != State.FAILED):
         raise _not_resumed(run)
-    if run.pause_requested:
+    if (in_bulk or by_itself) and run.is_paused:
+        raise NotPossible(f"{run} was paused{_who(run, Event.Kind.PAUSED)}.")
+    if run.pause_requested and run.state == State.RUNNING:
         run.pause_requested = False
         run.save(update_fields=["pause_requested"])
     elif run.state in STOPPED:
@@ -45,13 +59,16 @@ def resume(run_id: UUID, by: str, *, attempt: int | None = None, in_bulk: bool =
 
 @transaction.atomic
 def pause(run_id: UUID, by: str) -> Run:
-    """A running run pauses at its next checkpoint, so the step in hand is not wasted."""
+    """A running run pauses at its next checkpoint, so the step in hand is not wasted.
+
+    A failed or blocked one keeps its state and its cause, and nothing resumes it but a person.
+    """
     run = _locked(run_id)
-    if run.state == State.PAUSED or run.pause_requested:
+    if run.is_paused:
         raise AlreadyDone(f"{run} was already paused{_who(run, Event.Kind.PAUSED)}.")
-    if not run.is_moving:
+    if run.is_final:
         raise NotPossible(f"{run} can't be paused: its state is {run.state}.")
-    if run.state == State.RUNNING:
+    if run.state in (State.RUNNING, *TROUBLED):
         run.pause_requested = True
         run.save(update_fields=["pause_requested"])
     else:
@@ -132,7 +149,8 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
     if run.state != State.BLOCKED or not steps.exists():
         raise NotAmended("An entry can be released only from a blocked run that holds it.")
     reason = reason.strip() and f"{reason.strip()} (from run {run.pk})"
-    with amending(entry_id, version, Amendment.Kind.RELEASE, by=by, reason=reason) as (entry, _):
+    with amending(entry_id, version, Amendment.Kind.RELEASE, by=by, reason=reason) as in_hand:
+        entry = in_hand.entry
         steps.update(entry=None, state=Step.State.RELEASED, error="")
     run.error = f"The {entry} was released from this run. Resume it."
     run.reason = Reason.EFFECT_RELEASED
@@ -144,7 +162,7 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
 @transaction.atomic
 def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
     """The same author and `mark` add it once."""
-    run, text = _locked(run_id), safe_text(text, NOTE_CHARACTERS)
+    run, text = _locked(run_id), typed_text(text, NOTE_CHARACTERS)
     mark = mark and hashlib.sha256(ascii([by, mark]).encode()).hexdigest()
     earlier = run.events.filter(mark=mark).first() if mark else None
     if earlier and earlier.detail != text:
@@ -152,13 +170,15 @@ def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
     return earlier or _note(run, Event.Kind.NOTE, by, text, mark)
 
 
-def cancel_called_off_undos() -> None:
-    """The ledger can't reach runs, so the run of an undo that an admin called off is ended here."""
+def settle_undo_runs(**_: object) -> None:
+    """Ends each undo's run that has nothing left to send, so nobody is asked to resume it."""
     for run in Run.objects.filter(agent=ledger_runs.UNDO, state__in=[*STOPPED, State.WAITING]):
         undo = Entry.objects.get(pk=run.input["entry_id"])
-        if undo.state in DID_NOT_HAPPEN and undo.undoes and undo.undoes.current_undo() != undo:
-            with suppress(NotPossible):
+        with suppress(NotPossible):
+            if undo.state in DID_NOT_HAPPEN and not still_wanted(undo):
                 cancel(run.pk, "the calling off of its undo")
+            elif undo.state == EntryState.CONFIRMED and run.state in TROUBLED:
+                resume(run.pk, "the confirmation of its undo", attempt=run.attempt, by_itself=True)
 
 
 def _not_resumed(run: Run) -> NotPossible:

@@ -125,7 +125,7 @@ def _resume_if_arrived(night: Night, run: Run) -> None:
             return
         # Under a name with no date, the file is the latest night's alone.
         if not schedule.nights.filter(at__gt=night.at, run__file_path=run.file_path).exists():
-            control.resume(run.pk, "its file's arrival", attempt=run.attempt)
+            control.resume(run.pk, "its file's arrival", attempt=run.attempt, by_itself=True)
         Run.objects.filter(pk=run.pk).update(file_last_tried=stamp)
 
 

@@ -38,7 +38,7 @@ class LooseEnd:
             return (
                 f"Its run has finished, but the {entry.noun} is not done. Start a new run for it."
             )
-        undo, befell = entry.description.wording.undo_noun, entry.what_befalls("was")
+        undo, befell = entry.description.wording.undo_noun, entry.what_befalls("was", entry.money)
         if undo and befell and entry.money:
             article = "an" if undo[0] in "aeiou" else "a"
             return f"Needs {article} {undo}: {befell}, and the run was cancelled."

@@ -123,7 +123,7 @@ class RunStatus:
             for each in self.entries
             if each.state == EntryState.CONFIRMED
             and each.money
-            and (said := each.what_befalls("has been"))
+            and (said := each.what_befalls("has been", each.money))
         ]
         # With several, one amount would pass for the whole.
         return self._what_stopped_it() + (f" {capitalised(paid[0])}." if len(paid) == 1 else "")

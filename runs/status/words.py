@@ -18,7 +18,7 @@ def money_in_doubt(entry: Entry) -> str:
     if entry.state not in UNSETTLED or not entry.money:
         return ""
     plain = f"the {entry.noun} of {entry.money} may have happened"
-    return capitalised(f"{entry.what_befalls('may have been') or plain}.")
+    return capitalised(f"{entry.what_befalls('may have been', entry.money) or plain}.")
 
 
 def capitalised(text: str) -> str:

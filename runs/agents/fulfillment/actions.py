@@ -13,7 +13,7 @@ from runs.providers import NoProvider, configured_action
 log = logging.getLogger(__name__)
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "payment": {"stripe": True, "wording": wording.PAYMENT},
+    "payment": {"stripe": True, "amount": "amount", "wording": wording.PAYMENT},
     "reservation": {"wording": wording.RESERVATION},
     "notification": {"mail": wording.confirmation_mail, "resendable": True},
 }

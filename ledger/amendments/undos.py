@@ -1,0 +1,78 @@
+"""Beginning an undo. It names the movement that it reverses, and is sent like any effect."""
+
+from django.db import transaction
+
+from ledger.actions import declared_action
+from ledger.amendments.record import UNDO_IN_DOUBT, Kind, NotAmended, amending, has_undo_in_doubt
+from ledger.base import clock, values
+from ledger.book import Book
+from ledger.models import DID_NOT_HAPPEN, Entry, Installation, Movement, State
+from ledger.protocol import answers
+
+NO_UNDO = "Only an effect that stands, and whose provider has an undo, can be undone."
+
+
+def can_undo(entry: Entry, movement_id: int | None = None, book: Book | None = None) -> bool:
+    """The effect that the entry stands on, unless an earlier movement is named."""
+    if entry.undoes_id or has_undo_in_doubt(entry):
+        return False
+    book = book or Book(entry)
+    effect = book.by_id(movement_id) if movement_id else book.current
+    if not effect or effect.reverses_id or not book.stands(effect):
+        return False
+    if effect == book.current:
+        action, free = entry.declared_action(), entry.state == State.CONFIRMED
+    else:
+        begun = entry.undos.filter(
+            undoes_movement=effect, state__in=DID_NOT_HAPPEN, called_off=False
+        )
+        action = declared_action(effect.provider, entry.action)
+        free = bool(effect.request_json) and not begun.exists()
+    return free and action is not None and action.reverse is not None
+
+
+@transaction.atomic
+def begin_undo(
+    entry_id: int, version: int, *, by: str, reason: str, movement_id: int | None = None
+) -> Entry:
+    """Returns the undo's own entry, which is still to be sent."""
+    with amending(entry_id, version, Kind.UNDO, by=by, reason=reason) as in_hand:
+        entry, book = in_hand.entry, in_hand.book
+        if not can_undo(entry, movement_id, book):
+            raise NotAmended(UNDO_IN_DOUBT if has_undo_in_doubt(entry) else NO_UNDO)
+        effect = book.by_id(movement_id) or book.current
+        assert effect
+        in_hand.call_off_undos(effect)
+        is_current = effect == book.current
+        undo = next_undo(entry, effect, is_current=is_current)
+        undo.save()
+        if is_current:
+            answers.change(entry, State.REVERSING, book.at)
+        else:
+            in_hand.is_about(Kind.UNDO, effect.confirmation_id, effect.money)
+            book.list_as_standing(effect)
+            answers.change(entry, entry.state, book.at, entry.detail)
+    return undo
+
+
+def next_undo(entry: Entry, effect: Movement, *, is_current: bool = True) -> Entry:
+    """Not yet saved."""
+    now, number = clock.now(), entry.undos.count() + 1
+    name = f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
+    action = (
+        entry.declared_action() if is_current else declared_action(effect.provider, entry.action)
+    )
+    assert action
+    request = {"confirmation_id": effect.confirmation_id, "request": effect.request or {}}
+    return Entry(
+        undoes=entry,
+        undoes_movement=effect,
+        action=name,
+        subject=entry.subject,
+        provider=action.provider,
+        state=State.UNSENT,
+        request_json=values.encode(request),
+        key=Installation.key_for(name, entry.subject, 1),
+        created_at=now,
+        changed_at=now,
+    )

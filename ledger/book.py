@@ -1,0 +1,178 @@
+"""An effect's movements: which of them count, and how more are added.
+
+Whoever adds one holds the lock on the effect's own entry, and commits it with what it learned.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from ledger.base.money import Money
+from ledger.models import Entry, Movement, State
+
+Kind = Movement.Kind
+
+
+class Book:
+    def __init__(self, entry: Entry, movements: list[Movement] | None = None) -> None:
+        """`entry` is the effect's own, never an undo's."""
+        self.entry = entry
+        self.movements: list[Movement] = (
+            list(entry.movements.order_by("pk")) if movements is None else movements
+        )
+
+    @property
+    def effects(self) -> list[Movement]:
+        return [each for each in self.movements if not each.reverses_id]
+
+    @property
+    def current(self) -> Movement | None:
+        """The effect that the entry's state speaks of."""
+        if self.entry.state not in (State.CONFIRMED, State.REVERSING, State.REVERSED):
+            return None
+        return self.named(self.entry.confirmation_id)
+
+    @property
+    def earlier_standing(self) -> list[Movement]:
+        current = self.current
+        return [each for each in self.effects if each != current and self.stands(each)]
+
+    def named(self, confirmation_id: str, among: list[Movement] | None = None) -> Movement | None:
+        among = self.effects if among is None else among
+        return next((each for each in among[::-1] if each.confirmation_id == confirmation_id), None)
+
+    def by_id(self, movement_id: int | None) -> Movement | None:
+        return next((each for each in self.movements if each.pk == movement_id), None)
+
+    def made_by(self, entry: Entry) -> list[Movement]:
+        """The effects of an effect's entry, or the undos of an undo's."""
+        if not entry.undoes_id:
+            return self.effects
+        mine = [each for each in self.movements if each.undo_entry_id == entry.pk]
+        return [each for each in mine if each.kind == Kind.UNDONE]
+
+    def counts(self, movement: Movement) -> bool:
+        """False while a correction takes it back. A correction can itself be taken back."""
+        return not self._reversals(movement, Kind.CORRECTION)
+
+    def undos_of(self, effect: Movement) -> list[Movement]:
+        return self._reversals(effect, Kind.UNDONE)
+
+    def stands(self, effect: Movement) -> bool:
+        return self.counts(effect) and not self.undos_of(effect)
+
+    def _reversals(self, movement: Movement, kind: str) -> list[Movement]:
+        found = [
+            each for each in self.movements if (each.reverses_id, each.kind) == (movement.pk, kind)
+        ]
+        return list(filter(self.counts, found))
+
+
+class Writer(Book):
+    """A book that one author adds to, at one time."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        by: str,
+        at: datetime,
+        *,
+        stated: bool,
+        movements: list[Movement] | None = None,
+    ) -> None:
+        super().__init__(entry, movements)
+        self.by, self.at, self.stated = by, at, stated
+
+    def confirmed(self, entry: Entry, key: str, confirmation_id: str) -> Movement:
+        """Once for each key and ID, however often it is heard. `entry` may be an undo's."""
+        mine = self.made_by(entry)
+        # An admin gives an ID without knowing which key it was sent under.
+        same = [
+            each
+            for each in mine
+            if each.key == key or self.stated or (each.stated and key != entry.key)
+        ]
+        if known := self.named(confirmation_id, same):
+            self.reinstate(known)
+            return known
+        if nameless := self.named(
+            "", [each for each in mine if each.key == key and self.counts(each)]
+        ):
+            return self.rename(nameless, confirmation_id)
+        if undone := self.by_id(entry.undoes_movement_id):
+            return self.undo(undone, confirmation_id, key=key, undo_entry=entry)
+        request_json = entry.request_under(key)
+        return self.effect(key, confirmation_id, request_json, entry.money_in(request_json))
+
+    def effect(
+        self, key: str, confirmation_id: str, request_json: str, money: Money | None
+    ) -> Movement:
+        return self._add(
+            kind=Kind.CONFIRMED if self.entry.provider else Kind.OUTSIDE,
+            provider=self.entry.provider,
+            sign=1,
+            key=key,
+            confirmation_id=confirmation_id,
+            request_json=request_json,
+            amount=money.minor_units if money else None,
+            currency=money.currency if money else "",
+        )
+
+    def undo(self, effect: Movement, confirmation_id: str = "", **columns: Any) -> Movement:
+        self.reinstate(effect)  # what was undone had happened
+        return self._opposite(effect, Kind.UNDONE, confirmation_id=confirmation_id, **columns)
+
+    def take_back(self, movement: Movement) -> None:
+        if self.counts(movement):
+            self._opposite(movement, Kind.CORRECTION, **_identity(movement))
+
+    def reinstate(self, movement: Movement) -> None:
+        for correction in self._reversals(movement, Kind.CORRECTION):
+            self.take_back(correction)
+
+    def rename(self, effect: Movement, confirmation_id: str) -> Movement:
+        """Takes it back with its undos, and writes them all again under the right ID."""
+        undos = self.undos_of(effect)
+        for each in (*undos, effect):
+            self.take_back(each)
+        renamed = self.effect(effect.key, confirmation_id, effect.request_json, effect.money)
+        for each in undos:
+            self.undo(renamed, **_identity(each))
+        return renamed
+
+    def _opposite(self, movement: Movement, kind: str, **columns: Any) -> Movement:
+        return self._add(
+            kind=kind,
+            provider=movement.provider,
+            reverses=movement,
+            sign=-movement.sign,
+            request_json=movement.request_json,
+            amount=None if movement.amount is None else -movement.amount,
+            currency=movement.currency,
+            **columns,
+        )
+
+    def _add(self, **columns: Any) -> Movement:
+        movement: Movement = Movement.objects.create(
+            entry=self.entry,
+            action=self.entry.action,
+            subject=self.entry.subject,
+            stated=self.stated,
+            by=self.by[:200],
+            at=self.at,
+            **columns,
+        )
+        self.movements.append(movement)
+        return movement
+
+    def list_as_standing(self, effect: Movement | None = None) -> None:
+        """Keeps `left_standing` true, with `effect` added. The caller saves the entry."""
+        listed = set(self.entry.left_standing.split("\n"))
+        if effect and not self.entry.description.resendable:
+            listed.add(effect.confirmation_id)
+        standing = dict.fromkeys(each.confirmation_id for each in self.earlier_standing)
+        self.entry.left_standing = "\n".join(each for each in standing if each and each in listed)
+
+
+def _identity(movement: Movement) -> dict[str, Any]:
+    names = ("key", "confirmation_id", "undo_entry_id")
+    return {name: getattr(movement, name) for name in names}
