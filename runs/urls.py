@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, include, path
 from django.utils.cache import patch_cache_control
 
-from ledger.pages.access import View
+from ledger.pages.submissions import View
 from runs.api import errors, monitoring
 from runs.api.routes import api
 from runs.engine.agents import loaded_agents

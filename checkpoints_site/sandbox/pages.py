@@ -6,13 +6,15 @@ import socket
 from contextlib import suppress
 from uuid import UUID
 
-from django.contrib import messages
+from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST, require_safe
 
 from checkpoints_site.sandbox.client import ask
-from ledger.models import Entry, State
+from ledger.models import Entry, Movement
+from ledger.pages.rendering import render
+from ledger.pages.submissions import once, refuse, tell
 from runs.models import Run, Worker
 
 
@@ -25,17 +27,23 @@ class Demo:
         payments = Entry.objects.filter(action="payment")
         if self.run_id and not (payments := payments.filter(steps__run=self.run_id)):
             return None
-        in_ledger = payments.filter(state__in=[State.CONFIRMED, State.REVERSING, State.REVERSED])
+        # Every charge that the ledger knows of, less those that an admin has taken back.
+        movements = Movement.objects.filter(entry__in=payments, undo_entry=None)
+        made = movements.exclude(kind=Movement.Kind.UNDONE).exclude(
+            reverses__kind=Movement.Kind.UNDONE
+        )
+        in_ledger = made.aggregate(count=Sum("sign"))["count"] or 0
         try:
             counts: list[dict[str, int]] = ask("charges")
         except OSError:
-            return {"ledger": in_ledger.count(), "sandbox": "not answering"}
+            return {"ledger": in_ledger, "sandbox": "not answering"}
         subjects = [entry.subject for entry in payments] if self.run_id else list(counts[0])
         charges, refunds = (sum(each.get(subject, 0) for subject in subjects) for each in counts)
-        return {"ledger": in_ledger.count(), "sandbox": charges, "refunds": refunds}
+        return {"ledger": in_ledger, "sandbox": charges, "refunds": refunds}
 
 
 @require_POST
+@once
 def kill_worker(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     worker = Worker.objects.filter(pk=run.worker, host=socket.gethostname()).first()
@@ -43,18 +51,19 @@ def kill_worker(request: HttpRequest, run_id: UUID) -> HttpResponse:
         # Only a process of this very demo, in case the row is old and its ID has been reused.
         if worker and os.getpgid(worker.pid) == os.getpgid(0):
             os.kill(worker.pid, signal.SIGKILL)
-            messages.success(request, f"Sent SIGKILL to its worker, process {worker.pid}.")
+            tell(request, f"Sent SIGKILL to its worker, process {worker.pid}.")
             return redirect(run)
-    messages.warning(request, "No worker of this demo is running it just now.")
+    refuse(request, "No worker of this demo is running it just now.")
     return redirect(run)
 
 
 @require_POST
+@once
 def more_runs(request: HttpRequest) -> HttpResponse:
     from checkpoints_site.sandbox.demo import start_round
 
     start_round()
-    messages.success(request, "Started a night, a research run and more orders.")
+    tell(request, "Started a night, a research run and more orders.")
     return redirect("checkpoints:home")
 
 

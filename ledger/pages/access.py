@@ -5,16 +5,18 @@ from functools import wraps
 from typing import Any
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
+from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_deny
 from django.views.decorators.csrf import csrf_protect
 from django_htmx.http import HttpResponseClientRefresh
 
-VIEW, OPERATE, AMEND = "runs.view_dashboard", "runs.operate", "ledger.amend_entry"
+from ledger.pages.submissions import View, once, page_left, was_sent_before
 
-View = Callable[..., HttpResponseBase]
+VIEW, OPERATE, AMEND = "runs.view_dashboard", "runs.operate", "ledger.amend_entry"
 
 
 def allow(*, get: str | None = None, post: str | None = None) -> Callable[[View], View]:
@@ -23,12 +25,12 @@ def allow(*, get: str | None = None, post: str | None = None) -> Callable[[View]
     needs = {method: permission for method, permission in named.items() if permission}
 
     def guard(view: View) -> View:
-        protected = csrf_protect(view)
+        protected = csrf_protect(once(view))
 
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
-                return ask_to_sign_in(request)
+                return ask_to_sign_in(request, is_a_page=get is not None)
             if not _may(request, needs.get(request.method or "", VIEW)):
                 raise PermissionDenied
             if request.method not in needs:
@@ -40,11 +42,20 @@ def allow(*, get: str | None = None, post: str | None = None) -> Callable[[View]
     return guard
 
 
-def ask_to_sign_in(request: HttpRequest) -> HttpResponseBase:
+def ask_to_sign_in(request: HttpRequest, *, is_a_page: bool) -> HttpResponseBase:
     if request.headers.get("HX-Request"):
         # A redirect would put the sign-in form inside the part that was refreshing.
         return HttpResponseClientRefresh()
-    return redirect_to_login(request.get_full_path())
+    here = request.get_full_path() if is_a_page else reverse("checkpoints:home")
+    if request.method == "POST":
+        here = page_left(request) or here
+        did = (
+            "That form had been sent once before it did"
+            if was_sent_before(request)
+            else "That press did nothing"
+        )
+        messages.warning(request, f"Your session has ended. {did}.", fail_silently=True)
+    return redirect_to_login(here)
 
 
 def author(request: HttpRequest) -> str:

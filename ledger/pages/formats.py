@@ -12,8 +12,10 @@ from django.utils.text import capfirst
 
 from ledger import actions, holds
 from ledger.base import values
+from ledger.base.money import Money
 from ledger.base.mount import mounted, unmounted
 from ledger.models import Entry
+from ledger.pages import submissions
 
 register = template.Library()
 register.filter("mounted", mounted)
@@ -37,6 +39,12 @@ def exact(moment: datetime) -> str:
 
 
 @register.filter
+def day(moment: datetime) -> str:
+    """In the zone that the date filters go by."""
+    return _time(moment, f"{timezone.localtime(moment):%Y-%m-%d %H:%M}")
+
+
+@register.filter
 def when(moment: datetime | None) -> str:
     """Relative, with the exact time and its zone at hand."""
     if moment is None:
@@ -49,6 +57,10 @@ def when(moment: datetime | None) -> str:
         if ago > 0
         else f"in {duration(-ago)}"
     )
+    return _time(moment, words)
+
+
+def _time(moment: datetime, words: str) -> str:
     return format_html(
         '<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact(moment), words
     )
@@ -62,6 +74,11 @@ def badge(state: str, label: str = "") -> str:
 @register.simple_tag
 def entry_badge(entry: Entry | None) -> str:
     return badge(entry.state, entry.get_state_display()) if entry else badge("queued", "Not begun")
+
+
+@register.filter
+def signed(money: Money | None) -> str:
+    return f"{'+' if money.amount > 0 else ''}{money}" if money else ""
 
 
 @register.filter
@@ -100,3 +117,8 @@ def nav_link(context: template.RequestContext, route: str, label: str, also: str
     own, here = (unmounted(path).split("/")[1] for path in (address, context.request.path))
     current = SafeString(' aria-current="true"' if here in (own, *also.split()) else "")
     return format_html('<a href="{}"{}>{}</a>', address, current, label)
+
+
+@register.simple_tag(takes_context=True)
+def submission(context: template.RequestContext, facts: object = None) -> str:
+    return submissions.hidden_fields(context.request, facts)

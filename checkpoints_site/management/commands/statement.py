@@ -1,0 +1,3 @@
+from runs.management.subcommands.statement import Command
+
+__all__ = ["Command"]
