@@ -1,24 +1,20 @@
 """What an amendment will lead to, in the words that the admin reads before saving it."""
 
-from ledger.models import Amendment, Entry, State
+from typing import Any
 
-Kind = Amendment.Kind
+from ledger.amendments import Earlier, Kind
+from ledger.base.money import Money
+from ledger.base.reasons import Reason
+from ledger.book import Book
+from ledger.models import UNSETTLED, Entry, State
 
-
-def label(entry: Entry, kind: str) -> str:
-    if kind == Kind.HAPPENED and entry.state == State.CONFIRMED:
-        return "Correct its confirmation ID"
-    if kind == Kind.HAPPENED and entry.state == State.REVERSING:
-        return "Call off the undo"
-    if kind == Kind.HAPPENED and entry.state == State.REVERSED:
-        return "It was not undone after all"
-    if kind == Kind.UNDO:
-        return entry.description.wording.undo_button or "Undo it"
-    return str(Kind(kind).label)
+_DEALT_WITH = "is no longer listed as needing a person"
 
 
 def consequence(entry: Entry, kind: str) -> str:
     match kind:
+        case Kind.HAPPENED if entry.state == State.CONFIRMED:
+            return f"The {entry.noun} stands under the ID that you give. Nothing is sent."
         case Kind.HAPPENED if entry.undoes:
             return f"The {entry.undoes.noun} will show as undone, and nothing more will be sent."
         case Kind.HAPPENED if entry.state == State.REVERSING:
@@ -30,65 +26,124 @@ def consequence(entry: Entry, kind: str) -> str:
             )
         case Kind.HAPPENED if entry.proposed_json:
             return (
-                f"The {entry.noun} counts as done, as it was sent. The run that asks for something "
-                "else stays blocked until you accept its request, or choose to do it again."
+                f"The {_of(entry, entry.money)} counts as done, as it was sent. The run that asks "
+                "for something else stays blocked until you accept its request, or choose to do it "
+                "again."
             )
         case Kind.HAPPENED:
             return f"The next resume takes the {entry.noun} as done, and sends nothing for it."
         case Kind.DID_NOT_HAPPEN:
-            return (
-                f"{_next_time(entry)} {_sent(entry)}. If it did happen after all, that may be the "
-                "second time."
-            )
+            return f"{_next_send(entry)}. If it did happen after all, that may be the second time."
         case Kind.AGAIN:
             return (
-                f"{_next_time(entry)} {_sent(entry)} again, under a new key, whatever came before."
+                f"{_next_send(entry)} again, under a new key, whatever came before.{_left(entry)}"
             )
         case Kind.REVERSED:
+            both = "as having happened, and " if entry.state in UNSETTLED else ""
             return (
-                f"The {entry.noun} will show as undone. A run that needs it stays blocked until it "
-                "is cancelled, or you choose to do it again."
+                f"The {entry.noun} will show {both}as undone. A run that needs it stays blocked "
+                "until it is cancelled, or you choose to do it again."
             )
         case Kind.ACCEPT:
+            other = f", for {entry.other_money}," if entry.other_money else ""
             return (
-                f"The next resume takes this {entry.noun} as meeting the new request too. Nothing "
-                "is sent, and any difference is yours to settle."
+                f"The next resume takes this {_of(entry, entry.money)} as meeting the new request"
+                f"{other} too. Nothing is sent, and any difference is yours to settle."
+            )
+        case Kind.KEEP if entry.left_standing:
+            earlier = ", ".join(entry.left_standing.split("\n"))
+            return (
+                f"The earlier {entry.noun} ({earlier}) stays in the statement, and {_DEALT_WITH}."
             )
         case Kind.KEEP:
-            return "The entry stays as it is, and is no longer listed as needing a person."
+            return f"The entry stays as it is, and {_DEALT_WITH}."
         case Kind.RELEASE:
             return (
                 f"The next resume goes on without this {entry.noun}, which stays as it is, unless "
                 "the agent still asks for it. If the agent now asks for the same thing under "
                 "another name, that will be sent too."
             )
-    earlier = entry.undos.filter(state=State.CONFIRMED).order_by("pk").last()
-    again = earlier and earlier.request["confirmation_id"] == entry.confirmation_id
-    warning = (
-        f"It has ALREADY been undone once, as {earlier.confirmation_id}. "
-        if earlier and again
-        else ""
+    return _undoing(entry, entry.confirmation_id, entry.money)
+
+
+def name_of(earlier: Earlier) -> str:
+    movement, of = earlier.movement, f" of {earlier.money}" if earlier.money else ""
+    if not movement:
+        return f"The earlier {earlier.entry.noun}{of} under the key {earlier.key}"
+    return f"The earlier {movement.noun}{of} ({movement.confirmation_id or 'done outside'})"
+
+
+def consequence_for(earlier: Earlier, kind: str) -> str:
+    name, entry = name_of(earlier), earlier.entry
+    if kind == Kind.UNDO:
+        assert earlier.movement
+        return _undoing(entry, earlier.movement.confirmation_id, earlier.money, "the earlier one, ")
+    if kind == Kind.KEEP:
+        return f"{name} stays in the statement, and {_DEALT_WITH}."
+    if kind == Kind.REVERSED:
+        return f"{name} will show as undone. Say so only if the provider shows it."
+    if kind == Kind.HAPPENED:
+        return f"{name} will be added to the statement."
+    if earlier.is_undo:
+        return f"{name} will be taken out of the totals, so what it undid stands again."
+    return (
+        f"{name} will be taken out of the totals." if earlier.movement else f"{name} {_DEALT_WITH}."
     )
-    asked = _undo_request(entry)
-    return f"{warning}The provider will be asked, once, to {asked}. This can't be taken back."
 
 
-def _undo_request(entry: Entry) -> str:
-    declared, money = entry.description.wording.undo_request, entry.money
-    if declared and (money or "{amount}" not in declared):
-        return declared.replace("{amount}", str(money))
-    return f"undo the {entry.noun}" + (f" of {money}" if money else "")
+def _undoing(entry: Entry, confirmation_id: str, money: Money | None, which: str = "") -> str:
+    book = Book(entry)
+    effect = book.named(confirmation_id)
+    before = [each for each in book.movements if effect and each.reverses_id == effect.pk]
+    undone = [each.confirmation_id for each in before if each.undo_entry_id]
+    warning = f"It has ALREADY been undone once, as {undone[-1]}. " if undone else ""
+    asked = entry.description.wording.undo_request
+    if asked and (money or "{amount}" not in asked):
+        asked = asked.replace("{amount}", str(money))
+    else:
+        asked = f"undo the {_of(entry, money)}"
+    return (
+        f"{warning}The provider will be asked, once, to {asked}. This can't be taken back. "
+        f"It undoes {which}{confirmation_id}."
+    )
 
 
-def _next_time(entry: Entry) -> str:
-    if entry.steps.exclude(run__state__in=["succeeded", "cancelled"]).exists():
-        return "On the next resume"
-    return "No run is left to resume. If a new one is started,"
+def _of(entry: Entry, money: Money | str | None) -> str:
+    return f"{entry.noun} of {money}" if money else entry.noun
 
 
-def _sent(entry: Entry) -> str:
-    # It is the run's request that is sent, and a blocked run may be asking for another amount.
-    request = entry.proposed or entry.terms
-    money = entry.description.money(request)
-    plain = f"the {entry.noun}{f' of {money}' if money else ''} will be sent"
-    return entry.what_befalls("will be", request) or plain
+def _left(entry: Entry) -> str:
+    if entry.description.resendable:
+        return ""
+    if entry.state == State.CONFIRMED:
+        return f" The {_of(entry, entry.money)} ({entry.confirmation_id}) still stands."
+    doubt = (
+        f" The {_of(entry, entry.money)} that is in doubt stays listed until someone settles it."
+    )
+    return doubt if entry.state in UNSETTLED else ""
+
+
+def _next_send(entry: Entry) -> str:
+    """It is a run's request that is sent, and that may not be what the entry sent before."""
+    steps = entry.steps.exclude(run__state__in=["succeeded", "cancelled"]).select_related("run")
+    asked = {entry.money_in(_request_of(step, entry)) for step in steps}
+    if entry.undoes_id:
+        amount = str(entry.money or "")
+    elif asked and None not in asked:
+        amount = " or ".join(sorted(map(str, asked)))
+    else:
+        amount = "whatever that run asks for" if entry.money or any(asked) else ""
+    sent = entry.what_befalls("will be", amount) or f"the {_of(entry, amount)} will be sent"
+    if not asked:
+        return f"No run is left to resume. If a new one is started, {sent}"
+    return f"On the next resume{'' if len(asked) == 1 else ', by whichever run goes first,'} {sent}"
+
+
+def _request_of(step: Any, entry: Entry) -> str:
+    """Or "" if it is not known, as it may not be for a step that 0.1.0 wrote."""
+    if step.request_json:
+        return str(step.request_json)
+    if step.run.reason == Reason.REQUEST_CHANGED:
+        return entry.proposed_json
+    last = entry.sends.order_by("pk").last()
+    return entry.request_json if last and last.is_from(step.run_id) else ""

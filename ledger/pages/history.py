@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from ledger.amendments import meaning
 from ledger.base import values
-from ledger.models import Amendment, Entry, State
+from ledger.models import Amendment, Entry, Movement, State
 
 _ANSWERS = {
     State.CONFIRMED: "Confirmed",
@@ -30,10 +31,12 @@ def history(entry: Entry) -> list[Moment]:
             moments.append(Moment(send.ended_at, _ANSWERS[send.outcome], send.detail, ""))
     for found in entry.findings.order_by("pk"):
         moments.append(Moment(found.at, found.get_kind_display(), found.detail, found.by))
-    for undo in entry.undos.filter(state=State.CONFIRMED):
-        moments.append(Moment(undo.confirmed_at, "Undone", undo.confirmation_id, ""))
+    for undo in entry.movements.filter(kind=Movement.Kind.UNDONE, undo_entry__isnull=False):
+        moments.append(Moment(undo.at, "Undone", undo.confirmation_id, ""))
     for amendment in entry.amendments.order_by("pk"):
-        what = f"Amended: {amendment.get_kind_display().lower()}."
+        # 0.1.0 stored every meaning of "It happened" under that one name.
+        kind = meaning("" if amendment.about else amendment.before["state"], amendment.kind)
+        what = f"Amended: {kind.label[0].lower()}{kind.label[1:]}."
         moments.append(Moment(amendment.at, what, _account(amendment), amendment.by))
     return sorted(moments, key=lambda moment: moment.at)
 
@@ -44,6 +47,10 @@ def _account(amendment: Amendment) -> str:
         for facts in (amendment.before, amendment.after)
     )
     parts = [f"“{amendment.reason}”"]
+    if amendment.about:
+        parts.append(f"Said of {amendment.about}.")
+    if amount := amendment.after.get("amount"):
+        parts.append(f"For {amount}.")
     if before != after and amendment.kind != Amendment.Kind.ENTERED:
         parts.append(f"From {before} to {after}.")
     if amendment.before["key"] != amendment.after["key"]:

@@ -11,6 +11,9 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 
+from ledger.models import Movement
+from ledger.statement import beyond
+
 PAGE_SIZE = 50
 
 
@@ -32,3 +35,22 @@ def page_of(
     found = list(rest.order_by(f"-{by}" if newest_first else by)[: PAGE_SIZE + 1])
     more = len(found) > PAGE_SIZE
     return Page(found[:PAGE_SIZE], not after, getattr(found[PAGE_SIZE - 1], by) if more else None)
+
+
+def page_in_time(request: HttpRequest, movements: QuerySet[Movement]) -> Page:
+    """The newest first."""
+    if after := request.GET.get("after"):
+        try:
+            last = Movement.objects.get(pk=after)
+        except (Movement.DoesNotExist, ValueError):
+            raise Http404 from None
+        movements = beyond(movements, last, later=False)
+    found = list(movements.order_by("-at", "-pk")[: PAGE_SIZE + 1])
+    more = len(found) > PAGE_SIZE
+    return Page(found[:PAGE_SIZE], not after, found[PAGE_SIZE - 1].pk if more else None)
+
+
+def first_of(rows: QuerySet[Any], most: int) -> tuple[list[Any], int]:
+    """The first few, and how many more there are. They are counted only if the list is cut."""
+    found = list(rows[: most + 1])
+    return found[:most], max(rows.count() - most, 1) if len(found) > most else 0

@@ -1,12 +1,12 @@
 from django.urls import path
 
-from ledger.pages import editing, views
+from ledger.pages import editing, statements
 
 urlpatterns = [
-    path("", views.entry_list, name="ledger"),
-    path("export.csv", views.export, name="ledger-export"),
+    path("export.csv", statements.download_entries, name="ledger-export"),
+    path("statement/", statements.statement_page, name="statement"),
+    path("statement.csv", statements.download_statement, name="statement-export"),
     path("enter/", editing.enter, name="enter"),
     path("holds/", editing.hold_page, name="holds"),
-    path("<int:entry_id>/", views.entry_page, name="entry"),
     path("<int:entry_id>/amend/<slug:kind>/", editing.amend, name="amend"),
 ]

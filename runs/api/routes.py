@@ -15,9 +15,10 @@ from ninja.errors import HttpError, ValidationError
 from ninja.parser import Parser
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from ledger import statement
 from ledger.base import values
-from ledger.pages.forms import SearchForm
-from ledger.pages.paging import page_of
+from ledger.pages.filters import SearchForm, StatementForm
+from ledger.pages.paging import page_in_time, page_of
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
 from runs.engine.batches.paths import named_file
@@ -79,6 +80,11 @@ class NotePage(Schema):
 
 class EntryPage(Schema):
     items: list[facts.EntryFacts]
+    next: str | None
+
+
+class MovementPage(Schema):
+    items: list[statement.MovementFacts]
     next: str | None
 
 
@@ -183,6 +189,25 @@ def list_entries(
         entries = entries.filter(Exists(Step.objects.filter(used, run__agent__in=agents)))
     page = page_of(request, entries)
     return _page(map(facts.entry_facts, page.rows), page.next_after)
+
+
+@api.get("/movements", auth=Bearer("ledger"), response=_answers(MovementPage))
+def list_movements(
+    request: HttpRequest,
+    action: str = "",
+    currency: str = "",
+    since: date | None = None,
+    until: date | None = None,
+    after: int | None = None,
+) -> HttpResponse:
+    """The newest first. `amount` is signed, and in major units."""
+    _check(form := StatementForm(request.GET))
+    movements = form.movements()
+    if agents := _token(request).agents:
+        used = Step.objects.filter(entry=OuterRef("entry"), run__agent__in=agents)
+        movements = movements.filter(Exists(used))
+    page = page_in_time(request, movements)
+    return _page(statement.facts(page.rows), page.next_after)
 
 
 @api.exception_handler(Exception)

@@ -3,6 +3,7 @@
 import getpass
 import os
 from argparse import ArgumentParser, ArgumentTypeError
+from datetime import date
 from typing import Any
 from uuid import UUID
 
@@ -93,3 +94,7 @@ def percentage(text: str) -> float:
     if not 0 <= (share := float(text.removesuffix("%"))) <= 100:
         raise ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100")
     return share
+
+
+def day(text: str) -> date:
+    return date.fromisoformat(text)

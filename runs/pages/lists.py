@@ -1,34 +1,28 @@
 """Finding runs: the list with its filters, and the search box."""
 
-import re
-from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
 from django import forms
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from ledger.base.values import storable
 from ledger.models import Entry
 from ledger.pages.access import VIEW, allow
-from ledger.pages.forms import Form, date_field, start_of
-from ledger.pages.paging import PAGE_SIZE, page_of
+from ledger.pages.filters import DatesForm, entries_named, start_of
+from ledger.pages.paging import PAGE_SIZE, first_of, page_of
 from ledger.pages.rendering import render
-from runs.engine.agents import loaded_agents, public_agents
-from runs.models import Run, State, Step
+from runs.engine.agents import public_agents
+from runs.models import Run, State
 from runs.models.run import RunQuerySet, first_id_at
-from runs.models.states import MOVING, STOPPED
 from runs.status.run import run_statuses
-from runs.status.words import capitalised
+from runs.status.search import nouns, number_in, runs_found
 
 
-class RunFilter(Form):
+class RunFilter(DatesForm):
     agent = forms.CharField(required=False, max_length=100)
     state = forms.ChoiceField(required=False, choices=[("", "Any"), *State.choices])
-    since = date_field("From")
-    until = date_field("To")
+    field_order = ["agent", "state"]
 
     def __init__(self, data: Any) -> None:
         super().__init__(data)
@@ -62,32 +56,28 @@ def run_list(request: HttpRequest) -> HttpResponse:
 
 @allow(get=VIEW)
 def search(request: HttpRequest) -> HttpResponse:
-    """Whole numbers and IDs, each by an index. The ledger's own search takes parts of them."""
-    text = storable(request.GET.get("q", "")).strip()[:500]
-    nouns = {each.noun[0] for each in loaded_agents().values() if each.noun}
-    prefix = "|".join(re.escape(f"{noun} ") for noun in nouns)
-    number = re.sub(f"^(?i:{prefix})?#?", "", text)
-    titles = [capitalised(f"{noun} {number}") for noun in nouns]
-    named = Entry.objects.filter(Q(subject__in=[text, number]) | Q(confirmation_id=text))
-    entries = list(named[:PAGE_SIZE]) if text else []
-    found = [
-        Step.objects.filter(entry__in=entries).values_list("run", flat=True),
-        Run.objects.filter(key__in=filter(None, [text, number])).values_list("pk", flat=True),
-        # A run that has sent nothing yet has no entry.
-        Run.objects.filter(state__in=[*MOVING, *STOPPED], title__in=titles).values_list(
-            "pk", flat=True
-        ),
-    ]
-    ids = {run_id for each in found for run_id in each[: PAGE_SIZE * 3]}
-    with suppress(ValueError):
-        ids.add(UUID(text))
-    runs = list(Run.objects.listed().filter(pk__in=ids)[:PAGE_SIZE])
-    if len(runs) == 1:
+    """The ledger's own search also takes part of a subject or an ID."""
+    text = " ".join(storable(request.GET.get("q", "")[:500]).split())
+    named = (
+        Entry.objects.filter(entries_named(text, number_in(text))) if text else Entry.objects.none()
+    )
+    entries, more_entries = first_of(
+        named.select_related("undoes_movement").order_by("pk"), PAGE_SIZE
+    )
+    runs, more_runs = first_of(runs_found(text, named), PAGE_SIZE)
+    # An ID that its entry has moved on from is not on the run's page.
+    on_its_page = all(
+        text in (each.subject, each.confirmation_id) or each.subject == number_in(text)
+        for each in entries
+    )
+    if len(runs) == 1 and on_its_page and not request.headers.get("HX-Request"):
         return redirect(runs[0])
     context = {
         "text": text,
         "statuses": run_statuses(runs),
+        "more_runs": more_runs,
         "entries": entries,
-        "nouns": sorted(nouns),
+        "more_entries": more_entries,
+        "nouns": nouns(),
     }
     return render(request, "checkpoints/runs/search.html", context)

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from django.core import mail
-from django.db import connection
+from django.db import connection, transaction
 
 from ledger.base import values
-from ledger.models import Amendment, Entry, Finding, Installation, Send
+from ledger.models import Amendment, Entry, Finding, Installation, Movement, Send
 from runs.engine.batches.outputs import Export
 from runs.engine.creation import start_for
 from runs.models import Checkpoint, Run, State, Step
@@ -183,7 +183,7 @@ def _check_database() -> None:
 def _forget_everything() -> None:
     """A new installation has new keys, so that a provider doesn't take one trial for another."""
     Run.objects.all().delete()
-    with connection.cursor() as cursor:
-        for model in (Amendment, Finding, Send, Entry):
+    with transaction.atomic(), connection.cursor() as cursor:
+        for model in (Amendment, Finding, Send, Movement, Entry):
             cursor.execute(f"DELETE FROM {model._meta.db_table}")
     Installation.objects.update_or_create(pk=1, defaults={"identity": uuid.uuid4()})

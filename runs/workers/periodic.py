@@ -26,7 +26,7 @@ def jobs_by_process() -> dict[str, Jobs]:
         retention.prune_a_little: 5,
         bulk_resume.advance_bulk_resumes: 0.25,
         scheduler.resume_for_files: 5,
-        control.cancel_called_off_undos: 2,
+        control.settle_undo_runs: 2,
     }
     messenger: Jobs = {}
     if settings.CHECKPOINTS_ALERT_URLS:

@@ -32,6 +32,9 @@ PAGES = {
     "nights/{schedule_id}/edit/": (OPERATOR, OPERATOR),
     "nights/{schedule_id}/act/": (None, OPERATOR),
     "alerts/": (VIEWER, None),
+    "alerts/dismiss/": (None, OPERATOR),
+    "ledger/statement/": (VIEWER, None),
+    "ledger/statement.csv": (VIEWER, None),
     "ledger/": (VIEWER, None),
     "ledger/export.csv": (VIEWER, None),
     "ledger/enter/": (ADMIN, ADMIN),
@@ -63,6 +66,7 @@ FOR_TOKENS = {
     "api/runs/{run_id}/cancel": (None, "cancel"),
     "api/runs/{run_id}/notes": ("read", "note"),
     "api/ledger": ("ledger", None),
+    "api/movements": ("ledger", None),
     "metrics": ("metrics", None),
 }
 HTML_PAGES = [route for route, (least, _) in PAGES.items() if least and route[-1:] in "/"]

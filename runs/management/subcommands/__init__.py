@@ -2,5 +2,5 @@
 
 NAMES = (
     *("work", "start", "show", "list", "resume", "pause", "cancel", "export", "rerun", "schedule"),
-    *("hold", "release", "reconcile", "token", "testalert", "prune", "backup"),
+    *("hold", "release", "reconcile", "statement", "token", "testalert", "prune", "backup"),
 )

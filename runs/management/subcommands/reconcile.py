@@ -1,12 +1,11 @@
 from argparse import ArgumentParser
 from collections import Counter
-from datetime import date
 from typing import Any
 
 from django.core.management.base import CommandError
 
 from ledger import holds
-from ledger.pages.forms import SearchForm
+from ledger.pages.filters import SearchForm
 from ledger.reconciliation import compare_all
 from runs.engine.agents import all_agents
 from runs.management import base
@@ -19,7 +18,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--action", default="")
-        parser.add_argument("--since", metavar="YYYY-MM-DD", type=day, help="by creation")
+        parser.add_argument("--since", metavar="YYYY-MM-DD", type=base.day, help="by creation")
 
     def handle(self, *args: Any, **options: Any) -> None:
         all_agents()  # which declare the actions
@@ -45,7 +44,3 @@ class Command(base.Command):
         if differences or skipped[UNANSWERED]:
             raise CommandError(summary)
         self.say(summary)
-
-
-def day(text: str) -> date:
-    return date.fromisoformat(text)

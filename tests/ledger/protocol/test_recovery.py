@@ -179,9 +179,9 @@ def test_an_undo_that_is_called_off_leaves_the_home_page(admin, provider):
     provider.fail("payment/undo", REFUSED)
     amend(admin, entry_of(), "Refund it")
     drain()
-    control.cancel_called_off_undos()
+    control.settle_undo_runs()
     assert "Refund for 1042" in needs_a_person(admin)
 
     amend(admin, entry_of(), "Call off the undo")
-    control.cancel_called_off_undos()
+    control.settle_undo_runs()
     assert needs_a_person(admin) == ""

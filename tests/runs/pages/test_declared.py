@@ -166,7 +166,7 @@ def test_two_declarations_of_one_name_never_speak_for_each_other(provider):
     action("payment", provider="mine", amount="net", wording=TRANSFER["wording"])(
         lambda call, net: ""
     )
-    assert entry_of().what_befalls("was") == "the customer was charged $84.20"
+    assert entry_of().what_befalls("was", entry_of().money) == "the customer was charged $84.20"
     Entry.objects.update(provider="one that is not set up here")
     assert (entry_of().money, entry_of().what_befalls("was")) == (None, "")
     action("notification", provider="mine", resendable=False)(print)
