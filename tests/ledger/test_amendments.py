@@ -133,19 +133,23 @@ def test_a_release_is_no_way_round_a_doubt(admin, provider, in_doubt):
 
 def enter(client, **changes):
     given = {"action": "payment", "subject": "1042", "confirmation_id": "till-7", "reason": "Cash"}
-    return client.post("/ledger/enter/", {**given, **changes}, follow=True)
+    money = {} if "request" in changes else {"amount": "84.20", "currency": "usd"}
+    return client.post("/ledger/enter/", given | money | changes, follow=True)
 
 
 @pytest.mark.parametrize(
-    ("request_json", "done"),
+    ("terms", "done"),
     [
-        ("", STAGES[1:]),
-        ('{"currency": "usd", "amount": 8420}', STAGES[1:]),
-        ('{"currency": "usd", "amount": 1}', []),
+        ({}, STAGES[1:]),
+        ({"amount": "0.01"}, []),
+        ({"currency": "eur"}, []),
+        ({"request": '{"currency": "usd", "amount": 8420}'}, STAGES[1:]),
+        ({"request": '{"currency": "usd", "amount": 1}'}, []),
     ],
 )
-def test_an_effect_that_was_done_outside_is_not_sent(admin, provider, request_json, done):
-    assert "till-7" in enter(admin, request=request_json).text
+def test_an_effect_that_was_done_outside_is_not_sent(admin, provider, terms, done):
+    assert "Entered the payment" in enter(admin, **terms).text
+    assert entry_of().confirmation_id == "till-7"
     assert finish(order()).state == ("succeeded" if done else "blocked")
     assert provider.done() == done
 
@@ -157,6 +161,8 @@ def test_an_effect_that_was_done_outside_is_not_sent(admin, provider, request_js
         {"reason": " "},
         {"confirmation_id": ""},
         {"action": "paymnet"},
+        {"amount": ""},
+        {"currency": ""},
         *({"request": bad} for bad in ("{", "[1]", '{"amount": NaN}')),
     ],
     ids=str,
@@ -301,7 +307,8 @@ def test_the_history_tells_everything_in_order(admin, provider, settings):
         "No clear answer",
         "Lookup did not find it",
         "Refused no funds",
-        "do it again. “<b>Bank</b> says no” From in doubt to not sent. It has a new key. by ada",
+        "do it again. “<b>Bank</b> says no” For $84.20.",
+        "From in doubt to not sent. It has a new key. by ada",
         f"Sent under the key {second}",
         "Confirmed id-1",
         "It also meets",

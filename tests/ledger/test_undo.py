@@ -5,6 +5,7 @@ import pytest
 from ledger import holds
 from ledger.amendments import NotAmended
 from runs.engine import leases, ledger_runs
+from runs.engine.errors import NotPossible
 from runs.models import Run
 from runs.operations import control
 from tests.support.inline import drain, finish, order, resumed
@@ -44,11 +45,13 @@ def test_an_undo_that_is_pressed_twice_happens_once(admin, provider, name, link,
     assert says in form.says
     assert "moves no money" not in form.says
 
-    assert [form.save().status_code, form.save().status_code] == [200, 409]
+    for _ in range(2):
+        assert f"Recorded: {link}" in words(form.save())
     drain()
-    assert form.save(version=entry_of(name).version).status_code == 409
+    form.save(version=entry_of(name).version)
     drain()
 
+    assert entry_of(name).amendments.count() == 1
     assert (entry_of(name).state, provider.undone()) == ("reversed", [provider.ids()[name]])
     assert provider.effects[-1]["request"] == entry_of(name).request
     assert finish(order()).state == "blocked"
@@ -89,7 +92,9 @@ def test_an_undo_in_doubt_waits_for_an_admins_word(admin, provider, payments, fa
 
     amend(admin, entry_of("payment:undo"), link, **fields)
 
-    assert resumed(run).state == "succeeded"
+    # Only an undo that has yet to be sent waits for a Resume.
+    assert finish(run).state == ("succeeded" if fault == DROP else "blocked")
+    assert fault == DROP or resumed(run).state == "succeeded"
     assert (entry_of().state, provider.undone()) == ("reversed", ["id-1"])
 
 
@@ -118,11 +123,13 @@ def test_an_undo_that_is_called_off_is_never_sent_even_beside_a_later_one(
     holds.release("payment", "ada")
     leases.wake_released()
     drain()
-    assert (resumed(first).state, entry_of().state) == ("blocked", "confirmed")
-    assert provider.undone() == []
+    assert (finish(first).state, entry_of().state) == ("cancelled", "confirmed")
+    assert (provider.undone(), needs_a_person(admin)) == ([], "")
 
     amend(admin, entry_of(), "Refund it")
-    resumed(first)
+    with pytest.raises(NotPossible):
+        resumed(first)
+    drain()
     assert (entry_of().state, provider.undone()) == ("reversed", ["id-1"])
 
 

@@ -1,6 +1,7 @@
 """Restores, mistaken amendments and refunds that cross a run."""
 
 import pytest
+from django.db import connection, transaction
 
 from ledger import amendments, holds
 from ledger.models import Entry
@@ -26,8 +27,15 @@ def provider(provider, settings):
 
 
 def restore():
+    """To a backup from before the order."""
     Run.objects.all().delete()
-    Entry.objects.update(subject="forgotten", provider="")
+    forget(*(f"ledger_{table}" for table in ("movement", "send", "finding", "amendment", "entry")))
+
+
+def forget(*rows):
+    with transaction.atomic(), connection.cursor() as cursor:
+        for each in rows:
+            cursor.execute(f"DELETE FROM {each}")
 
 
 def differences():
@@ -68,7 +76,13 @@ def test_reconciling_finds_a_charge_under_a_key_that_the_restore_forgot(provider
 def test_reconciling_finds_a_refund_that_the_restore_forgot(provider):
     finish(order())
     finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
-    Entry.objects.exclude(undoes=None).update(subject="forgotten", provider="", undoes=None)
+    Run.objects.filter(agent=ledger_runs.UNDO).delete()
+    undo = entry_of("payment:undo").pk
+    forget(
+        f"ledger_movement WHERE undo_entry_id = {undo}",
+        f"ledger_send WHERE entry_id = {undo}",
+        f"ledger_entry WHERE id = {undo}",
+    )
     Entry.objects.filter(action="payment").update(state="confirmed")
 
     assert "the provider has undone it" in differences()[0]

@@ -15,7 +15,7 @@ from runs.operations import control, retention
 from runs.status.loose_ends import loose_ends
 from tests.runs.engine.batches.test_rejects import raising
 from tests.runs.engine.batches.test_shards import batch
-from tests.support.inline import STAGES, finish, order, ran, resumed
+from tests.support.inline import STAGES, finish, order, ran
 from tests.support.ledger_pages import entry_of
 from tests.support.waiting import fresh
 
@@ -54,7 +54,7 @@ def test_no_loose_end_is_lost_or_invented(in_days, provider):
     provider.fail("reservation", 402, 402)
     owed = control.cancel(finish(order(order_id="owed")).pk, "ada")
     control.cancel(finish(order()).pk, "ada")
-    resumed(finish(order()))
+    assert finish(order()).state == "succeeded"
     before = loose_ends(9)
 
     for _ in in_days(91):
