@@ -1,5 +1,6 @@
 """Ledger entries that need a person although no run is stopped on them. Derived, never stored."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,6 +16,8 @@ from runs.status.words import money_in_doubt
 
 # A run in one of these will settle its own entries, or is itself listed as needing a person.
 ATTENDING = (*MOVING, State.FAILED, State.BLOCKED)
+# No run looks at a key that its entry has moved on from.
+_DOUBT_LEFT = Q(left_in_doubt__gt="")
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,22 @@ class LooseEnd:
 
     @property
     def sentence(self) -> str:
+        return " ".join(self._of_earlier_ones()) or self._of_the_entry()
+
+    def _of_earlier_ones(self) -> Iterator[str]:
         entry = self.entry
         if entry.contradicted:
-            return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
+            yield f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
         if entry.left_standing:
             earlier = ", ".join(entry.left_standing.split("\n"))
-            return f"An earlier {entry.noun} still stands ({earlier}), and may need undoing."
+            yield f"An earlier {entry.noun} still stands ({earlier}), and may need undoing."
+        for key in entry.left_in_doubt.split():
+            money = entry.money_in(entry.request_under(key))
+            of = f" of {money}" if money else ""
+            yield f"An earlier {entry.noun}{of} may have happened. No run is going to settle it."
+
+    def _of_the_entry(self) -> str:
+        entry = self.entry
         if entry.state in UNSETTLED:
             doubt = money_in_doubt(entry) or f"The {entry.noun} may have happened."
             return f"{doubt} No run is going to settle it."
@@ -47,7 +60,13 @@ class LooseEnd:
 
 
 def in_doubt(now: datetime) -> Q:
-    """The entries that may have happened, and that nobody is sending."""
+    """The entries that may have happened, now or under an earlier key, and nobody is sending."""
+    # A union, so that each part is read from its own index.
+    ids = Entry.objects.values("pk")
+    return Q(pk__in=ids.filter(_unanswered(now)).union(ids.filter(_DOUBT_LEFT)))
+
+
+def _unanswered(now: datetime) -> Q:
     return Q(state=EntryState.UNKNOWN) | Q(state=EntryState.PENDING, deadline__lt=now)
 
 
@@ -82,7 +101,8 @@ def _kinds() -> list[Q]:
     return [
         Q(contradicted=True),
         Q(left_standing__gt=""),
-        Q(in_doubt(clock.now()), ~Exists(users.filter(run__state__in=ATTENDING))),
+        _DOUBT_LEFT,
+        Q(_unanswered(clock.now()), ~Exists(users.filter(run__state__in=ATTENDING))),
         Q(~Exists(undoing), state=EntryState.REVERSING),
         left_behind,
         Q(
