@@ -20,7 +20,11 @@ def give_role(user: User, role: str, by: str = "") -> None:
         user.is_superuser = False
         user.save(update_fields=["is_superuser"])
     if by:
-        AuditEvent.record(by, f"Made {user.username} {'a' if role == 'viewer' else 'an'} {role}")
+        AuditEvent.record(by, f"Made {user.username} {a_role(role)}")
+
+
+def a_role(role: str) -> str:
+    return f"{'a' if role == 'viewer' else 'an'} {role}"
 
 
 def role_of(user: User) -> str:

@@ -86,9 +86,10 @@ ROOT_URLCONF = "checkpoints_site.urls"
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "checkpoints:home"
 LOGOUT_REDIRECT_URL = "sign-in"
+CSRF_FAILURE_VIEW = "checkpoints_site.signin.expired"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
-    for name in ("MinimumLength", "CommonPassword")
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",

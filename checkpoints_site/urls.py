@@ -2,18 +2,14 @@ from django.conf import settings
 from django.contrib.auth import views as auth
 from django.urls import include, path
 
-from checkpoints_site import people
+from checkpoints_site import password, people, signin
 from checkpoints_site.sandbox import pages as demo
 
 urlpatterns = [
     path("", include("runs.urls")),
     path("sign-in/", auth.LoginView.as_view(template_name="site/sign_in.html"), name="sign-in"),
-    path("sign-out/", auth.LogoutView.as_view(), name="sign-out"),
-    path(
-        "password/",
-        auth.PasswordChangeView.as_view(template_name="site/password.html", success_url="/"),
-        name="password",
-    ),
+    path("sign-out/", signin.sign_out, name="sign-out"),
+    path("password/", password.change, name="password"),
     path("people/", people.people, name="people"),
     path("people/<int:user_id>/", people.people, name="person"),
 ]

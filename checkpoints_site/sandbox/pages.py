@@ -9,12 +9,12 @@ from uuid import UUID
 from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_POST, require_safe
 
 from checkpoints_site.sandbox.client import ask
 from ledger.models import Entry, Movement
+from ledger.pages.access import OPERATE, VIEW, allow
 from ledger.pages.rendering import render
-from ledger.pages.submissions import once, refuse, tell
+from ledger.pages.submissions import refuse, tell
 from runs.models import Run, Worker
 
 
@@ -42,8 +42,7 @@ class Demo:
         return {"ledger": in_ledger, "sandbox": charges, "refunds": refunds}
 
 
-@require_POST
-@once
+@allow(post=OPERATE)
 def kill_worker(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     worker = Worker.objects.filter(pk=run.worker, host=socket.gethostname()).first()
@@ -57,8 +56,7 @@ def kill_worker(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return redirect(run)
 
 
-@require_POST
-@once
+@allow(post=OPERATE)
 def more_runs(request: HttpRequest) -> HttpResponse:
     from checkpoints_site.sandbox.demo import start_round
 
@@ -67,7 +65,7 @@ def more_runs(request: HttpRequest) -> HttpResponse:
     return redirect("checkpoints:home")
 
 
-@require_safe
+@allow(get=VIEW)
 def mailbox(request: HttpRequest) -> HttpResponse:
     try:
         mail = ask("messages")

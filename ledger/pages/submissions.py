@@ -3,6 +3,7 @@
 once   a random ID. The same ID with the same fields is a second press, and is told of the first.
 shown  a digest of the facts that the form displayed, for its view to give to `check_shown`.
 back   the page that it was on, to return to when it is stale or its session has ended.
+since  a digest of the CSRF secret, which changes at each sign-in.
 
 A request without them, as from a script, acts on things as they are.
 """
@@ -16,8 +17,10 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import messages
-from django.db import DatabaseError, InterfaceError
-from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
+from django.core.exceptions import PermissionDenied
+from django.db import DatabaseError, IntegrityError, InterfaceError, transaction
+from django.db.models import F
+from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseRedirect
 from django.middleware.csrf import get_token
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
@@ -32,7 +35,11 @@ View = Callable[..., HttpResponseBase]
 KEPT = timedelta(days=30)
 # A second press waits this long for the first.
 IN_HAND = timedelta(seconds=30)
-_TOLD = "checkpoints.told"
+_TOLD, _STALE = "checkpoints.told", "checkpoints.stale"
+_CUT_OFF = (
+    "This form had been sent before, and how that ended is not known. "
+    "See how things stand before you try again."
+)
 
 
 class Stale(Exception):
@@ -43,17 +50,22 @@ def hidden_fields(request: HttpRequest, facts: object = None) -> str:
     fields = {
         "csrfmiddlewaretoken": get_token(request),
         "once": secrets.token_urlsafe(24),
-        "back": request.get_full_path(),
+        # A form that comes back with an error may be at an address that takes only a POST.
+        "back": page_left(request) or request.get_full_path(),
+        "since": _sign_in_mark(request),
     }
     if facts is not None:
         # A form that comes back with an error still holds what was typed against the old facts.
-        fields["shown"] = request.POST.get("shown") or _digest(facts)
+        # One that was refused as stale comes back with the new ones.
+        held = "" if request.META.get(_STALE) else request.POST.get("shown")
+        fields["shown"] = held or _digest(facts)
     return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields.items())
 
 
 def check_shown(request: HttpRequest, facts: object, what: object) -> None:
     """Call it under the lock that keeps `facts` as they are."""
     if request.POST.get("shown", "") not in ("", _digest(facts)):
+        request.META[_STALE] = True
         raise Stale(f"{what} has changed since that page was shown, so this press did nothing.")
 
 
@@ -78,8 +90,24 @@ def page_left(request: HttpRequest) -> str:
     return back if ours else ""
 
 
-def was_sent_before(request: HttpRequest) -> bool:
-    return Submission.objects.filter(pk=_identity(request)).exists()
+def go_back(request: HttpRequest) -> HttpResponseBase:
+    return HttpResponseRedirect(page_left(request) or reverse("checkpoints:home"))
+
+
+def predates_sign_in(request: HttpRequest) -> bool:
+    return request.POST.get("since", "") not in ("", _sign_in_mark(request))
+
+
+def turn_away(request: HttpRequest, why: str) -> None:
+    """For a press that never reaches its view. An earlier press of the same form may have."""
+    first = _first_press(_identity(request)) if "once" in request.POST else None
+    if not first:
+        account = "That press did nothing."
+    elif first.location:
+        account = _repeated(first)
+    else:
+        account = _CUT_OFF
+    messages.warning(request, f"{why} {account}", fail_silently=True)
 
 
 def once(view: View) -> View:
@@ -90,7 +118,7 @@ def once(view: View) -> View:
             return view(request, *args, **kwargs)
         except Stale as stale:
             refuse(request, f"{stale} Here it is as it stands.")
-            return _go_back(request)
+            return go_back(request)
 
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
@@ -100,15 +128,21 @@ def once(view: View) -> View:
         identity = _identity(request)
         if first := _claim(identity):
             return _account_for(request, first)
-        ours, outcome = Submission.objects.filter(pk=identity), None
+        outcome: dict[str, Any] = {}
         try:
             response = attempt(request, *args, **kwargs)
             told = request.META.get(_TOLD, "")
             if isinstance(response, HttpResponseRedirect) and told is not None:
                 outcome = {"location": response.url, "account": values.storable(told)}
             return response
+        except (Http404, PermissionDenied):
+            raise
+        except Exception:
+            outcome = {"at": F("at") - IN_HAND}  # It may have acted first, so it counts as cut off.
+            raise
         finally:
-            with suppress(DatabaseError, InterfaceError):  # it then counts as cut off
+            ours = Submission.objects.filter(pk=identity)
+            with suppress(DatabaseError, InterfaceError):  # It then counts as cut off too.
                 if outcome:
                     ours.update(**outcome)
                 else:
@@ -118,33 +152,40 @@ def once(view: View) -> View:
 
 
 def _claim(identity: str) -> Submission | None:
-    """None if this press is the first. Otherwise the first, once it has had time to end."""
-    while True:
+    """None if this press is the first. Otherwise the first."""
+    while not (first := _first_press(identity)):
         now = clock.now()
-        first, created = Submission.objects.get_or_create(pk=identity, defaults={"at": now})
-        if created:
+        with suppress(IntegrityError), transaction.atomic():  # Another press may be quicker.
+            Submission.objects.create(pk=identity, at=now)
             Submission.objects.filter(at__lt=now - KEPT).delete()
             return None
-        if first.location or now - first.at > IN_HAND:
-            return first
+    return first
+
+
+def _first_press(identity: str) -> Submission | None:
+    """Once it has had time to end. None if there was none, or it did nothing."""
+    while first := Submission.objects.filter(pk=identity).first():
+        if first.location or clock.now() - first.at >= IN_HAND:
+            break
         time.sleep(0.05)
+    return first
 
 
 def _account_for(request: HttpRequest, first: Submission) -> HttpResponseBase:
     if not first.location:
-        refuse(
-            request,
-            "This form had been sent before, and how that ended is not known. "
-            "See how things stand before you try again.",
-        )
-        return _go_back(request)
-    said = f" The first time: {first.account}" if first.account else ""
-    messages.success(request, f"This form had already been sent, and acted only once.{said}")
+        refuse(request, _CUT_OFF)
+        return go_back(request)
+    messages.success(request, _repeated(first))
     return HttpResponseRedirect(first.location)
 
 
-def _go_back(request: HttpRequest) -> HttpResponseBase:
-    return HttpResponseRedirect(page_left(request) or reverse("checkpoints:home"))
+def _repeated(first: Submission) -> str:
+    said = f" The first time: {first.account}" if first.account else ""
+    return f"This form had already been sent, and acted only once.{said}"
+
+
+def _sign_in_mark(request: HttpRequest) -> str:
+    return _digest(request.META.get("CSRF_COOKIE"))[:16]
 
 
 def _identity(request: HttpRequest) -> str:

@@ -19,6 +19,7 @@ from runs.models.run import new_id
 from runs.operations import control, retention
 from tests.host.conftest import PREFIX
 from tests.site.test_access import routes
+from tests.support.forms import address_of, form_in, notices
 from tests.support.inline import finish, order
 from tests.support.ledger_pages import words
 from tests.support.routes import ADMIN, FOR_TOKENS, OPERATOR, PAGES, VIEWER, addresses
@@ -63,7 +64,9 @@ def test_a_customer_with_no_permission_sees_nothing_on_any_route(address, run):
                 assert {answer.status_code, unsigned.status_code} <= {401, 405}, (method, route)
             elif route not in OPEN:
                 assert answer.status_code == 403, (method, route)
-                assert unsigned.url == f"/login/?next={address(route)}"
+                # An address that takes only a POST would answer 405 after the sign-in.
+                onward = address(route) if PAGES[route][0] else PREFIX
+                assert unsigned.url == f"/login/?next={onward}"
     assert (Run.objects.get().changed_at, AuditEvent.objects.count()) == (run.changed_at, 0)
 
 
@@ -106,6 +109,20 @@ def test_a_form_is_protected_although_the_project_has_no_middleware_for_it(run):
     assert operator.post(f"{run.get_absolute_url()}resume/").status_code == 403
     token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', page.text)[1]
     operator.post(f"{run.get_absolute_url()}resume/", {"csrfmiddlewaretoken": token})
+    assert finish(run).state == "succeeded"
+
+
+@pytest.mark.parametrize("added", [[], ["django.middleware.csrf.CsrfViewMiddleware"]])
+def test_a_form_from_before_the_last_sign_in_gets_its_page_back(run, settings, added):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, *added]
+    operator = person("operate", enforce_csrf_checks=True)
+    resume = form_in(operator.get(run.get_absolute_url()), "Resume")
+    operator.cookies[settings.CSRF_COOKIE_NAME] = "x" * 32  # A sign-in replaces it.
+
+    page = resume.press()
+    assert notices(page).endswith("before you last signed in. That press did nothing.")
+    assert (address_of(page), finish(run).state) == (run.get_absolute_url(), "failed")
+    form_in(page, "Resume").press()
     assert finish(run).state == "succeeded"
 
 

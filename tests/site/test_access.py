@@ -69,6 +69,8 @@ def test_a_viewer_is_shown_no_button(address):
         assert set(re.findall(r"<button[^>]*>([^<]*)", page)) <= {
             "Filter",
             "Search",
+            "Show",
+            "Download as CSV",
             "Change password",
         }
 
@@ -94,7 +96,7 @@ def test_an_admin_manages_people_and_it_is_logged(database):
     )
     assert "too short" in admin.post("/people/", {**given, "password": "short"}).text
     admin.post("/people/", given)
-    assert "has that name already" in admin.post("/people/", given).text
+    assert "already exists" in admin.post("/people/", given).text
     bo, person = Client(), User.objects.get(username="bo")
     bo.post("/sign-in/", given)
     assert bo.get("/start/").status_code == 403
