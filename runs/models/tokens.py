@@ -35,8 +35,10 @@ class Token(models.Model):
 
     @classmethod
     @transaction.atomic
-    def issue(cls, name: str, verbs: list[str], agents: list[str], by: str) -> str:
-        secret = PREFIX + secrets.token_urlsafe(32)
+    def issue(
+        cls, name: str, verbs: list[str], agents: list[str], by: str, secret: str = ""
+    ) -> str:
+        secret = secret or PREFIX + secrets.token_urlsafe(32)
         token = cls.objects.create(
             name=name,
             digest=_digest(secret),
@@ -52,10 +54,18 @@ class Token(models.Model):
     def holding(cls, secret: str) -> "Token | None":
         return cls.objects.filter(digest=_digest(secret), revoked_at=None).first()
 
+    @classmethod
+    def made_with(cls, secret: str) -> "Token | None":
+        """Even if it has been revoked."""
+        return cls.objects.filter(digest=_digest(secret)).first()
+
     @transaction.atomic
-    def revoke(self, by: str) -> None:
-        if Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=clock.now()):
+    def revoke(self, by: str) -> bool:
+        """False if it had been revoked already."""
+        live = Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=clock.now())
+        if live:
             AuditEvent.record(by, f"Revoked the {self}")
+        return bool(live)
 
     @property
     def scope(self) -> str:
@@ -66,5 +76,5 @@ class Token(models.Model):
 
 
 def _digest(secret: str) -> str:
-    """The secret is 256 random bits, so a slow hash would add nothing."""
+    """The secret is 256 bits that can't be guessed, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
