@@ -9,12 +9,14 @@ from urllib.request import urlopen
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.db.models import F, QuerySet
 
 from ledger.base import clock
 from ledger.base.mount import mounted
 from ledger.base.redaction import describe, safe_text
 from runs.logs import get_logger
 from runs.models import Alert, Worker
+from runs.status.attention import Attention
 
 log = get_logger(__name__)
 
@@ -43,7 +45,7 @@ def send_next() -> None:
         return
     as_read = Alert.objects.filter(pk=alert.pk, tries=alert.tries)
     if not as_read.update(tries=alert.tries + 1, next_try_at=now + CLAIM):
-        return  # another host has it
+        return  # Another host has it, or a person has dismissed it.
     alert.refresh_from_db()
     ours, errors = Alert.objects.filter(pk=alert.pk), []
     # Another goes first each time, so that one which hangs can't starve the rest.
@@ -62,8 +64,25 @@ def send_next() -> None:
         ours.update(next_try_at=None, sent_at=clock.now(), error="")
         return
     wait = min(settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(alert.tries, 20), LONGEST_WAIT_SECONDS)
-    ours.update(next_try_at=clock.now() + timedelta(seconds=wait), error=" ".join(errors))
-    log.warning("An alert was not delivered, and will be tried again: %s", " ".join(errors))
+    # While this send was in flight, a person may have dismissed it or another host delivered it.
+    wanted, error = ours.exclude(next_try_at=None), " ".join(errors)
+    if wanted.update(next_try_at=clock.now() + timedelta(seconds=wait), error=error):
+        log.warning("An alert was not delivered, and will be tried again: %s", error)
+
+
+def stuck() -> QuerySet[Alert]:
+    """The unsent alerts that a person may dismiss. With no address, that is all of them."""
+    if settings.CHECKPOINTS_ALERT_URLS:
+        return Attention(clock.now()).undelivered_alerts
+    return Alert.objects.exclude(next_try_at=None)
+
+
+def dismiss(ids: list[int]) -> None:
+    """It counts as a try, so a sender that has read one can't claim it.
+
+    The rules then take it as told, and don't fold later news into an alert that is never sent.
+    """
+    Alert.objects.filter(pk__in=ids).update(next_try_at=None, tries=F("tries") + 1)
 
 
 def notify(url: str, sentence: str, path: str) -> str:
