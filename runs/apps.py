@@ -1,3 +1,4 @@
+import sys
 import warnings
 from importlib import import_module
 
@@ -18,9 +19,11 @@ class RunsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def import_models(self) -> None:
-        for needed in ("ledger", "django_q"):  # no check could run without their models
-            if not apps.is_installed(needed):
-                raise ImproperlyConfigured(f'Checkpoints needs "{needed}" in INSTALLED_APPS.')
+        if missing := [name for name in ("ledger", "django_q") if not apps.is_installed(name)]:
+            # No check can run without their models. Django stops here, so this is its last line.
+            sys.tracebacklimit = 0
+            names = " and ".join(f'"{name}"' for name in missing)
+            raise ImproperlyConfigured(f"Checkpoints can't load. Add {names} to INSTALLED_APPS.")
         conf.complete_settings()  # before any app's `ready` can need them
         super().import_models()
 

@@ -74,7 +74,8 @@ def addresses() -> Iterator[CheckMessage]:
     if not found:
         yield Warning(
             f"Checkpoints sends people to {settings.LOGIN_URL} to sign in, and no view is there.",
-            'Set LOGIN_URL to your sign-in page, such as "admin:login".',
+            'Set LOGIN_URL to your sign-in page. "admin:login" will do only if every operator is '
+            "staff, since it lets nobody else in.",
             id="checkpoints.W001",
         )
 
@@ -141,5 +142,8 @@ def agents() -> Iterator[CheckMessage]:
     try:
         all_queues()
     except ImproperlyConfigured as fault:  # only a warning, so that `migrate` still runs
-        hint = "Until it is mended, workers won't start and pages lack its amounts and wording."
+        hint = (
+            "Wherever this is so, workers won't start, start() may raise an error for its agents, "
+            "and pages may lack its amounts and wording."
+        )
         yield Warning(str(fault), hint, id="checkpoints.W002")

@@ -22,13 +22,13 @@ def configured_action(
     name: str, *, stripe: bool = False, mail: Compose | None = None, **described: Any
 ) -> Action:
     """Over HTTP, or through Stripe or SMTP where those are allowed."""
-    declare_name(name, **described)  # first, since only workers need hold the credentials
+    declare_name(name, **described)  # first, so that its words count where it has no address
     prefix = conf.provider_prefix(name)
     config = settings.CHECKPOINTS_PROVIDERS.get(name) or conf.provider(name, conf.in_django())
     if not config["url"]:
         raise NoProvider(
             f"{prefix}URL is not set, so there is no {name} provider. "
-            "Set it for the workers, restart them, and resume."
+            "Set it for the workers and the web server, and restart them."
         )
     try:
         url = urlsplit(config["url"])

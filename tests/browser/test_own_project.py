@@ -93,9 +93,9 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Permission
 from shop.models import Member
 
-for name in ("customer", "olga"):
+for name, granted in {"customer": "", "olga": "operate", "ada": "amend_entry"}.items():
     member = Member.objects.create(email=f"{name}@example.com", password=make_password("lamp"))
-member.user_permissions.add(Permission.objects.get(codename="operate"))
+    member.user_permissions.set(Permission.objects.filter(codename=granted))
 print(runs.__file__)
 """
 
@@ -185,7 +185,8 @@ def follow_the_how_to(shop, provider):
     for code in blocks("django.md", "python"):
         name = code.split()[1]
         shop.add(name if "/" in name else f"site_of_lamps/{name}", code)
-    for action in ("charge", "shipment"):
+    for action in ("charge", "shipment"):  # These replace the how-to's own, before anything runs.
+        assert f"CHECKPOINTS_{action.upper()}_URL =" in blocks("django.md", "python")[0]
         line = f'CHECKPOINTS_{action.upper()}_URL = "{provider.url}/{action}"\n'
         shop.add("site_of_lamps/settings.py", line)
     shop.add("site_of_lamps/urls.py", BUYING)
@@ -232,6 +233,9 @@ def test_a_shop_adds_it_and_an_order_survives_a_kill_and_a_refusal(shop, server,
     expect(page.locator("#timeline")).to_contain_text("Resumed by olga@example.com")
 
     assert page.url.startswith(f"{site}/ops/runs/")
+    admin = sign_in(browser, site, "ada")
+    admin.goto(f"{site}/ops/ledger/1/")
+    expect(admin.get_by_role("link", name="Refund it")).to_be_visible()
     assert (provider.done(), provider.asked()["charge"]) == (["charge", "shipment"], 2)
     assert json.loads(shop.manage("checkpoints", "show", "2", "--json"))["attempt"] == 3
     assert "Checkout 2: Its worker was killed by SIGKILL." in (shop.folder / "shop.log").read_text()

@@ -2,6 +2,8 @@
 
 import io
 import logging
+import subprocess
+import sys
 
 import pytest
 from django.core import checks
@@ -10,7 +12,8 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 
 from runs import conf
-from runs.engine import executor
+from runs.engine import executor, start
+from tests.site.test_docs import blocks
 from tests.support.inline import order
 
 pytestmark = pytest.mark.usefixtures("host")
@@ -38,7 +41,7 @@ def test_a_sound_project_passes():
         ("ROOT_URLCONF", __name__, "E003", 'include("runs.urls")'),
         ("USE_TZ", False, "E004", "USE_TZ = True"),
         ("DATABASE_ROUTERS", [ToAReplica()], "E006", "DATABASE_ROUTERS"),
-        ("LOGIN_URL", "/accounts/login/", "W001", "LOGIN_URL"),
+        ("LOGIN_URL", "/accounts/login/", "W001", "only if every operator is staff"),
         ("CHECKPOINTS_AGENTS", ["shop.absent"], "W002", "workers won't start"),
     ],
 )
@@ -51,6 +54,35 @@ def test_a_missing_setting_is_named(settings, setting, value, code, hint):
 def test_a_missing_app_is_named(settings):
     settings.INSTALLED_APPS = [name for name in settings.INSTALLED_APPS if name != "django_htmx"]
     assert found() == {"checkpoints.E001": 'Add "django_htmx" to INSTALLED_APPS.'}
+
+
+@pytest.mark.parametrize("absent", [["django_q"], ["ledger", "django_q"]], ids=" ".join)
+def test_an_app_that_it_cannot_load_without_is_named_in_one_line(tmp_path, absent):
+    apps = ["django.contrib.auth", "django.contrib.contenttypes", "runs", "ledger", "django_q"]
+    (tmp_path / "lacking.py").write_text(
+        f"SECRET_KEY = 'x'\nINSTALLED_APPS = {[name for name in apps if name not in absent]}"
+    )
+    checked = subprocess.run(
+        [sys.executable, "-m", "django", "check", "--settings", "lacking"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    (line,) = checked.stderr.splitlines()
+    names = '" and "'.join(absent)
+    assert (checked.returncode, line.endswith(f'Add "{names}" to INSTALLED_APPS.')) == (1, True)
+
+
+def test_a_web_server_without_a_providers_address_is_told_what_to_set_and_where(
+    settings, tmp_path, monkeypatch
+):
+    (tmp_path / "unset_agents.py").write_text(blocks("django.md", "python")[2])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("ledger.actions._described", {})
+    settings.CHECKPOINTS_AGENTS = ["unset_agents"]
+    with pytest.raises(ImproperlyConfigured, match=r"CHARGE_URL is not set.* the web server"):
+        start("checkout", input={"number": "1", "cents": 100})
+    assert "start() may raise" in found()["checkpoints.W002"]
 
 
 def test_unsafe_database_options_are_named_and_stop_the_commands(monkeypatch):
