@@ -4,14 +4,14 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db import IntegrityError, transaction
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from ledger.base import clock, locks
 from ledger.models import Amendment, AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.models import BulkResume, Risk, Run, State, Step
 from runs.models.run import RunQuerySet
-from runs.models.states import MOVING, TROUBLED
+from runs.models.states import MOVING
 from runs.operations import control
 from runs.status.groups import Group
 from runs.status.words import counted
@@ -22,9 +22,15 @@ IN_FLIGHT = 10
 FAILURES, RECENT = 3, 20
 
 
-def resumable(group: Group, risk: str) -> RunQuerySet:
-    """Never a blocked run, which needs an admin, or a declined one, which needs a decision."""
-    failed = group.runs().filter(state=State.FAILED, risk=risk).exclude(risk=Risk.DECLINED)
+def resumable(group: Group, risk: str, shown_at: datetime | None = None) -> RunQuerySet:
+    """Never one that is blocked, declined or paused, since each needs a decision of its own."""
+    failed = (
+        group.runs()
+        .filter(state=State.FAILED, risk=risk, pause_requested=False)
+        .exclude(risk=Risk.DECLINED)
+    )
+    if shown_at:
+        failed = failed.filter(changed_at__lte=shown_at)
     return failed.exclude(Exists(_amended_steps().filter(run=OuterRef("pk"))))
 
 
@@ -41,11 +47,25 @@ def _amended_steps() -> QuerySet[Step]:
 
 
 def begin(
-    group: Group, risk: str, by: str, *, per_minute: int, most: int | None = None
+    group: Group,
+    risk: str,
+    by: str,
+    *,
+    per_minute: int,
+    most: int | None = None,
+    shown_at: datetime | None = None,
+    shown: int | None = None,
 ) -> BulkResume:
-    count, now = resumable(group, risk).count(), clock.now()
+    """Pass when the person saw the group, and how many were `shown`, so that no others go."""
+    now = clock.now()
+    shown_at = min(shown_at or now, now)
+    count = resumable(group, risk, shown_at).count()
     if not count:
-        raise NotPossible("None of these is left to resume.")
+        raise NotPossible("None of those that were shown is left to resume.")
+    if shown is not None and count > shown:
+        raise NotPossible(
+            "The group has changed since that page was shown, so this press did nothing."
+        )
     try:
         with transaction.atomic():
             bulk = BulkResume.objects.create(
@@ -56,6 +76,7 @@ def begin(
                 wanted=min(count, most or count),
                 per_minute=per_minute,
                 by=by,
+                shown_at=shown_at,
                 created_at=now,
                 paced_at=now - timedelta(minutes=1 / per_minute),
             )
@@ -67,24 +88,17 @@ def begin(
 
 
 @transaction.atomic
-def stop(group: Group, by: str) -> None:
-    """Those that it has resumed go on."""
+def stop(group: Group, by: str, bulk_id: int | None = None) -> None:
+    """Those that it has resumed go on. Pass the one that was shown, so a later one is spared."""
     going = BulkResume.objects.filter(
         agent=group.agent, stage=group.stage, state=BulkResume.State.RUNNING
     )
-    if going.update(state=BulkResume.State.STOPPED, detail=f"Stopped by {by}."):
-        AuditEvent.record(
-            by, f"Stopped resuming the {group.agent} runs stopped at {group.stage}", group.path
-        )
-
-
-def tally(bulk: BulkResume) -> dict[str, int]:
-    states = dict(bulk.runs.values_list("state").annotate(Count("pk")))
-    return {
-        "succeeded": states.get(State.SUCCEEDED, 0),
-        "going": sum(states.get(state, 0) for state in MOVING),
-        "stopped": sum(states.get(state, 0) for state in TROUBLED),
-    }
+    going = going.filter(pk=bulk_id) if bulk_id else going
+    if not going.update(state=BulkResume.State.STOPPED, detail=f"Stopped by {by}."):
+        raise AlreadyDone("That bulk resume had already ended, so this press stopped nothing.")
+    AuditEvent.record(
+        by, f"Stopped resuming the {group.agent} runs stopped at {group.stage}", group.path
+    )
 
 
 def advance_bulk_resumes() -> None:
@@ -111,8 +125,9 @@ def _advance(bulk: BulkResume, now: datetime) -> None:
         return
     group = Group(bulk.agent, bulk.stage, bulk.cause)
     # Only those that the person saw, and each once.
-    left = resumable(group, bulk.risk).filter(changed_at__lte=bulk.created_at)
-    left = left.order_by("pk")[: bulk.wanted - bulk.resumed]
+    left = resumable(group, bulk.risk, bulk.shown_at or bulk.created_at)
+    # Those that no bulk resume has tried go first, or a few that always fail would halt each one.
+    left = left.order_by(F("bulk_resume").asc(nulls_first=True), "pk")[: bulk.wanted - bulk.resumed]
     in_flight = bulk.runs.filter(state__in=MOVING).count()
     if not in_flight and not left.exists():
         bulk.state = BulkResume.State.DONE

@@ -1,29 +1,32 @@
 """A group of stopped runs, and resuming them in bulk."""
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from ledger.base import clock
 from ledger.base.values import storable
 from ledger.pages.access import OPERATE, VIEW, allow, author
 from ledger.pages.forms import Form
 from ledger.pages.paging import page_of
 from ledger.pages.rendering import render
+from ledger.pages.submissions import refuse, tell
 from runs.engine.errors import NotPossible
-from runs.models import BulkResume, Risk
+from runs.models import Risk, Worker
 from runs.operations import bulk_resume
+from runs.status.bulk_resume import bulk_status, latest_bulk
 from runs.status.groups import Group
 from runs.status.run import run_statuses
+from runs.status.words import counted
 
 TRIAL = 5
-_OUTCOMES = {"succeeded": "succeeded", "going": "still going", "stopped": "stopped again"}
+USUAL_PACE = 120
 
 
 class PaceForm(Form):
-    per_minute = forms.IntegerField(
-        label="Runs per minute", min_value=1, max_value=2400, initial=120
-    )
+    per_minute = forms.IntegerField(label="Runs per minute", min_value=1, max_value=2400)
+    shown_at = forms.DateTimeField(required=False)
+    count = forms.IntegerField(required=False)
 
 
 @allow(get=VIEW, post=OPERATE)
@@ -31,40 +34,55 @@ def group_page(request: HttpRequest) -> HttpResponse:
     agent, stage, cause, risk = (
         storable(request.GET.get(name, "")) for name in ("agent", "stage", "cause", "risk")
     )
-    group = Group(agent, stage, cause)
-    form = PaceForm(request.POST if request.method == "POST" else None)
-    if "stop" in request.POST:
-        bulk_resume.stop(group, author(request))
-        return redirect(request.get_full_path())
-    if form.is_valid():
-        which = Risk.DOUBT if request.POST.get("risk") == Risk.DOUBT else Risk.SAFE
-        most = TRIAL if "trial" in request.POST else None
+    group, now = Group(agent, stage, cause), clock.now()
+    last = latest_bulk(group)
+    pace = last.per_minute if last else USUAL_PACE
+    form = PaceForm(
+        request.POST if request.method == "POST" else None, initial={"per_minute": pace}
+    )
+    if "stop" in request.POST or form.is_valid():
         try:
-            bulk_resume.begin(group, which, author(request), most=most, **form.cleaned_data)
+            tell(request, _press(request, group, form))
         except NotPossible as refusal:
-            messages.warning(request, str(refusal))
+            refuse(request, refusal)
         return redirect(request.get_full_path())
     runs = group.counted().runs().listed()
     page = page_of(request, runs.filter(risk=risk) if risk in Risk.values else runs)
-    bulk = BulkResume.objects.filter(agent=group.agent, stage=group.stage).order_by("pk").last()
-    tally = bulk_resume.tally(bulk) if bulk else {}
-    going = bulk is not None and bulk.state == BulkResume.State.RUNNING
+    one = runs.first() or (last and last.runs.only("queue").first())
+    unserved = one.queue if one and one.queue not in Worker.served_queues(now) else ""
+    status = last and bulk_status(last, now, unattended=bool(unserved))
     context = {
         "group": group,
+        "others": Group(agent, stage).runs().exclude(cause=cause).count() if cause else 0,
         "form": form,
+        "pace": pace,
+        "shown_at": now.isoformat(),
         "risks": [(each.value, each.label, group.risks[each]) for each in Risk],
-        "safe": group.risks[Risk.SAFE],
-        "can_settle": bulk_resume.resumable(group, Risk.DOUBT).count(),
-        "bulk": bulk,
-        "tally": tally,
-        "outcomes": ", ".join(
-            f"{count:,} {_OUTCOMES[name]}"
-            for name, count in tally.items()
-            if count or name == "succeeded"
-        ),
-        "going": going,
+        "safe": bulk_resume.resumable(group, Risk.SAFE, now).count(),
+        "can_settle": bulk_resume.resumable(group, Risk.DOUBT, now).count(),
+        "paused": runs.filter(pause_requested=True).count(),
+        "unserved": unserved,
+        "bulk": status,
         "page": page,
         "statuses": run_statuses(page.rows),
-        "moving": going or tally.get("going"),
+        "moving": status and (status.is_running or status.going),
     }
     return render(request, "checkpoints/runs/group.html", context)
+
+
+def _press(request: HttpRequest, group: Group, form: PaceForm) -> str:
+    if (shown := request.POST.get("stop")) is not None:
+        known = shown.isascii() and shown.isdigit() and len(shown) < 13
+        bulk_resume.stop(group, author(request), int(shown) if known else None)
+        return "Stopped resuming. Those already resumed go on."
+    given = form.cleaned_data
+    bulk = bulk_resume.begin(
+        group,
+        Risk.DOUBT if request.POST.get("risk") == Risk.DOUBT else Risk.SAFE,
+        author(request),
+        per_minute=given["per_minute"],
+        most=TRIAL if "trial" in request.POST else None,
+        shown_at=given["shown_at"],
+        shown=given["count"],
+    )
+    return f"Began to resume {counted(bulk.wanted, group.agent)}."

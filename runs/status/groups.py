@@ -11,6 +11,9 @@ from runs.models.run import RunQuerySet
 from runs.models.states import TROUBLED
 from runs.status.words import counted
 
+CAUSES_SHOWN = 8
+CAUSE_CHARACTERS = 100  # a longer one was cut to this as it was stored
+
 
 @dataclass
 class Group:
@@ -40,8 +43,22 @@ class Group:
         )
 
     @property
-    def common_causes(self) -> list[tuple[str, int]]:
-        return self.causes.most_common(8)
+    def common_causes(self) -> list[tuple[str, str, int]]:
+        """Each as it is stored, as it is shown, and with its count."""
+        return [
+            (
+                cause,
+                f"{cause.rpartition(' ')[0] or cause}…"
+                if len(cause) == CAUSE_CHARACTERS
+                else cause,
+                count,
+            )
+            for cause, count in self.causes.most_common(CAUSES_SHOWN)
+        ]
+
+    @property
+    def more_causes(self) -> int:
+        return max(len(self.causes) - CAUSES_SHOWN, 0)
 
     def runs(self) -> RunQuerySet:
         runs = in_trouble().filter(agent=self.agent, stage=self.stage)
