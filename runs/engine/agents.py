@@ -103,6 +103,8 @@ def agent(
         if name in _registered and _origin(_registered[name].function) != _origin(function):
             origins = f"{_origin(_registered[name].function)} and {_origin(function)}"
             raise ValueError(f"Two agents are named {name!r}: {origins}")
+        for stage in stages:
+            stage.check_detail(function)
         _registered[name] = Agent(
             name, function, retries, queue, title, steps, plan, tuple(stages), *nouns, warm_up
         )
