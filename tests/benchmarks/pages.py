@@ -1,4 +1,4 @@
-"""Each page with 100,000 runs and a million checkpoints, against itself with 1,000 runs."""
+"""Each page with 100,000 runs, a million checkpoints and 300,000 movements, against 1,000 runs."""
 
 import uuid
 from datetime import timedelta
@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger.base import clock
-from ledger.models import AuditEvent, Entry
+from ledger.models import AuditEvent, Entry, Movement
 from runs.models import Night, Run, Schedule, Token
 from runs.models.run import first_id_at
 from tests.benchmarks.measuring import report, seconds
@@ -43,7 +43,10 @@ def state_of(number):
 
 @transaction.atomic
 def add_orders(numbers):
-    """Each has ten checkpoints, three of them effects. Higher numbers are older."""
+    """Each has ten checkpoints, three of them effects. Higher numbers are older.
+
+    The movements of all but the first thousand lie days back, outside the statement that is timed.
+    """
     runs = Run.objects.bulk_create(
         Run(
             id=uuid.UUID(int=first_id_at(NOW - timedelta(minutes=n)).int + n),
@@ -57,7 +60,7 @@ def add_orders(numbers):
         )
         for n in numbers
     )
-    Entry.objects.bulk_create(
+    entries = Entry.objects.bulk_create(
         Entry(
             **{
                 "action": stage,
@@ -72,6 +75,18 @@ def add_orders(numbers):
         )
         for run in runs
         for stage in STAGES
+    )
+    Movement.objects.bulk_create(
+        Movement(
+            **{name: getattr(entry, name) for name in ("action", "subject", "confirmation_id")},
+            **({"amount": 8420, "currency": "USD"} if entry.action == "payment" else {}),
+            entry=entry,
+            kind="confirmed",
+            sign=1,
+            at=NOW
+            - timedelta(minutes=int(entry.subject) * (1 if int(entry.subject) < 1000 else 3)),
+        )
+        for entry in entries
     )
     AuditEvent.objects.bulk_create(
         AuditEvent(by="token shop", what=f"Started {run}", at=NOW) for run in runs
@@ -123,6 +138,8 @@ def measure(client, long):
             cursor.execute("VACUUM ANALYZE")
     order, entry = Run.objects.get(key="50"), Entry.objects.get(confirmation_id="payment_50")
     day = f"{NOW - timedelta(hours=8):%F}"
+    since = f"since={NOW - timedelta(minutes=1000):%F}"
+    assert Movement.objects.filter(at__date__gte=since[6:]).count() == 3000
     paths = {
         **{
             path: path
@@ -156,6 +173,9 @@ def measure(client, long):
         },
         "runs of a day": f"/runs/?since={day}&until={day}",
         "entries of an empty day": "/ledger/?since=2020-01-01&until=2020-01-01",
+        "a statement of 3,000 movements": f"/ledger/statement/?{since}",
+        "its payments in USD": f"/ledger/statement/?{since}&action=payment&currency=usd",
+        "/api/movements": "/api/movements",
         "an outage": "/stopped/?agent=fulfillment&stage=payment",
         "an order": order.get_absolute_url(),
         "an entry": entry.get_absolute_url(),
@@ -179,7 +199,7 @@ def main():
     settings.ALLOWED_HOSTS += ["testserver"]
     client = as_a("admin")
     client.defaults["HTTP_AUTHORIZATION"] = (
-        f"Bearer {Token.issue('b', ['read', 'metrics'], [], 'admin')}"
+        f"Bearer {Token.issue('b', ['read', 'ledger', 'metrics'], [], 'admin')}"
     )
     client.get("/metrics")
     add_orders(range(1000)), add_nights(range(10))
