@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.urls import reverse
 
-from ledger.actions import declared_names
+from ledger.actions import declared_names, description_of
 from ledger.base import clock
 from ledger.models import AuditEvent, Entry, Hold
 
@@ -61,6 +61,12 @@ def summary() -> str:
 
 def known_actions() -> list[str]:
     return sorted(declared_names())
+
+
+def label(action: str) -> str:
+    """Its noun, with the name that the commands and the downloads use."""
+    noun = description_of("", action).wording.noun or action
+    return action if noun == action else f"{noun} ({action})"
 
 
 def check_action(action: str) -> None:

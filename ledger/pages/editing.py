@@ -119,7 +119,7 @@ def hold_page(request: HttpRequest) -> HttpResponse:
             refuse(request, refusal)
         return redirect("checkpoints:holds")
     rules = _rules()
-    actions = [(name, holds.is_held(name)) for name in holds.known_actions()]
+    actions = [(name, holds.label(name), holds.is_held(name)) for name in holds.known_actions()]
     return render(request, "checkpoints/ledger/holds.html", {"actions": actions, "rules": rules})
 
 

@@ -39,7 +39,7 @@ class _ActionForm(DatesForm):
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         names = dict.fromkeys(filter(None, [*holds.known_actions(), data.get("action")]))
-        choices = [("", "Any"), *((name, name) for name in names)]
+        choices = [("", "Any"), *((name, holds.label(name)) for name in names)]
         self.fields["action"].widget = forms.Select(choices=choices)
 
     def entries_of_the_action(self) -> QuerySet[Entry]:

@@ -65,7 +65,10 @@ class AmendmentForm(Form):
 
 class OutsideEffectForm(Form):
     action = forms.ChoiceField(
-        choices=lambda: [("", "Choose one"), *((name, name) for name in holds.known_actions())]
+        choices=lambda: [
+            ("", "Choose one"),
+            *((name, holds.label(name)) for name in holds.known_actions()),
+        ]
     )
     subject = forms.CharField(max_length=200, help_text="Just as its runs name it, such as 1042.")
     confirmation_id = confirmation_field()

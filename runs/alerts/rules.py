@@ -16,7 +16,7 @@ from runs.models import Alert, Risk, Run
 from runs.models.run import BULKY
 from runs.status.attention import Attention, Need
 from runs.status.groups import Group
-from runs.status.run import run_status
+from runs.status.run import run_status, run_statuses
 from runs.status.words import capitalised, counted
 
 _LOCK_NUMBER = 0x43484B51
@@ -26,7 +26,7 @@ REMIND_AFTER = timedelta(hours=6)
 STOPS = "stops:"
 LOOSE_ENDS = "loose ends"
 LOOSE_ENDS_KEPT = 1000
-CONTRADICTIONS = 20
+CONTRADICTIONS = PAUSED_RUNS = 20
 
 Condition = tuple[str, str, str]  # key, sentence, path
 
@@ -173,6 +173,9 @@ def _conditions(attention: Attention) -> Iterator[Condition]:
     if run := attention.stalled_runs.defer(*BULKY).order_by("pk").first():
         sentence = f"{run} has stalled: its worker was lost, and no other has taken it up."
         yield "stalled", sentence, run.get_absolute_url()
+    for paused in run_statuses(attention.paused_runs.listed().order_by("pk")[:PAUSED_RUNS]):
+        run = paused.run
+        yield f"paused:{run.pk}:{run.attempt}", f"{run}: {paused.sentence}", run.get_absolute_url()
     for end in attention.contradictions(CONTRADICTIONS):
         sentence = f"The provider confirmed a {end.entry} that the ledger doesn't account for."
         yield f"contradiction:{end.entry.pk}", sentence, end.entry.get_absolute_url()

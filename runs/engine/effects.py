@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from ledger import protocol
 from ledger.actions import Action
@@ -82,6 +83,12 @@ def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None
     return stop
 
 
+def met_the_refusal(run_id: UUID, entry: Entry) -> bool:
+    ours = entry.sends.filter(key=entry.key, sender__startswith=f"run {run_id},")
+    others = entry.steps.exclude(run=run_id).exclude(run__state__in=FINAL)
+    return ours.exists() or others.exists()
+
+
 class _Sender:
     def __init__(self, step_call: StepCall, request_json: str) -> None:
         self.step_call, self.request_json = step_call, request_json
@@ -133,9 +140,7 @@ class _Sender:
                 Step.objects.filter(pk=written.step_id).update(request_json=self.request_json)
 
     def met_the_refusal(self, entry: Entry) -> bool:
-        ours = entry.sends.filter(key=entry.key, sender__startswith=f"run {self.claim.run_id},")
-        others = entry.steps.exclude(run=self.claim.run_id).exclude(run__state__in=FINAL)
-        return ours.exists() or others.exists()
+        return met_the_refusal(self.claim.run_id, entry)
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         return self.step_call.authors_code(limit)

@@ -37,7 +37,7 @@ def resume(
 
     Only a person's Resume of this very run lifts a pause, never one `in_bulk` or `by_itself`.
     """
-    run = _locked(run_id)
+    run = locked(run_id)
     if attempt not in (None, run.attempt) or (in_bulk and run.state != State.FAILED):
         raise _not_resumed(run)
     if (in_bulk or by_itself) and run.is_paused:
@@ -63,7 +63,7 @@ def pause(run_id: UUID, by: str) -> Run:
 
     A failed or blocked one keeps its state and its cause, and nothing resumes it but a person.
     """
-    run = _locked(run_id)
+    run = locked(run_id)
     if run.is_paused:
         raise AlreadyDone(f"{run} was already paused{_who(run, Event.Kind.PAUSED)}.")
     if run.is_final:
@@ -80,7 +80,7 @@ def pause(run_id: UUID, by: str) -> Run:
 @transaction.atomic
 def cancel(run_id: UUID, by: str) -> Run:
     """Takes effect at once. A call already in flight is still recorded in the ledger."""
-    run = _locked(run_id)
+    run = locked(run_id)
     if run.state == State.CANCELLED:
         raise AlreadyDone(f"{run} was already cancelled{_who(run, Event.Kind.CANCELLED)}.")
     if run.is_final:
@@ -93,7 +93,7 @@ def cancel(run_id: UUID, by: str) -> Run:
 @transaction.atomic
 def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None) -> Run:
     """Rejects the record that a batch stopped at, and resumes."""
-    run = _locked(run_id)
+    run = locked(run_id)
     if run.set_aside.filter(number=number).exists() and run.record != number:
         raise AlreadyDone(
             f"Record {number:,} was already set aside{_who(run, Event.Kind.SET_ASIDE)}."
@@ -122,7 +122,7 @@ def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
 @transaction.atomic
 def retry_rejects(run_id: UUID, by: str) -> Run:
     """A new run of the same agent, whose batches read only what this one rejected."""
-    run = _locked(run_id)
+    run = locked(run_id)
     count = Rejection.objects.filter(step__run=run).count()
     if not run.is_final:
         raise NotPossible(f"{run} has not ended, so its rejects are not all known.")
@@ -144,7 +144,7 @@ def retry_rejects(run_id: UUID, by: str) -> Run:
 @transaction.atomic
 def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: str) -> Run:
     """An admin's word that this run need not account for an effect which it once asked for."""
-    run = _locked(run_id)
+    run = locked(run_id)
     steps = run.steps.filter(entry=entry_id)
     if run.state != State.BLOCKED or not steps.exists():
         raise NotAmended("An entry can be released only from a blocked run that holds it.")
@@ -162,7 +162,7 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
 @transaction.atomic
 def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
     """The same author and `mark` add it once."""
-    run, text = _locked(run_id), typed_text(text, NOTE_CHARACTERS)
+    run, text = locked(run_id), typed_text(text, NOTE_CHARACTERS)
     mark = mark and hashlib.sha256(ascii([by, mark]).encode()).hexdigest()
     earlier = run.events.filter(mark=mark).first() if mark else None
     if earlier and earlier.detail != text:
@@ -195,7 +195,7 @@ def _not_resumed(run: Run) -> NotPossible:
     return (NotPossible if run.is_final else AlreadyDone)(f"{run} {now}, and needs no resume.")
 
 
-def _locked(run_id: UUID) -> Run:
+def locked(run_id: UUID) -> Run:
     locks.expire_if_idle()
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import chain
 from uuid import UUID
 
-from django.contrib import messages
 from django.db.models.functions import Left
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -14,6 +13,7 @@ from django.utils.text import slugify
 from ledger.pages.access import OPERATE, VIEW, allow, author
 from ledger.pages.paging import page_of
 from ledger.pages.rendering import render
+from ledger.pages.submissions import refuse
 from runs.engine import InvalidInput
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.engine.errors import NotPossible
@@ -47,6 +47,7 @@ def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "run": run,
         "step": step,
         "batches": batches,
+        "moving": run.is_moving,
         "page": page_of(
             request, rows.annotate(text=Left("record_json", 300)), newest_first=False, by="number"
         ),
@@ -61,7 +62,7 @@ def retry_rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
     try:
         return redirect(control.retry_rejects(run.pk, author(request)))
     except (NotPossible, InvalidInput) as refusal:
-        messages.warning(request, str(refusal))
+        refuse(request, refusal)
         return redirect(run)
 
 

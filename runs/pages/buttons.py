@@ -4,16 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from uuid import UUID
 
-from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from ledger.models import MAY_STAND, Entry
+from ledger.models import MAY_STAND
 from ledger.pages.access import OPERATE, allow, author
+from ledger.pages.paging import PAGE_SIZE, first_of
 from ledger.pages.rendering import render
+from ledger.pages.submissions import Stale, check_shown, refuse, tell
 from runs.engine.errors import NotPossible
-from runs.models import Run
+from runs.models import Event, Run
 from runs.operations import control
+from runs.status.entries import as_used_by
 from runs.status.run import run_status
 
 
@@ -25,9 +28,11 @@ def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
         def set_aside(run_id: UUID, by: str) -> Run:
             return control.set_aside(run_id, record, by, attempt=attempt)
 
-        return _press(request, run_id, set_aside, f"Set record {record:,} aside, and resumed.")
+        return _press(
+            request, run_id, set_aside, f"Set record {record:,} aside, and resumed.", _resume_facts
+        )
     act = control.allow_rejects if "allow_rejects" in request.POST else control.resume
-    return _press(request, run_id, partial(act, attempt=attempt), "Resumed.")
+    return _press(request, run_id, partial(act, attempt=attempt), "Resumed.", _resume_facts)
 
 
 @allow(get=OPERATE, post=OPERATE)
@@ -40,7 +45,7 @@ def pause(request: HttpRequest, run_id: UUID) -> HttpResponse:
 @allow(get=OPERATE, post=OPERATE)
 def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
     if request.method == "POST":
-        return _press(request, run_id, control.cancel, "Cancelled.")
+        return _press(request, run_id, control.cancel, "Cancelled.", _cancel_facts)
     return _confirmation(request, run_id, "checkpoints/runs/cancel.html")
 
 
@@ -50,27 +55,56 @@ def note(request: HttpRequest, run_id: UUID) -> HttpResponse:
     if text:
         mark = request.POST.get("mark", "") + text  # Back and a new text make a new note
         control.add_note(run.pk, author(request), text.replace("\r\n", "\n"), mark)
+    else:
+        refuse(request, "The note was empty, so nothing was added.")
     return redirect(f"{run.get_absolute_url()}#thread")
+
+
+def _resume_facts(run: Run) -> object:
+    return run_status(run).resume_facts
+
+
+def _cancel_facts(run: Run) -> object:
+    """A run that has merely moved on is still cancelled, but not one that someone has resumed."""
+    return run.events.filter(kind=Event.Kind.RESUMED).count()
 
 
 def _confirmation(request: HttpRequest, run_id: UUID, template: str) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     if run.is_final:
+        refuse(request, f"{run} has already ended: its state is {run.state}.")
         return redirect(run)
-    left = Entry.objects.filter(steps__run=run, state__in=MAY_STAND).order_by("steps__pk")[:50]
-    return render(request, template, {"run": run, "status": run_status(run), "entries": left})
+    steps = run.steps.filter(entry__state__in=MAY_STAND).select_related("entry").order_by("pk")
+    shown, more = first_of(steps, PAGE_SIZE)
+    entries = [as_used_by(run, step) for step in shown]
+    context = {
+        "run": run,
+        "status": run_status(run),
+        "entries": [entry for entry in entries if entry.state in MAY_STAND],
+        "more": more,
+        "facts": _cancel_facts(run),
+    }
+    return render(request, template, context)
 
 
 def _press(
-    request: HttpRequest, run_id: UUID, act: Callable[[UUID, str], Run], done: str
+    request: HttpRequest,
+    run_id: UUID,
+    act: Callable[[UUID, str], Run],
+    done: str,
+    facts_of: Callable[[Run], object] | None = None,
 ) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     try:
-        act(run.pk, author(request))
-    except NotPossible as refusal:
-        messages.warning(request, str(refusal))
+        with transaction.atomic():
+            facts = facts_of and facts_of(control.locked(run.pk))
+            act(run.pk, author(request))
+            if facts_of:  # second, since a refusal of the act's own says more
+                check_shown(request, facts, run)
+    except (NotPossible, Stale) as refusal:
+        refuse(request, refusal)
     else:
-        messages.success(request, done)
+        tell(request, done)
     return redirect(run)
 
 

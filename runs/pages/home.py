@@ -9,13 +9,14 @@ from django.http import HttpRequest, HttpResponse
 
 from ledger.base import clock
 from ledger.pages.access import VIEW, allow
+from ledger.pages.paging import first_of
 from ledger.pages.rendering import render
 from runs.conf import command_line
 from runs.engine.agents import Agent, agents_with_files, loaded_agents
-from runs.models import BulkResume, Run, Schedule
+from runs.models import BulkResume, Run
 from runs.models.run import BULKY
 from runs.models.states import MOVING
-from runs.status.attention import Attention
+from runs.status.attention import Attention, Need
 from runs.status.groups import groups
 from runs.status.queues import recent_workers
 from runs.status.run import run_statuses
@@ -24,6 +25,7 @@ from runs.status.words import run_noun
 
 SHOWN = 8
 NIGHTS = 4
+WORKERS = 40
 # Fewer than this are listed one by one.
 A_GROUP = 3
 LATELY = 200
@@ -35,7 +37,7 @@ def home(request: HttpRequest) -> HttpResponse:
     staged = [agent for agent in loaded_agents().values() if agent.stages]
     latest = Run.objects.order_by("-pk").values("pk")[:LATELY]
     others = runs.filter(pk__in=latest, records_total=None, file_path="")
-    attention = Attention(now)
+    attention, workers = Attention(now), recent_workers(now)
     context = {
         **_needs_a_person(attention),
         "attention": attention,
@@ -44,11 +46,11 @@ def home(request: HttpRequest) -> HttpResponse:
         "sections": list(filter(None, map(_section, staged))),
         "others": run_statuses(others.exclude(agent__in=[agent.name for agent in staged])[:5]),
         "queues": attention.queues,
-        "workers": recent_workers(now, 40),
+        "workers": workers[:WORKERS],
+        "more_workers": len(workers[WORKERS:]),
         "work_command": command_line("work"),
         "no_workers": attention.no_workers,
         "moving": Run.objects.filter(state__in=MOVING).exists(),
-        "watching": Schedule.objects.exclude(next_at=None).exists(),
     }
     return render(request, "checkpoints/runs/home.html", context)
 
@@ -58,13 +60,18 @@ def _needs_a_person(attention: Attention) -> dict[str, Any]:
     is_batch = Q(records_total__isnull=False) | ~Q(file_path="")
     found = groups(attention.stopped_runs.exclude(is_batch))
     large = [group for group in found if group.count >= A_GROUP]
-    small = [Q(agent=each.agent, stage=each.stage) for each in found if each.count < A_GROUP]
-    batches = list(attention.stopped_runs.listed().filter(is_batch)[: SHOWN + 1])
-    stalled = list(attention.stalled_runs.defer(*BULKY).order_by("-pk")[: SHOWN + 1])
+    small = [group for group in found if group.count < A_GROUP]
+    batches, more_batches = first_of(attention.stopped_runs.listed().filter(is_batch), SHOWN)
+    stalled, more_stalled = first_of(attention.stalled_runs.defer(*BULKY).order_by("-pk"), SHOWN)
+    paused, more_paused = first_of(attention.paused_runs.listed(), SHOWN)
     singles = (
         attention.stopped_runs.listed()
         .exclude(is_batch)
-        .filter(reduce(or_, small[:SHOWN], Q(pk=None)))
+        .filter(
+            reduce(
+                or_, (Q(agent=each.agent, stage=each.stage) for each in small[:SHOWN]), Q(pk=None)
+            )
+        )
     )
     going = {
         (each.agent, each.stage): each
@@ -72,17 +79,18 @@ def _needs_a_person(attention: Attention) -> dict[str, Any]:
     }
     ends = attention.loose_ends(SHOWN + 1)
     return {
-        "troubled": run_statuses([*batches[:SHOWN], *stalled[:SHOWN], *singles]),
+        "troubled": run_statuses([*batches, *stalled, *singles, *paused]),
         "groups": [(group, going.get((group.agent, group.stage))) for group in large[:SHOWN]],
         "nights": attention.missed_nights[:NIGHTS],
         "late": attention.late_nights[:NIGHTS],
         "more_nights": sum(
             max(len(each) - NIGHTS, 0) for each in (attention.missed_nights, attention.late_nights)
         ),
-        "more_stalled": len(stalled) > SHOWN,
+        "more_stalled": more_stalled,
+        "more_paused": more_paused,
         "loose_ends": ends[:SHOWN],
-        "more_troubled": max(len(batches), len(large), len(small)) > SHOWN,
-        "more_loose_ends": len(ends) > SHOWN,
+        "more_troubled": more_batches + sum(each.count for each in large[SHOWN:] + small[SHOWN:]),
+        "more_loose_ends": len(ends) > SHOWN and max(attention.count(Need.LOOSE_END) - SHOWN, 1),
     }
 
 

@@ -9,14 +9,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from ledger.base import values
-from ledger.models import Entry
 from ledger.pages.access import VIEW, allow
-from ledger.pages.paging import PAGE_SIZE, page_of
+from ledger.pages.paging import PAGE_SIZE, first_of, page_of
 from ledger.pages.rendering import render
-from runs.models import Checkpoint, Night, Run, State, Step
+from runs.models import Checkpoint, Event, Night, Run, State, Step
 from runs.pages.report import as_html, report_in
 from runs.pages.timeline import spared, timeline
 from runs.status.batch import BatchProgress
+from runs.status.entries import as_used_by
 from runs.status.loose_ends import loose_ends
 from runs.status.nights import lateness
 from runs.status.run import run_status
@@ -32,14 +32,15 @@ THREAD = 12
 def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     now, result = run_status(run), run.result
-    steps = page_of(request, run.steps.all(), newest_first=run.steps_done > PAGE_SIZE)
+    steps = page_of(
+        request, run.steps.select_related("entry"), newest_first=run.steps_done > PAGE_SIZE
+    )
     shown = sorted(steps.rows, key=lambda step: step.pk)
-    by_id = Entry.objects.in_bulk([step.entry_id for step in shown if step.entry_id])
-    entries = [by_id[step.entry_id] for step in shown if step.entry_id]
+    entries = [as_used_by(run, step) for step in shown if step.entry_id]
     if night := Night.objects.select_related("schedule").filter(run=run).first():
         night.run = run
     bars, report = timeline(run, now.now), report_in(result)
-    events = list(run.events.order_by("-pk")[: THREAD + 1])
+    events, more_events = first_of(run.events.order_by("-pk"), THREAD)
     stages = stages_of([run])[0] if declared_stages(run.agent) else []
     context = {
         "run": run,
@@ -59,9 +60,10 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         # The stages stand in for the table of entries only if they show every one.
         "all_staged": {entry.pk for entry in entries}
         <= {each.entry.pk for each in stages if each.entry},
-        "loose_ends": loose_ends(PAGE_SIZE, pk__in=list(by_id)),
-        "events": events[:THREAD][::-1],
-        "more_events": len(events) > THREAD,
+        "loose_ends": loose_ends(PAGE_SIZE, pk__in=[entry.pk for entry in entries]),
+        "events": events[::-1],
+        "more_events": more_events,
+        "late_pause": _late_pause(run),
         "mark": uuid4().hex,
         "result": None if report and len(result) == 1 else result,
         "report": as_html(report) if report else "",
@@ -82,7 +84,9 @@ def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
         saved.cut = saved.size > CHECKPOINT_CHARACTERS
         saved.shown = saved.text if saved.cut else values.decode(saved.text)
     return render(
-        request, "checkpoints/runs/step.html", {"run": step.run, "step": step, "page": page}
+        request,
+        "checkpoints/runs/step.html",
+        {"run": step.run, "step": step, "page": page, "moving": step.run.is_moving},
     )
 
 
@@ -94,6 +98,13 @@ def thread_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "checkpoints/runs/thread.html",
         {"run": run, "page": page_of(request, run.events.all())},
     )
+
+
+def _late_pause(run: Run) -> Event | None:
+    if run.state != State.SUCCEEDED:
+        return None
+    last = run.events.filter(kind__in=[Event.Kind.PAUSED, Event.Kind.RESUMED]).order_by("pk").last()
+    return last if last and last.kind == Event.Kind.PAUSED else None
 
 
 def _last_checkpoint(run: Run) -> Any:

@@ -1,7 +1,9 @@
 """A run's attempts as bars along its working time, and what its checkpoints have spared it."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from django.db.models import Count, F, Max, Min, Q, Sum
 
 from ledger.pages.formats import duration
 from runs.engine.agents import loaded_agents
@@ -11,7 +13,6 @@ ATTEMPTS = 10
 TICKS = 100
 LEAST_WIDTH = 1.5  # percent
 _ENDINGS = {
-    State.QUEUED: ("queued", "Gave way"),
     State.WAITING: ("waiting", "Retried"),
     "crashed": ("stalled", "Crashed"),
 }
@@ -22,34 +23,30 @@ class Bar:
     attempt: AttemptRecord
     state: str
     label: str
+    resumed: Event | None = None
+    # Attempts in a row that only gave way to other runs share a bar, which holds their own time.
+    count: int = 1
+    worked: timedelta | None = None
     left: float = 0
     width: float = 0
     ticks: list[tuple[float, str]] = field(default_factory=list)
-    resumed: Event | None = None
+
+    @property
+    def span(self) -> float:
+        return max((self.attempt.ended_at - self.attempt.began_at).total_seconds(), 0.001)
 
     @property
     def seconds(self) -> float:
-        return max((self.attempt.ended_at - self.attempt.began_at).total_seconds(), 0.001)
+        return max(self.worked.total_seconds(), 0.001) if self.worked else self.span
+
+    @property
+    def last_number(self) -> int:
+        return self.attempt.number + self.count - 1
 
 
 def timeline(run: Run, now: datetime) -> list[Bar]:
     """The waits between attempts are left out, or a night's sleep would flatten all the rest."""
-    attempts = list(run.attempts.order_by("-number")[:ATTEMPTS])[::-1]
-    if run.claimed_at and run.state in (State.RUNNING, State.SUCCEEDED):
-        ended = now if run.state == State.RUNNING else run.changed_at
-        attempts.append(
-            AttemptRecord(
-                number=run.attempt, began_at=run.claimed_at, ended_at=ended, ending=run.state
-            )
-        )
-    kinds = [Event.Kind.CRASHED, Event.Kind.RESUMED]
-    recent = run.events.filter(kind__in=kinds).order_by("-pk")[: ATTEMPTS * 3]
-    events = {(event.kind, event.attempt): event for event in recent}
-    bars = []
-    for attempt in attempts:
-        ending = "crashed" if (Event.Kind.CRASHED, attempt.number) in events else attempt.ending
-        resumed = events.get((Event.Kind.RESUMED, attempt.number))
-        bars.append(Bar(attempt, *_ENDINGS.get(ending, (ending, ending)), resumed=resumed))
+    bars = _bars(run, now)
     saves, total, left = _saves(run), sum(bar.seconds for bar in bars), 0.0
     for bar in bars:
         bar.left, bar.width = (
@@ -58,11 +55,55 @@ def timeline(run: Run, now: datetime) -> list[Bar]:
         )
         left += bar.width
         bar.ticks = [
-            (bar.left + bar.width * (at - bar.attempt.began_at).total_seconds() / bar.seconds, name)
+            (bar.left + bar.width * (at - bar.attempt.began_at).total_seconds() / bar.span, name)
             for at, name in saves
             if bar.attempt.began_at <= at <= bar.attempt.ended_at
         ]
     return bars
+
+
+def _bars(run: Run, now: datetime) -> list[Bar]:
+    crashes = run.events.filter(kind=Event.Kind.CRASHED)
+    crashed = set(crashes.order_by("-pk").values_list("attempt", flat=True)[: ATTEMPTS + 1])
+    notable = run.attempts.filter(
+        ~Q(ending=State.QUEUED) | Q(number__in=crashed), number__lte=run.attempt
+    )
+    attempts = list(notable.order_by("-number")[: ATTEMPTS + 1])[::-1]
+    after = attempts.pop(0).number if len(attempts) > ATTEMPTS else 0
+    in_hand = run.state in (State.RUNNING, State.SUCCEEDED)
+    if in_hand and run.claimed_at and run.attempt not in {each.number for each in attempts}:
+        ended = now if run.state == State.RUNNING else run.changed_at
+        attempts.append(
+            AttemptRecord(
+                number=run.attempt, began_at=run.claimed_at, ended_at=ended, ending=run.state
+            )
+        )
+    numbers = [each.number for each in attempts]
+    resumes = run.events.filter(kind=Event.Kind.RESUMED, attempt__in=numbers).order_by("pk")
+    resumed = {event.attempt: event for event in resumes}
+    bars = []
+    for attempt in attempts:
+        bars += _slices(run, after, attempt.number)
+        ending = "crashed" if attempt.number in crashed else attempt.ending
+        bars.append(
+            Bar(attempt, *_ENDINGS.get(ending, (ending, ending)), resumed.get(attempt.number))
+        )
+        after = attempt.number
+    return bars + _slices(run, after, run.attempt + 1)
+
+
+def _slices(run: Run, after: int, before: int) -> list[Bar]:
+    if before - after < 2:
+        return []
+    found = run.attempts.filter(number__gt=after, number__lt=before).aggregate(
+        count=Count("number"),
+        began=Min("began_at"),
+        ended=Max("ended_at"),
+        worked=Sum(F("ended_at") - F("began_at")),
+    )
+    folded = AttemptRecord(number=after + 1, began_at=found["began"], ended_at=found["ended"])
+    bar = Bar(folded, State.QUEUED, "Gave way", count=found["count"], worked=found["worked"])
+    return [bar] if bar.count else []
 
 
 def _saves(run: Run) -> list[tuple[datetime, str]]:
@@ -88,7 +129,8 @@ def spared(run: Run, bars: list[Bar]) -> str:
     if attempt.records_done:
         count, one, many = attempt.records_done, "record", "records"
     elif agent and agent.step_noun and count < (run.steps_total or count + 1):
-        one, many = agent.step_noun
+        effects = run.steps.filter(kind=Step.Kind.EFFECT, saved__gt=0)  # which it is no word for
+        one, many = (one, many) if effects.exists() else agent.step_noun
     return (
         f"{count:,} {one if count == 1 else many}, {duration(attempt.work_seconds)}, not repeated"
     )

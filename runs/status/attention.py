@@ -6,10 +6,11 @@ from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger.models import Entry
-from runs.models import Alert, Night, Run, State, Worker
+from ledger.models import State as EntryState
+from runs.models import Alert, Night, Run, State, Step, Worker
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, STOPPED
 from runs.status.groups import in_trouble
@@ -28,6 +29,7 @@ class Need(StrEnum):
     UNSERVED_QUEUE = "unserved_queue"
     STOPPED_RUN = "stopped_run"
     STALLED_RUN = "stalled_run"
+    PAUSED_RUN = "paused_run"
     MISSED_NIGHT = "missed_night"
     LATE_NIGHT = "late_night"
     LOOSE_END = "loose_end"
@@ -52,6 +54,7 @@ class Attention:
             Need.UNSERVED_QUEUE: lambda: len(self.unserved_queues),
             Need.STOPPED_RUN: self.stopped_runs.count,
             Need.STALLED_RUN: self.stalled_runs.count,
+            Need.PAUSED_RUN: self.paused_runs.count,
             Need.MISSED_NIGHT: lambda: len(self.missed_nights),
             Need.LATE_NIGHT: lambda: len(self.late_nights),
             Need.LOOSE_END: lambda: loose_end_ids().count(),
@@ -85,6 +88,17 @@ class Attention:
         silent = Q(state=State.RUNNING, lease_until__lt=self.now)
         untaken = Q(state=State.QUEUED, crashes__gt=0, changed_at__lt=self.now - PATIENCE)
         return Run.objects.filter(silent | untaken)
+
+    @property
+    def paused_runs(self) -> RunQuerySet:
+        """Those that have moved money, so someone is waiting for the rest."""
+        paid = Step.objects.filter(
+            run=OuterRef("pk"),
+            saved__gt=0,
+            entry__state=EntryState.CONFIRMED,
+            entry__movements__amount__isnull=False,
+        )
+        return Run.objects.filter(Exists(paid), state=State.PAUSED)
 
     @cached_property
     def missed_nights(self) -> list[NightRow]:

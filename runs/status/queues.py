@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Min
 
 from runs.models import Run, State, Worker
+from runs.models.run import BULKY
 from runs.models.worker import SILENCE
 
 # A worker that has gone quiet is still shown for this long.
@@ -38,12 +39,10 @@ def waiting_queues(now: datetime, but: Collection[str] = ()) -> list[Queue]:
     return [Queue(name, due=count, oldest=oldest) for name, count, oldest in rows]
 
 
-def recent_workers(now: datetime, most: int) -> list[tuple[Worker, bool, Run | None]]:
+def recent_workers(now: datetime) -> list[tuple[Worker, bool, Run | None]]:
     """Each with whether it is alive, and the run that it is on."""
-    seen = list(Worker.objects.filter(seen_at__gt=now - REMEMBERED).order_by("-seen_at")[:most])
-    running = Run.objects.listed().filter(
-        state=State.RUNNING, worker__in=[each.pk for each in seen]
-    )
+    seen = list(Worker.objects.filter(seen_at__gt=now - REMEMBERED))
+    running = Run.objects.defer(*BULKY).filter(state=State.RUNNING)
     on = {run.worker: run for run in running}
     seen.sort(key=lambda each: (each.seen_at < now - SILENCE, each.host, each.queue, each.pid))
     return [(each, each.seen_at > now - SILENCE, on.get(each.pk)) for each in seen]

@@ -7,7 +7,9 @@ from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from ledger.protocol.settling import still_deduped
+from runs.engine.effects import met_the_refusal
 from runs.models import Run, State, Step
+from runs.status.entries import asks_for_another, money_asked
 
 NAMED = 3
 # Blocks that a change of code or settings ends, which the ledger can't see.
@@ -22,30 +24,47 @@ class ResumePreview:
 
 
 def preview_resume(
-    run: Run, step: Step | None, entries: list[Entry], now: datetime
+    run: Run, step: Step | None, effects: list[Step], now: datetime
 ) -> ResumePreview:
-    at = step.entry if step else None
-    for entry in [*entries, *filter(None, [at])]:
-        if why := _obstacle(run, entry, entry == at, now):
-            return ResumePreview(f"Resume is off: {why}.", entry)
+    """`step` is the one that it stopped at, and `effects` those that it had saved."""
+    for each in [*effects, *filter(None, [step])]:
+        if each.entry and (why := _obstacle(run, each, each == step, now)):
+            return ResumePreview(f"Resume is off: {why}.", each.entry)
+    entries = [each.entry for each in effects if each.entry]
     done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
     # An admin has said that these, which the run had done, are to be done after all.
-    anew = [entry for entry in entries if entry.state in DID_NOT_HAPPEN and entry != at]
-    again = " and ".join(f"{entry.noun} {entry.money or ''}".rstrip() for entry in anew)
-    kept = _kept(run, done, run.steps_done - len(anew))
-    parts = [again and f"Sends {again} again, as amended.", kept, _next(run, step, at, now)]
+    anew = [each for each in effects if each.entry and each.entry.state in DID_NOT_HAPPEN]
+    again = " and ".join(_to_send(each) for each in anew if each != step)
+    # After a halt the agent may well do its work again, under other names.
+    steps = len(done) if run.reason == Reason.HALTED else run.steps_done - len(anew)
+    parts = [
+        again and f"Sends {again} again, as amended.",
+        _kept(run, done, steps),
+        _next(run, step, now),
+    ]
     return ResumePreview(" ".join(filter(None, parts)))
 
 
-def _obstacle(run: Run, entry: Entry, stopped_here: bool, now: datetime) -> str:
-    if run.reason in _MENDED_OUTSIDE:
+def _obstacle(run: Run, step: Step, stopped_here: bool, now: datetime) -> str:
+    entry = step.entry
+    if not entry or run.reason in _MENDED_OUTSIDE:
         return ""
     if entry.state in (EntryState.REVERSING, EntryState.REVERSED):
         return f"the {entry.noun} is {entry.get_state_display().lower()}"
     blocked = stopped_here and run.state == State.BLOCKED and entry.changed_at <= run.changed_at
     if entry.state in UNSETTLED and (blocked or not _way_to_settle(entry, now)):
         return f"the {entry.noun} may have happened, and only an admin can settle that"
-    return f"an admin must review the {entry.noun} first" if blocked else ""
+    contradicted = entry.contradicted and entry.state != EntryState.CONFIRMED
+    differs = entry.state not in DID_NOT_HAPPEN and asks_for_another(step)
+    return (
+        f"an admin must review the {entry.noun} first" if blocked or contradicted or differs else ""
+    )
+
+
+def _to_send(step: Step) -> str:
+    assert step.entry
+    money = money_asked(step)
+    return f"{step.entry.noun} of {money}" if money else step.entry.noun
 
 
 def _way_to_settle(entry: Entry, now: datetime) -> str:
@@ -55,7 +74,8 @@ def _way_to_settle(entry: Entry, now: datetime) -> str:
     if action.find:
         return f"Asks the provider whether {entry.noun} happened, and never does it twice."
     if still_deduped(action, entry, now):
-        return f"Sends {entry.noun} again under the same key, so it can't happen twice."
+        sent = f"{entry.noun} of {entry.money}" if entry.money else entry.noun
+        return f"Sends {sent} again under the same key, so it can't happen twice."
     return ""
 
 
@@ -73,15 +93,22 @@ def _proof(entry: Entry) -> str:
     return (f"{how} as " if how else "") + _short(entry.confirmation_id)
 
 
-def _next(run: Run, step: Step | None, entry: Entry | None, now: datetime) -> str:
+def _next(run: Run, step: Step | None, now: datetime) -> str:
+    entry = step.entry if step else None
     if entry and entry.state in UNSETTLED:
         return _way_to_settle(entry, now)
-    if entry and entry.state == EntryState.REFUSED:
-        if step and step.refusal_seen != entry.generation:
+    if step and entry and entry.state == EntryState.REFUSED:
+        unseen = step.refusal_seen != entry.generation and not asks_for_another(step)
+        if unseen and met_the_refusal(run.pk, entry):
             return f"Stops again at once, to show that {entry.noun} has been refused since."
-        return f"Tries {entry.noun} again, as a new request."
-    if entry and entry.state == EntryState.UNSENT:
-        return f"Tries {entry.noun} again."
+        return f"Tries {_to_send(step)} again, as a new request."
+    if step and entry and entry.state == EntryState.UNSENT:
+        tried = step.failures and not asks_for_another(step)
+        return f"Tries {_to_send(step)} again." if tried else f"Sends {_to_send(step)}."
+    if step and entry and entry.state == EntryState.CONFIRMED and not step.saved:
+        return f"Takes {entry.noun} as done ({_proof(entry)}), and sends nothing for it."
+    if step and run.reason == Reason.HALTED:
+        return f"Goes on past {_short(step.name, 60)}, where its agent halted it."
     if step and step.kind == Step.Kind.SHARDS and step.state != Step.State.DONE:
         return f"Goes on at shard {step.saved + 1:,}."
     if run.file_path and not run.snapshot_id:

@@ -27,7 +27,11 @@ class RunStatus:
     now: datetime
     served: bool  # some worker is taking runs from its queue
     step: Step | None  # the one that it is on, or stopped at
-    entries: list[Entry]  # those of its finished steps, if it is stopped
+    effects: list[Step]  # those that it has saved, if it is stopped
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [each.entry for each in self.effects if each.entry]
 
     @property
     def state(self) -> str:
@@ -48,14 +52,28 @@ class RunStatus:
     @cached_property
     def preview(self) -> ResumePreview | None:
         return (
-            preview_resume(self.run, self.step, self.entries, self.now) if self.can_resume else None
+            preview_resume(self.run, self.step, self.effects, self.now) if self.can_resume else None
+        )
+
+    @property
+    def resume_facts(self) -> tuple[object, ...]:
+        """What a Resume button stands on. A press does nothing once these have changed."""
+        run = self.run
+        return (
+            run.attempt,
+            run.changed_at.timestamp(),
+            run.is_paused,
+            self.preview and self.preview.sentence,
         )
 
     @property
     def needs_review(self) -> bool:
         """Blocked, and nothing has changed in the ledger since."""
-        blocked = self.run.state == State.BLOCKED
-        return blocked and self.entry is not None and self.entry.changed_at <= self.run.changed_at
+        return self.run.state == State.BLOCKED and bool(self.entry) and not self._entry_has_changed
+
+    @property
+    def _entry_has_changed(self) -> bool:
+        return self.entry is not None and self.entry.changed_at > self.run.changed_at
 
     @property
     def is_overlooked(self) -> bool:
@@ -74,7 +92,13 @@ class RunStatus:
             return run.records_total
         if run.state == State.SUCCEEDED:
             return run.steps_done
-        return max(run.steps_total, run.steps_done) if run.steps_total else None
+        # An agent that takes more steps than it declared has no total that is known.
+        in_hand = self.step is not None and not self.step.saved
+        return (
+            run.steps_total
+            if run.steps_total and run.steps_total >= run.steps_done + in_hand
+            else None
+        )
 
     @property
     def unit(self) -> str:
@@ -100,7 +124,7 @@ class RunStatus:
             case State.QUEUED:
                 return "Waiting for a free worker."
             case State.RUNNING if run.pause_requested:
-                return "Pausing at its next checkpoint."
+                return "Pausing at its next checkpoint. If this step is its last, it will finish."
             case State.RUNNING:
                 on = _step_label(run.step_name, self.step) if self.unit == "step" else ""
                 return f"Working on {on}." if on else "Working."
@@ -109,24 +133,43 @@ class RunStatus:
             case State.WAITING:
                 return f"Will try again: {_full_stop(run.error)}"
             case State.PAUSED:
-                return f"Paused after {self.progress}."
+                return f"Paused after {self.progress}.{self._paid()}"
             case State.CANCELLED:
                 return f"Cancelled after {self.progress}."
             case State.SUCCEEDED if run.records_rejected:
                 return f"Finished, with {run.records_rejected:,} rejected."
             case State.SUCCEEDED:
                 return "Finished."
-            case State.BLOCKED if self.entry and not self.needs_review:
-                return f"The ledger's {self.entry} has changed since this was blocked. Resume it."
+        held = " It is paused, so only its own Resume moves it." if run.pause_requested else ""
+        return f"{self._since_it_stopped() or self._what_stopped_it()}{self._paid()}{held}"
+
+    def _paid(self) -> str:
         paid = [
             said
             for each in self.entries
             if each.state == EntryState.CONFIRMED
             and each.money
-            and (said := each.what_befalls("has been", each.money))
+            and (
+                said := each.what_befalls("has been", each.money)
+                or (self.run.state == State.PAUSED and f"the {each.noun} of {each.money} stands")
+            )
         ]
         # With several, one amount would pass for the whole.
-        return self._what_stopped_it() + (f" {capitalised(paid[0])}." if len(paid) == 1 else "")
+        return f" {capitalised(paid[0])}." if len(paid) == 1 else ""
+
+    def _since_it_stopped(self) -> str:
+        """Its stored error may no longer be so."""
+        entry, state = self.entry, self.run.state
+        if not (entry and self._entry_has_changed):
+            return ""
+        if state == State.FAILED and entry.state in (*UNSETTLED, EntryState.REFUSED):
+            return ""
+        doubt = money_in_doubt(entry)
+        then = (
+            "An admin must review it." if self.preview and self.preview.obstacle else "Resume it."
+        )
+        stopped = "was blocked" if state == State.BLOCKED else "failed"
+        return f"{doubt} The ledger's {entry} has changed since this {stopped}. {then}".lstrip()
 
     def _what_stopped_it(self) -> str:
         run, entry = self.run, self.entry
@@ -166,15 +209,15 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     at_a_step = [run for run in runs if run.step_name]
     steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
     found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
-    entries: dict[UUID, list[Entry]] = defaultdict(list)
+    effects: dict[UUID, list[Step]] = defaultdict(list)
     # A run of many steps is not searched for its effects, so a page's cost has a bound.
     stopped = [run for run in runs if run.state in STOPPED and run.steps_done <= MANY_STEPS]
     done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0)
     for step in done.select_related("entry").order_by("run", "pk"):
-        entries[step.run_id] += filter(None, [step.entry])
+        effects[step.run_id].append(step)
     return [
         RunStatus(
-            run, now, run.queue in served, found.get((run.pk, run.step_name)), entries[run.pk]
+            run, now, run.queue in served, found.get((run.pk, run.step_name)), effects[run.pk]
         )
         for run in runs
     ]

@@ -8,11 +8,13 @@ from uuid import UUID
 from django.db.models import Case, Count, Max, OuterRef, Subquery, When
 
 from ledger.actions import description_of
-from ledger.models import Entry, State
+from ledger.book import Book
+from ledger.models import Entry, Movement, State
 from runs.engine.agents import Agent, loaded_agents
 from runs.engine.stages import Stage
 from runs.models import Run, Step
 from runs.models.states import MOVING, STOPPED, TROUBLED
+from runs.status.entries import as_used_by
 from runs.status.words import capitalised
 
 
@@ -34,9 +36,17 @@ class StageStatus:
         return self.stage.done if done else capitalised(self.noun)
 
     @property
+    def undo(self) -> Movement | None:
+        if not self.entry or self.entry.state != State.REVERSED:
+            return None
+        book = Book(self.entry)
+        return next(iter(book.undos_of(book.current)), None) if book.current else None
+
+    @property
     def detail(self) -> str:
-        if self.entry and (money := self.entry.money):
-            return str(money)
+        if self.entry and (money := self.entry.shown_money):
+            other = self.entry.other_money
+            return f"{money}, and this run now asks for {other}" if other else str(money)
         if not self.stage.detail:
             return ""
         try:
@@ -59,10 +69,10 @@ def declared_stages(agent: str) -> tuple[Stage, ...]:
 
 
 def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
-    """In two queries, and with one entry read for a stage however many it has."""
+    """Usually in two queries, and with one entry read for a stage however many it has."""
     steps = Step.objects.filter(run__in=runs, entry__isnull=False)
     rows = steps.values_list("run", "entry__action", "entry__state").annotate(
-        Count("pk"), Max("entry")
+        Count("pk"), Max("pk")
     )
     counts = Counter[tuple[UUID, str]]()
     candidates = defaultdict(list)
@@ -70,13 +80,15 @@ def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
         counts[run_id, action] += count
         candidates[run_id, action].append((state != State.CONFIRMED, latest))
     shown = {key: max(each)[1] for key, each in candidates.items()}
-    entries = Entry.objects.in_bulk(shown.values())
+    by_id = {run.pk: run for run in runs}
+    chosen = Step.objects.select_related("entry").in_bulk(shown.values())
+    entries = {pk: as_used_by(by_id[step.run_id], step) for pk, step in chosen.items()}
     return [
         [
             StageStatus(
                 run,
                 stage,
-                entries.get(shown.get((run.pk, stage.action))),
+                entries.get(shown.get((run.pk, stage.action), 0)),
                 counts[run.pk, stage.action],
             )
             for stage in declared_stages(run.agent)

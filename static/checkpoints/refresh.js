@@ -1,4 +1,4 @@
-// htmx replaces #live while something is moving. This keeps that from getting in the reader's way.
+// htmx replaces #live, quickly while something is moving. This keeps that from getting in the reader's way.
 (() => {
   const live = () => document.getElementById("live");
   const showOffline = (shown) => (document.getElementById("offline").hidden = !shown);

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from runs.agents.research.report import write_report
 from runs.agents.research.synthesis import synthesise
-from runs.engine import RunContext, agent
+from runs.engine import Fatal, RunContext, agent
 from runs.providers import web
 
 
@@ -40,7 +40,7 @@ def research(run: RunContext, question: Question, sources: Sources) -> dict[str,
 
 
 def read_all(run: RunContext, urls: list[str], again: int = 0) -> list[dict[str, str]]:
-    """A source that is still down when its tries are spent is saved as not read."""
+    """A source that is gone, or still down when its tries are spent, is saved as not read."""
     pages = [
         run.step(
             f"source {number}{f', reading {again + 1}' if again else ''}: {url}"[:500],
@@ -53,7 +53,8 @@ def read_all(run: RunContext, urls: list[str], again: int = 0) -> list[dict[str,
     ]
     if any("error" not in page for page in pages):
         return pages
-    run.halt(f"reading {again + 1}", f"no source could be read. {urls[0]}: {pages[0]['error']}")
+    why = f"no source could be read, and Resume fetches each again. {urls[0]}: {pages[0]['error']}"
+    run.halt(f"reading {again + 1}", why)
     return read_all(run, urls, again + 1)  # after a Resume
 
 
@@ -61,7 +62,7 @@ def read(url: str) -> dict[str, str]:
     try:
         return web.fetch(url, allow=settings.CHECKPOINTS_FETCH_ALLOW)
     except (web.Gone, web.NotAllowed) as error:  # no retry can help
-        return not_read(url, error)
+        raise Fatal(str(error)) from None
 
 
 def not_read(url: str, error: BaseException) -> dict[str, str]:

@@ -65,7 +65,7 @@ def test_the_list_and_its_export_find_the_same_entries(operator):
 def test_a_bad_filter_says_so_rather_than_showing_everything(operator, query):
     enter("payment", "1042", "ch_1")
     for path in ("/ledger/", "/ledger/export.csv"):
-        page = operator.get(f"{path}?{query}")
+        page = operator.get(f"{path}?{query}", follow=True)
         assert ("errorlist" in page.text, listed(page)) == (True, [])
 
 
@@ -80,13 +80,12 @@ def test_the_next_page_keeps_the_filter(operator, monkeypatch):
 def test_no_exported_cell_can_become_a_formula(operator):
     formulas = ["=1+1", "+A1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", "＝1"]
     for formula in formulas:
-        enter("payment", formula, "id", detail=formula)
-    Entry.objects.update(confirmation_id='a",=1\n=2')
+        enter("payment", formula, 'a",=1 =2', detail=formula)
 
     cells = [(row["subject"], row["detail"], row["confirmation_id"]) for row in exported(operator)]
 
     inert = ["'" + each.replace("\t", "\t'") for each in formulas]
-    assert cells == [(each, each, 'a",=1\n=2') for each in inert]
+    assert cells == [(each, each, 'a",=1 =2') for each in inert]
 
 
 @pytest.mark.parametrize(

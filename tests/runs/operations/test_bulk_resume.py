@@ -102,7 +102,7 @@ def test_a_run_whose_payment_was_amended_says_so_and_is_left_out(database, provi
     amendments.amend(entry_of().pk, entry_of().version, "again", by="admin", reason="Refunded")
 
     assert run_status(run).preview.sentence.startswith(
-        "Sends payment $84.20 again, as amended. Tries"
+        "Sends payment of $84.20 again, as amended. Tries"
     )
     assert not bulk_resume.resumable(group, "safe").exists()
     bulk_resume.reclassify_amended()

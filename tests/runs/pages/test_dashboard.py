@@ -26,8 +26,8 @@ MARKUP = "\"'><img src=x>"
     ("stage", "faults", "said"),
     [
         ("reservation", [429] * 4, "Skips payment (captured as id-1). Tries reservation again."),
-        ("payment", [402], "Tries payment again, as a new request."),
-        ("payment", [500] * 4, "Sends payment again under the same key, so it can't happen twice."),
+        ("payment", [402], "Tries payment of $84.20 again, as a new request."),
+        ("payment", [500] * 4, "Sends payment of $84.20 again under the same key, so it can't"),
         ("payment", [DROP, 402], "Resume is off: the payment may have happened, and only an admin"),
     ],
 )
@@ -137,6 +137,7 @@ def test_markup_is_text_on_every_page(provider, scheduled):
 
     provider.fail("payment", *[(402, {"refused": MARKUP})] * 3)
     runs = [finish(order(order_id=f"{MARKUP}{n}", key=f"{MARKUP}{n}")) for n in "abc"][:1]
+    finish(order(order_id=f"{MARKUP}d"))
     runs += [
         ran(agent),
         finish(start("research", input={"question": MARKUP, "sources": [provider.page("a")]})),
@@ -157,4 +158,4 @@ def test_markup_is_text_on_every_page(provider, scheduled):
             page = admin.get(addresses(run, schedule_id=schedule.pk)(route), query).text
             assert "<img src=x" not in page, route
             showing |= {route} if "&lt;img src=x&gt;" in page else set()
-    assert len(showing) >= 19
+    assert len(showing) >= 19, sorted(set(HTML_PAGES) - showing)

@@ -1,5 +1,6 @@
 """An agent that pays suppliers gets pages as good as an order's, from what it declares."""
 
+import csv
 import re
 from decimal import Decimal
 from uuid import uuid4
@@ -130,7 +131,8 @@ def test_its_undo_has_its_own_words_and_sign(admin, provider, pay_out):
     assert "Recall for 77 Blocked" in needs_a_person(admin)
     assert "The supplier may have been debited €950.00." in said(admin, "/")
     rows = b"".join(admin.get("/ledger/export.csv?action=wire").streaming_content).decode()
-    assert re.findall(r",(-?950.00,EUR),", rows) == ["950.00,EUR", "-950.00,EUR"]
+    found = [(row["amount"], row["requested"]) for row in csv.DictReader(rows.splitlines())]
+    assert found == [("950.00", ""), ("", "-950.00")]  # what is in doubt is not summed
 
 
 def test_one_confirmed_entry_of_a_stage_hides_no_other(admin, provider, pay_out):
@@ -168,7 +170,7 @@ def test_two_declarations_of_one_name_never_speak_for_each_other(provider):
     )
     assert entry_of().what_befalls("was", entry_of().money) == "the customer was charged $84.20"
     Entry.objects.update(provider="one that is not set up here")
-    assert (entry_of().money, entry_of().what_befalls("was")) == (None, "")
+    assert (entry_of().money, entry_of().what_befalls("was", None)) == (None, "")
     action("notification", provider="mine", resendable=False)(print)
     assert not actions.description_of("mine", "notification").resendable
 
@@ -204,7 +206,7 @@ def test_a_declared_decimal_is_in_major_units_and_is_never_rounded(given, shown)
 
 def test_a_declaration_that_fails_on_old_data_leaves_the_page_open(admin):
     fee = action("fee", amount=lambda request: request["since renamed"])(lambda call: "f-1")
-    stages = [Stage("fee", "Paid", detail=lambda renamed: renamed)]
+    stages = [Stage("fee", "Paid", detail=lambda **given: given["since renamed"])]
     run = ran(lambda run: (run.effect(fee, "5"), run.halt("a", "b"))[1], stages=stages)
     assert "Paid Confirmed f-1" in said(admin, resumed(run).get_absolute_url())
 
@@ -219,6 +221,10 @@ def test_a_declaration_that_fails_on_old_data_leaves_the_page_open(admin):
         (lambda: agent("a", stages=["wire"]), "stages must be a list of Stage"),
         (lambda: agent("a", stages=[Stage("b", "B")] * 2), "two stages for one action"),
         (lambda: Stage(action("a")(print), "Done"), "given by its name"),
+        (
+            lambda: agent("a", stages=[Stage("b", "B", detail=lambda i: i["c"])])(lambda run, c: c),
+            "gets the input as keywords",
+        ),
         (lambda: agent("a", noun=""), "noun must have 1 to 60 characters"),
     ],
 )

@@ -5,7 +5,6 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger.models import Entry
 from runs.engine import Fatal
-from runs.operations import control
 from tests.support.inline import STAGES, finish, order, ran
 from tests.support.ledger_pages import markup
 from tests.support.provider import DROP
@@ -71,13 +70,6 @@ def test_a_payment_in_doubt_comes_first_and_leads_to_its_entry(operator, provide
 def test_an_orders_page_shows_each_confirmation_id(operator, provider):
     page = operator.get(finish(order()).get_absolute_url()).text
     assert all(f"<code>{provider.ids()[stage]}</code>" in page for stage in STAGES)
-
-
-def test_refreshing_stops_when_nothing_is_moving(operator):
-    run = order()
-    assert "hx-trigger" in operator.get("/").text
-    control.pause(run.pk, "operator")
-    assert not any("hx-trigger" in operator.get(path).text for path in pages_of(run))
 
 
 def test_a_long_runs_page_is_small_and_shows_the_failure_first(operator):

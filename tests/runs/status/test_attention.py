@@ -54,6 +54,10 @@ def bring_about(provider, scheduled, at):
         leases.release_dead_worker(leases.Death(claim().worker, "was killed"))
         Run.objects.update(changed_at=F("changed_at") - timedelta(minutes=1))
 
+    def paused_run():
+        provider.fail("reservation", 402)
+        control.pause(control.resume(finish(order()).pk, "ada").pk, "ada")
+
     def night(moment, **options):
         at("2020-01-01 12:00")
         scheduled(**options)
@@ -66,6 +70,7 @@ def bring_about(provider, scheduled, at):
         ),
         Need.STOPPED_RUN: stopped_run,
         Need.STALLED_RUN: stalled_run,
+        Need.PAUSED_RUN: paused_run,
         Need.MISSED_NIGHT: lambda: night("2020-01-02 03:00", missed="skip"),
         Need.LATE_NIGHT: lambda: night("2020-01-02 06:30", due_by="06:00"),
         Need.LOOSE_END: lambda: cancelled_after_payment(provider),
@@ -77,6 +82,7 @@ SAID = {
     Need.UNSERVED_QUEUE: "No worker is running for the research queue, where 1 run must wait.",
     Need.STOPPED_RUN: "The payment for 1042 was refused",
     Need.STALLED_RUN: "Order 1042",
+    Need.PAUSED_RUN: "Paused after 1 of 3 steps. The customer has been charged $84.20.",
     Need.MISSED_NIGHT: "Nothing was running when it was due.",
     Need.LATE_NIGHT: "was due by 06:00 UTC, and has not finished.",
     Need.LOOSE_END: "Needs a refund: the customer was charged $84.20",

@@ -17,7 +17,6 @@ from tests.upgrade.interface_0_1_0.using import (
     entry_page,
     finished,
     has,
-    link,
     links,
     order,
     ran,
@@ -229,7 +228,7 @@ def test_the_pages_are_behind_sign_in(operator, provider):
 
 def test_the_ledger_downloads_as_csv(operator, provider):
     finished(order())
-    found = rows(operator.get(link(operator, "/ledger/", "CSV")).getvalue().decode())
+    found = rows(operator.get("/ledger/export.csv").getvalue().decode())
 
     assert [row["action"] for row in found] == STAGES
     payment = found[0]

@@ -1,0 +1,61 @@
+"""A ledger entry as it concerns one run, since several runs may use it one after another."""
+
+from copy import copy
+
+from ledger.base.money import Money
+from ledger.book import Book
+from ledger.models import DID_NOT_HAPPEN, Entry, Movement, State
+from runs.models import Run, Step
+
+
+def asks_for_another(step: Step) -> bool:
+    """Whether the step's request is not one that its entry satisfies."""
+    return bool(step.entry and step.request_json and not step.entry.satisfies(step.request_json))
+
+
+def money_asked(step: Step) -> Money | None:
+    """What the step would send. 0.1.0 kept no request with a step, so it may not be known."""
+    entry = step.entry
+    if entry and (step.request_json or entry.undoes_id):
+        return entry.money_in(step.request_json or "")
+    last = entry.sends.order_by("pk").last() if entry else None
+    return entry.money if entry and last and last.is_from(step.run_id) else None
+
+
+def as_used_by(run: Run, step: Step) -> Entry:
+    """A copy to show, never to save. Another run's amount or ID must not pass for this one's."""
+    assert step.entry
+    entry = copy(step.entry)
+    differs = asks_for_another(step)
+    entry.proposed_json = (step.request_json or "") if differs and not run.is_final else ""
+    took_it = (
+        step.saved
+        and step.finished_at
+        and entry.confirmed_at
+        and step.finished_at >= entry.confirmed_at
+    )
+    reads_it = not run.is_final and (not differs or entry.state in DID_NOT_HAPPEN)
+    if entry.undoes_id or took_it or reads_it:
+        return entry
+    sends = [each for each in entry.sends.order_by("pk") if each.is_from(run.pk)]
+    keys, book = {each.key for each in sends}, Book(entry)
+    taken = _taken(step, book)
+    own = [each for each in book.effects if each == taken or each.key in keys]
+    effect = next(filter(book.counts, own[::-1]), None)
+    if effect and effect != book.current:
+        entry.state = State.CONFIRMED if book.stands(effect) else State.REVERSED
+        entry.confirmation_id, entry.confirmed_at = effect.confirmation_id, effect.at
+        entry.request_json, entry.accepted_json = effect.request_json or "{}", ""
+    elif not effect and entry.key not in keys | {each.key for each in own}:
+        doubted = keys & set(entry.left_in_doubt.split())
+        refused = sends and sends[-1].outcome == State.REFUSED
+        entry.state = State.UNKNOWN if doubted else State.REFUSED if refused else State.UNSENT
+        entry.confirmation_id, entry.confirmed_at = "", None
+        sent = entry.request_under(sends[-1].key) if sends else ""
+        entry.request_json, entry.accepted_json = step.request_json or sent or "{}", ""
+    return entry
+
+
+def _taken(step: Step, book: Book) -> Movement | None:
+    saved = step.checkpoints.filter(number=step.saved).first() if step.saved else None
+    return book.named(saved.value["confirmation_id"]) if saved else None
