@@ -15,7 +15,7 @@ from ledger.models import AuditEvent
 from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
 from runs.engine.batches.uploads import named_encoding, note_encoding, take_snapshot
-from runs.engine.errors import InvalidInput, KeyTaken
+from runs.engine.errors import IdTaken, InvalidInput, KeyTaken, Problem
 from runs.models import Run, Snapshot, State
 from runs.models.run import new_id
 
@@ -87,7 +87,8 @@ def stored_input(key: str | None, given: object) -> str:
             values.check_name("The key", key, 200)
         text = values.encode(given)
     except values.Unstorable as error:
-        raise InvalidInput(f"The input's {error}.") from None
+        problem = Problem("input", f"This {error.problem}.", tuple(error.path))
+        raise InvalidInput(f"The input's {error}.", problems=[problem]) from None
     except ValueError as error:
         raise InvalidInput(f"{error}.", "key") from None
     if len(text) > MAX_INPUT_CHARACTERS:
@@ -141,7 +142,7 @@ def _created_or_found(draft: Run) -> Run:
             with nullcontext() if alone else transaction.atomic():
                 sql.insert(draft)
                 if draft.snapshot:
-                    note_encoding(draft.pk, draft.snapshot)
+                    note_encoding(draft.pk, draft.snapshot, has_a_key=bool(draft.key))
                 if draft.started_by:
                     AuditEvent.record(
                         draft.started_by, f"Started: {draft}", draft.get_absolute_url()
@@ -156,13 +157,37 @@ def _created_or_found(draft: Run) -> Run:
         ):
             break
     assert holder
-    if not values.same(holder.input_json, draft.input_json) or _digest(holder) != _digest(draft):
-        raise KeyTaken(
-            f"The key {draft.key!r} belongs to run {holder.pk}, which has a different input. "
-            + ("Use another key." if holder.is_final else "Use another key, or cancel that run."),
-            "key",
-        )
+    _check_is_the_same(holder, draft)
     return holder
+
+
+def _check_is_the_same(holder: Run, draft: Run) -> None:
+    same = values.same(holder.input_json, draft.input_json) and _digest(holder) == _digest(draft)
+    same_name = (holder.agent, holder.key) == (draft.agent, draft.key)
+    if not (same_name and draft.key and holder.state != State.CANCELLED):  # it has only the ID
+        if not (same and same_name and holder.max_rejected_percent == draft.max_rejected_percent):
+            raise IdTaken(f"The ID {draft.pk} belongs to a run with a different input.", "id")
+    elif not same:
+        why = f"which has a different input{_how_the_files_differ(holder, draft)}. " + (
+            "Use another key." if holder.is_final else "Use another key, or cancel that run."
+        )
+        raise KeyTaken(
+            f"The key {draft.key!r} belongs to run {holder.pk}, {why}",
+            "key",
+            [Problem("key", f"This key belongs to the run “{holder}”, {why}")],
+        )
+
+
+def _how_the_files_differ(holder: Run, draft: Run) -> str:
+    theirs, ours = holder.snapshot, draft.snapshot
+    if not theirs or not ours or theirs.digest == ours.digest:
+        return ""
+    if (theirs.name, theirs.count) == (ours.name, ours.count) and theirs.encoding != ours.encoding:
+        then, now = (each.encoding or "Unicode" for each in (theirs, ours))
+        return f": it read {theirs.name} as {then}, and this time the file was read as {now}"
+    if theirs.name == ours.name:
+        return f": {theirs.name} had other records when that run read it"
+    return f": it read another file, {theirs.name}, with other records"
 
 
 def _digest(run: Run) -> str:

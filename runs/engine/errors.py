@@ -1,5 +1,6 @@
 """The exceptions that authors raise or catch, and the one that they must not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -23,18 +24,38 @@ class Reject(Exception):
     """Raise in a batch's `work` to set that record aside, with the reason."""
 
 
+@dataclass(frozen=True)
+class Problem:
+    """One thing to mend, in words that can stand at a form's field."""
+
+    field: str  # input, file, encoding, key or agent
+    sentence: str
+    # Where in the input, such as ("sources", 1).
+    path: tuple[int | str, ...] = ()
+
+
 class InvalidInput(ValueError):
-    """A run could not be started as asked, and nothing was created."""
+    """A run could not be started as asked, and nothing was created.
+
+    The message and `field` are for commands and programs. A form shows the `problems`.
+    """
 
     reason = Reason.BAD_INPUT  # for a worker that meets it, and must fail the run
 
-    def __init__(self, message: str, field: str = "input") -> None:
+    def __init__(
+        self, message: str, field: str = "input", problems: Sequence[Problem] = ()
+    ) -> None:
         super().__init__(message)
         self.field = field
+        self.problems = list(problems) or [Problem(field, message)]
 
 
 class KeyTaken(InvalidInput):
     """The key belongs to a run with another input."""
+
+
+class IdTaken(KeyTaken):
+    """The ID that was chosen for it belongs to a run that was asked for otherwise."""
 
 
 class UnknownAgent(InvalidInput):

@@ -88,15 +88,16 @@ def _upload(attempt: Attempt) -> Upload | None:
         return Upload(Snapshot.objects.get(pk=claim.snapshot_id))
     if not claim.file_path:
         return None
-    encoding = Run.objects.values_list("file_encoding", flat=True).get(pk=claim.run_id)
+    encoding, key = Run.objects.values_list("file_encoding", "key").get(pk=claim.run_id)
     attempt.watch.enter_agent()
     try:
+        agent, input = find_agent(claim.agent, on_a_worker=True), values.decode(claim.input_json)
+        agent.parameters.arguments(input)  # first, so that a missing file never hides bad input
         snapshot = take_snapshot(
             Path(claim.file_path), claim.file_path, attempt.watch.enter_agent, encoding=encoding
         )
         try:
-            agent = find_agent(claim.agent, on_a_worker=True)
-            agent.plan_for(agent.parameters.with_file(values.decode(claim.input_json), snapshot))
+            agent.plan_for(agent.parameters.with_file(input, snapshot))
         except InvalidInput:
             snapshot.delete()  # so that a resume reads the mended file
             raise
@@ -107,7 +108,7 @@ def _upload(attempt: Attempt) -> Upload | None:
     with transaction.atomic():
         attempt.hold_fence()
         sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0)
-        note_encoding(claim.run_id, snapshot)
+        note_encoding(claim.run_id, snapshot, has_a_key=bool(key))
     return Upload(snapshot)
 
 

@@ -2,8 +2,9 @@
 
 import inspect
 import json
+import re
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -11,13 +12,18 @@ from django.core.exceptions import ImproperlyConfigured
 from ledger.base import values
 from ledger.base.redaction import describe
 from runs.engine.batches.uploads import Upload
-from runs.engine.errors import InvalidInput
+from runs.engine.errors import InvalidInput, Problem
 from runs.models import Snapshot
 
+_MISSING = "This is missing."
 
-class Problem(typing.NamedTuple):
-    field: str
+
+class Fault(typing.NamedTuple):
+    """A problem, with its place and its clause as a command or the API gives them."""
+
+    where: str
     clause: str
+    problem: Problem
 
 
 class Parameters:
@@ -52,7 +58,8 @@ class Parameters:
         if given and not self.file:
             raise InvalidInput(f"{self.agent} doesn't take a file.", "file")
         if not given and self.file and self.file not in self.defaults:
-            raise InvalidInput(f"{self.agent} needs a file (--file).", "file")
+            problem = Problem("file", f"{self.agent} needs a file.")
+            raise InvalidInput(f"{self.agent} needs a file (--file).", "file", [problem])
 
     def with_file(self, given: dict[str, Any], snapshot: Snapshot | None) -> dict[str, Any]:
         """Every argument, as the agent's `title`, `steps` and `plan` see them."""
@@ -62,32 +69,36 @@ class Parameters:
     def arguments(self, given: dict[str, Any]) -> dict[str, Any]:
         """The agent's keyword arguments, all but its file."""
         arguments = {}
-        problems: list[Problem] = []
+        faults: list[Fault] = []
         for name, value in given.items():
             if name in self.checkers:
                 arguments[name], found = self._checked(name, value)
-                problems += found
+                faults += found
             elif name == self.file:
-                problems.append(Problem(name, f"{name} is given with --file, not in the input"))
+                clause = f"{name} is given with --file, not in the input"
+                faults.append(_fault(name, clause, "The file has a field of its own."))
             elif self.takes_any:
                 arguments[name] = value
             else:
                 known = ", ".join(self.checkers) or "none"
-                problems.append(Problem(name, f"{name!r} is not one of its fields ({known})"))
-        problems += [
-            Problem(name, f"{name} is missing")
+                unknown = f"is not one of its fields ({known})"
+                faults.append(_fault(name, f"{name!r} {unknown}", f"This {unknown}."))
+        faults += [
+            _fault(name, f"{name} is missing", _MISSING)
             for name in self.checkers
             if name not in given and name not in self.defaults
         ]
-        if problems:
-            said = "; ".join(problem.clause for problem in problems[:5])
-            more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
+        if faults:
+            said = "; ".join(fault.clause for fault in faults[:5])
+            more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
             raise InvalidInput(
-                f"Bad input for {self.agent}: {said}{more}.", f"input.{problems[0].field}"
+                f"Bad input for {self.agent}: {said}{more}.",
+                f"input.{faults[0].where}",
+                [fault.problem for fault in faults],
             )
         return arguments
 
-    def _checked(self, name: str, value: Any) -> tuple[Any, list[Problem]]:
+    def _checked(self, name: str, value: Any) -> tuple[Any, list[Fault]]:
         """Strict, so "84.20" or true is never an amount; but as JSON, so a date may be a string."""
         from pydantic import ValidationError
 
@@ -99,10 +110,33 @@ class Parameters:
         try:
             return checker.validate_json(json.dumps(value, default=values.plain), strict=True), []
         except ValidationError as error:
-            return None, [_problem(name, found["loc"], found["msg"]) for found in error.errors()]
+            return None, [_found(name, value, found) for found in error.errors()]
 
 
-def _problem(name: str, path: tuple[int | str, ...], message: str) -> Problem:
+def _fault(name: str, clause: str, sentence: str) -> Fault:
+    return Fault(name, clause, Problem("input", sentence, (name,)))
+
+
+def _found(name: str, value: Any, error: Mapping[str, Any]) -> Fault:
+    """From one of pydantic's errors."""
+    path, message = error["loc"], error["msg"].removeprefix("Value error, ").rstrip(".")
     where = name + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
-    message = message.removeprefix("Value error, ").rstrip(".")
-    return Problem(where, f"{where}: {message[:1].lower()}{message[1:]}")
+    if error["type"] == "missing":
+        problem = Problem("input", _MISSING, (name, *_within(value, path[:-1]), path[-1]))
+    else:
+        plain = re.sub(r"^\w+ should", "must", message).replace(" after validation", "")
+        problem = Problem(
+            "input", f"{plain[:1].upper()}{plain[1:]}.", (name, *_within(value, path))
+        )
+    return Fault(where, f"{where}: {message[:1].lower()}{message[1:]}", problem)
+
+
+def _within(value: Any, path: tuple[int | str, ...]) -> list[int | str]:
+    """The parts that lead into the value. Pydantic's others name the types that it tried."""
+    parts: list[Any] = []
+    for part in path:
+        keys = range(len(value)) if isinstance(value, list) else value
+        if isinstance(value, list | dict) and part in keys:
+            parts.append(part)
+            value = value[parts[-1]]
+    return parts

@@ -1,8 +1,10 @@
 import csv
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect
 
+from runs.models import Run
 from tests.browser.test_demo import serve
 from tests.support.browsing import signed_in
 from tests.support.waiting import until
@@ -44,3 +46,25 @@ def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
     with open(download.value.path(), encoding="utf-8-sig") as file:
         assert [row["n"] for row in csv.DictReader(file)] == [c for c in cells if c != "n/a"]
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+
+
+def test_an_upload_is_read_in_another_encoding_with_what_was_typed_kept(
+    processes, browser, settings, tmp_path
+):
+    (file := tmp_path / "in.csv").write_bytes("name,country\nSøren Kjær,DK\n".encode("mac-roman"))
+    page = signed_in(browser, *serve(processes, settings), viewport={"width": 375, "height": 667})
+    page.goto(urljoin(page.url, "/start/enrichment/"))
+    page.get_by_label("File", exact=True).set_input_files(file)
+    page.get_by_label("Key (optional)").fill("january")
+    page.get_by_role("button", name="Preview").click()
+
+    page.get_by_label("Encoding").fill("mac-roman")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("Choose in.csv again")).to_be_visible()
+    page.get_by_label("File", exact=True).set_input_files(file)
+    page.get_by_role("button", name="Preview again").click()
+    expect(page.locator("#encoding")).to_contain_text("Søren Kjær")
+    page.get_by_role("button", name="Start").click()
+
+    expect(page.get_by_role("status")).to_contain_text("Started")
+    assert Run.objects.get(key="january").snapshot.encoding == "mac-roman"

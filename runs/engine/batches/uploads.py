@@ -65,9 +65,17 @@ def named_encoding(name: str | None, *, with_a_file: bool) -> str:
         raise InvalidInput(str(error), "encoding") from None
 
 
-def note_encoding(run_id: UUID, snapshot: Snapshot) -> None:
+def encoding_notice(snapshot: Snapshot, *, has_a_key: bool) -> str:
+    """For a run that has started. Its key would refuse the same file read in another way."""
+    notice = snapshot.encoding_notice
+    if notice and has_a_key:
+        return f"{notice} Starting again needs a new key, unless this run is cancelled first."
+    return notice
+
+
+def note_encoding(run_id: UUID, snapshot: Snapshot, *, has_a_key: bool) -> None:
     """Call it in the transaction that gives the run its file, so a guess is never silent."""
-    if notice := snapshot.encoding_notice:
+    if notice := encoding_notice(snapshot, has_a_key=has_a_key):
         Event.objects.create(
             run_id=run_id,
             kind=Event.Kind.NOTE,

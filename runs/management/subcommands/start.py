@@ -8,6 +8,7 @@ from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError, connection
 
 from runs.conf import command_line
+from runs.engine.batches.uploads import encoding_notice
 from runs.engine.creation import parsed_input, start_for
 from runs.management import base
 from runs.models import Run, State
@@ -49,7 +50,7 @@ class Command(base.Command):
             max_rejected_percent=options["max_rejected"],
         )
         self.say(str(run.pk))
-        if run.snapshot and (notice := run.snapshot.encoding_notice):
+        if run.snapshot and (notice := encoding_notice(run.snapshot, has_a_key=bool(run.key))):
             self.stderr.write(base.printable(notice), style_func=str)
         if options["wait"]:
             try:

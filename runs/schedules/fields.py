@@ -1,0 +1,58 @@
+"""What the schedule form and the start form share: two fields, and the placing of problems."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+
+from ledger.pages.forms import Form
+from runs.engine.batches.uploads import named_encoding
+from runs.engine.errors import InvalidInput, Problem
+
+MOST_AT_A_FIELD = 5
+
+# A problem's field on a form, or None for the form as a whole, and the way to it inside that field.
+Place = tuple[str | None, tuple[int | str, ...]]
+
+
+def show_problems(form: Form, refusal: InvalidInput, place: Callable[[Problem], Place]) -> None:
+    """Each on a line of its own at its field, unless that field has been refused already."""
+    lines: dict[str | None, dict[str, None]] = defaultdict(dict)
+    for problem in refusal.problems:
+        field, path = place(problem)
+        where = ", ".join(
+            f"item {part + 1:,}" if isinstance(part, int) else f"“{part[:60]}”" for part in path
+        )
+        line = f"{where[:1].upper()}{where[1:]}: {problem.sentence}" if where else problem.sentence
+        if field not in form.errors:
+            lines[field][line] = None
+    for field, found in lines.items():
+        for line in list(found)[:MOST_AT_A_FIELD]:
+            form.refuse(field, line)
+        if len(found) > MOST_AT_A_FIELD:
+            form.refuse(field, f"And {len(found) - MOST_AT_A_FIELD:,} more.")
+
+
+def percent_field() -> forms.FloatField:
+    return forms.FloatField(
+        label="Stop if more than this percentage is rejected (optional)",
+        required=False,
+        min_value=0,
+        max_value=100,
+    )
+
+
+class EncodingField(forms.CharField):
+    def __init__(self) -> None:
+        super().__init__(
+            label="Encoding (optional)",
+            required=False,
+            help_text="Only if accents come out wrong: such as windows-1252 or mac-roman.",
+        )
+
+    def clean(self, value: Any) -> str:
+        try:
+            return named_encoding(super().clean(value), with_a_file=True)
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from None
