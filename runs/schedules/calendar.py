@@ -13,6 +13,8 @@ from runs.models import Schedule
 
 _DATE = re.compile(r"\{(date|yesterday)(?::([^{}]*))?\}")
 
+_UNLIKE_DAYS = (date(1999, 2, 3), date(2030, 11, 25))
+
 
 def check_cron(line: str) -> str:
     line = " ".join(line.split())
@@ -74,6 +76,18 @@ def due_at(schedule: Schedule, at: datetime) -> datetime | None:
     fired = local(schedule, at)
     day = fired.date() + timedelta(days=schedule.due_by <= fired.time())
     return datetime.combine(day, schedule.due_by, fired.tzinfo).astimezone(UTC)
+
+
+def check_placeholders(path: str) -> None:
+    """Refuses a brace that `dated` would leave in a path, and a format that gives no date."""
+    if left := re.search(r"\{[^{}/]*\}?|\}", _DATE.sub("", path)):
+        raise ValueError(
+            f"{left[0][:40]} is not {{date}} or {{yesterday}}. Write one, with both braces."
+        )
+    for found in _DATE.finditer(path):
+        one, other = (dated(found[0].replace("%%", "_"), day) for day in _UNLIKE_DAYS)
+        if one == other or "%" in one:
+            raise ValueError(f"{found[0]} gives no date. Write its format like {{date:%Y%m%d}}.")
 
 
 def dated(value: Any, day: date) -> Any:

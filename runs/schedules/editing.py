@@ -1,6 +1,7 @@
 """Making and changing schedules. The page and the command both come through this form."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
@@ -17,12 +18,13 @@ from ledger.models import AuditEvent
 from ledger.pages.forms import Form
 from runs.engine.agents import agents_with_files, find_agent, public_agents
 from runs.engine.batches.paths import named_file
-from runs.engine.batches.uploads import named_encoding
 from runs.engine.creation import parsed_input, stored_input
 from runs.engine.errors import InvalidInput
-from runs.models import Night, Run, Schedule
-from runs.models.states import STOPPED
+from runs.models import Night, Schedule
 from runs.schedules import calendar, scheduler
+from runs.schedules.correction import correct_nights
+from runs.schedules.fields import EncodingField, percent_field, show_problems
+from runs.status.nights import PENDING, PROMPT, coming_nights, never_started
 
 SECOND = timedelta(seconds=1)
 
@@ -32,33 +34,13 @@ def _zones() -> list[tuple[str, str]]:
     return [(name, name) for name in sorted(available_timezones())]
 
 
-def percent_field() -> forms.FloatField:
-    return forms.FloatField(
-        label="Stop if more than this percentage is rejected (optional)",
-        required=False,
-        min_value=0,
-        max_value=100,
-    )
-
-
-class EncodingField(forms.CharField):
-    def __init__(self) -> None:
-        super().__init__(
-            label="Encoding (optional)",
-            required=False,
-            help_text="Only if accents come out wrong: such as windows-1252 or mac-roman.",
-        )
-
-    def clean(self, value: Any) -> str:
-        try:
-            return named_encoding(super().clean(value), with_a_file=True)
-        except InvalidInput as error:
-            raise forms.ValidationError(str(error)) from None
-
-
 class ScheduleForm(Form):
     name = forms.RegexField(
-        r"\A[^\x00-\x1f]+\Z", max_length=100, strip=True, help_text="Such as Customers."
+        r"\A[^\x00-\x1f]+\Z",
+        max_length=100,
+        strip=True,
+        help_text="Such as Customers.",
+        error_messages={"invalid": "A name can't hold tabs or other control characters."},
     )
     agent = forms.CharField()
     file = forms.CharField(label="File, if the agent reads one", required=False, max_length=2000)
@@ -92,6 +74,9 @@ class ScheduleForm(Form):
     def __init__(self, data: Any, schedule: Schedule, *, any_path: bool = False) -> None:
         super().__init__(data, initial=initial_values(schedule))
         self.schedule, self.any_path = schedule, any_path
+        # The first error as a command gives it, if it came from the agent and not from one field.
+        self.refusal: InvalidInput | None = None
+        self.corrected: list[Night] = []
         self.fields["agent"].widget = forms.Select(choices=[(n, n) for n in public_agents()])
         self.fields["file"].help_text = (
             f"Where the workers find it, in {settings.CHECKPOINTS_FILES[0]}: "
@@ -108,36 +93,49 @@ class ScheduleForm(Form):
         pattern: str = self.cleaned_data["file"]
         if not pattern or pattern == self.schedule.file:
             return pattern
-        if unknown := re.search(r"\{[^{}]*\}", calendar.dated(pattern, timezone.localdate())):
-            raise forms.ValidationError(f"{unknown[0]} is not {{date}} or {{yesterday}}.")
         try:
+            calendar.check_placeholders(pattern)
             named_file(calendar.dated(pattern, timezone.localdate()), anywhere=self.any_path)
             return str(named_file(pattern, anywhere=self.any_path))
-        except InvalidInput as error:
+        except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 
     def clean(self) -> None:
-        if self.errors:
-            return
-        given = self.cleaned_data
+        given, agent, input = self.cleaned_data, None, None
+        with self._at_its_fields():
+            agent = find_agent(given["agent"]) if "agent" in given else None
+        with self._at_its_fields():
+            input = parsed_input(given["input"] or "{}") if "input" in given else None
+        with self._at_its_fields():
+            if agent and input is not None:
+                given.update(queue=agent.queue, input_json=stored_input(None, input))
+                agent.parameters.arguments(calendar.dated(input, timezone.localdate()))
+        with self._at_its_fields():
+            if agent and "file" in given:
+                agent.parameters.check_file(given=bool(given["file"]))
+        if not self.errors:
+            given["skip_missed"] = given.pop("missed") == "skip"
+            del given["input"]
+
+    @contextmanager
+    def _at_its_fields(self) -> Iterator[None]:
         try:
-            agent, input = find_agent(given["agent"]), parsed_input(given["input"] or "{}")
-            agent.parameters.arguments(calendar.dated(input, timezone.localdate()))
-            agent.parameters.check_file(given=bool(given["file"]))
-            given.update(queue=agent.queue, input_json=stored_input(None, input))
-        except InvalidInput as error:
-            raise forms.ValidationError(str(error)) from None
-        given["skip_missed"] = given.pop("missed") == "skip"
-        del given["input"]
+            yield
+        except InvalidInput as refusal:
+            if not self.errors:
+                self.refusal = refusal
+            show_problems(self, refusal, lambda problem: (problem.field, problem.path))
 
     def next_firings(self) -> list[datetime]:
         """In the schedule's own zone. They show as soon as those two fields are right."""
-        given = getattr(self, "cleaned_data", self.initial)
+        given, now = getattr(self, "cleaned_data", self.initial), clock.now()
         if not given.get("cron") or not given.get("time_zone"):
             return []
-        draft = Schedule(cron=given["cron"], time_zone=given["time_zone"])
-        coming = islice(calendar.firings_after(draft, clock.now()), 5)
-        return [calendar.local(draft, at) for at in coming]
+        draft = Schedule(pk=self.schedule.pk, cron=given["cron"], time_zone=given["time_zone"])
+        # A firing that is overdue takes its slot as the schedule is saved.
+        overdue = {night.slot for night in never_started(self.schedule, now + PROMPT, 1)}
+        coming = (night for night in coming_nights(draft, now) if night.slot not in overdue)
+        return [calendar.local(draft, night.at) for night in islice(coming, 5)]
 
     def save(self, by: str) -> Schedule | None:
         """None if the name is taken, which is then among the form's errors."""
@@ -151,11 +149,18 @@ class ScheduleForm(Form):
                 for name, value in self.cleaned_data.items():
                     setattr(schedule, name, value)
                 _save(schedule, now, by, verb, on=is_on)
-                _repoint_waiting_nights(schedule)
+                self.corrected = correct_nights(schedule, by)
+                scheduler.start_pending(schedule, now)
         except IntegrityError:
-            self.add_error("name", "Another schedule has that name.")
+            self.refuse("name", "Another schedule has that name.")
             return None
+        self.schedule = schedule
         return schedule
+
+
+def facts(schedule: Schedule) -> object:
+    """What a form that edits, switches or removes it has shown."""
+    return [initial_values(schedule), schedule.next_at is not None]
 
 
 def initial_values(schedule: Schedule) -> dict[str, Any]:
@@ -175,36 +180,31 @@ def initial_values(schedule: Schedule) -> dict[str, Any]:
 
 
 @transaction.atomic
-def switch(schedule_id: int, by: str, *, on: bool) -> Schedule:
-    """The nights that pass while it is off are not missed, and are not made up."""
+def switch(schedule_id: int, by: str, *, on: bool) -> tuple[Schedule, list[Night]]:
+    """With the nights that were due, and are skipped instead.
+
+    The nights that pass while it is off are not missed, and are not made up.
+    """
     schedule, now = _locked(schedule_id)
-    for held in () if on else schedule.nights.filter(state=Night.State.HELD):
-        scheduler.mark(held, Night.State.SKIPPED, "its schedule was switched off")
+    skipped = [] if on else list(schedule.nights.filter(state__in=PENDING))
+    for night in skipped:
+        scheduler.mark(night, Night.State.SKIPPED, "skipped as its schedule was switched off")
     _save(schedule, now, by, "Switched on" if on else "Switched off", on=on)
-    return schedule
+    return schedule, skipped
 
 
 @transaction.atomic
 def remove(schedule: Schedule, by: str) -> None:
     """Its runs stay."""
+    scheduler.lock(schedule.pk).delete()
     AuditEvent.record(by, f"Removed the schedule {schedule}")
-    for locked in scheduler.lockable().filter(pk=schedule.pk):
-        locked.delete()
 
 
 def _locked(schedule_id: int) -> tuple[Schedule, datetime]:
-    """With what was due by the moment returned dealt with, so an edit never swallows a firing."""
-    schedule, now = scheduler.lockable().get(pk=schedule_id), clock.now()
-    scheduler.catch_up(schedule, now)
+    """With what was due by the moment returned noted, so an edit never swallows a firing."""
+    schedule, now = scheduler.lock(schedule_id), clock.now()
+    scheduler.note_firings(schedule, now)
     return schedule, now
-
-
-def _repoint_waiting_nights(schedule: Schedule) -> None:
-    """A night that has not yet read its file takes the corrected path and encoding."""
-    unread = Run.objects.filter(state__in=STOPPED, snapshot=None).exclude(file_path="")
-    for night in schedule.nights.filter(run__in=unread) if schedule.file else ():
-        path = calendar.dated(schedule.file, calendar.local(schedule, night.at).date())
-        unread.filter(night=night).update(file_path=path, file_encoding=schedule.encoding)
 
 
 def _note_a_date_passed_over(schedule: Schedule, now: datetime) -> None:

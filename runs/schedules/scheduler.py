@@ -4,6 +4,8 @@ import os
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
@@ -13,28 +15,33 @@ from ledger.base.reasons import Reason
 from ledger.models import AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.logs import get_logger
-from runs.models import Night, Run, Schedule, State
+from runs.models import Night, Run, Schedule, State, Worker
 from runs.models.states import MOVING
 from runs.operations import control
 from runs.schedules import calendar
+from runs.status.night_files import is_tried_with_a_new_file
+from runs.status.nights import MISSED_KEPT, PENDING, day_of, takes_its_slot
 
 log = get_logger(__name__)
 
 # A firing is on time for this long, so a restart at the wrong moment doesn't skip a night.
 ON_TIME = timedelta(minutes=5)
-MISSED_KEPT = 30
 # A file that has arrived must be left alone this long, in case it is still being written.
 QUIET_SECONDS = 10
+# In place of the stamp of the file last tried: whatever file is there is worth a try.
+CORRECTED = "corrected"
 
 
 def fire_due() -> None:
     due = Schedule.objects.filter(next_at__lte=clock.now()).values_list("pk", flat=True)
-    held = Night.objects.filter(state=Night.State.HELD).values_list("schedule", flat=True)
-    for schedule_id in {*due, *held}:
+    pending = Night.objects.filter(state__in=PENDING).values_list("schedule", flat=True)
+    for schedule_id in {*due, *pending}:
         try:
             with transaction.atomic():
                 if schedule := lockable(skip_locked=True).filter(pk=schedule_id).first():
-                    catch_up(schedule, clock.now())
+                    now = clock.now()
+                    note_firings(schedule, now)
+                    start_pending(schedule, now)
         except (InterfaceError, OperationalError):
             raise
         except Exception:  # it shows as never started, and the others still fire
@@ -46,33 +53,57 @@ def lockable(*, skip_locked: bool = False) -> QuerySet[Schedule]:
     return Schedule.objects.select_for_update(skip_locked=skip_locked, no_key=True)
 
 
-def catch_up(schedule: Schedule, now: datetime) -> None:
-    """Deals with every firing that is due. The caller has locked the schedule."""
-    if due := calendar.unfired(schedule, now, MISSED_KEPT):
-        for at in due:
-            night = night_at(schedule, at, now)
-            tried_early = (
-                night.run and night.run.state == State.CANCELLED and night.run.changed_at < at
-            )
-            if night.pk and not tried_early:  # run or skipped by hand
-                continue
-            night.run = None
-            if at != due[-1] or (schedule.skip_missed and now - at > ON_TIME):
-                mark(night, Night.State.MISSED, "nothing was running when it was due")
-                continue
-            for older in schedule.nights.filter(state=Night.State.HELD):
-                mark(older, Night.State.MISSED, "it was held back until the next one was due")
-            mark(night, Night.State.HELD, "an earlier night is still going")
-        schedule.next_at = next(calendar.firings_after(schedule, now), None)
-        schedule.save(update_fields=["next_at"])
-    held = schedule.nights.filter(state=Night.State.HELD).first()
-    if held and schedule.next_at and not _is_going(schedule):
-        _start(held, "")
+def lock(schedule_id: int) -> Schedule:
+    if schedule := lockable().filter(pk=schedule_id).first():
+        return schedule
+    raise NotPossible("That schedule has been removed, so nothing was done.")
+
+
+def note_firings(schedule: Schedule, now: datetime) -> None:
+    """Gives each firing that is due its night, and starts none. The caller has the lock."""
+    if not (due := calendar.unfired(schedule, now, MISSED_KEPT)):
+        return
+    for at in due:
+        night = night_at(schedule, at, now)
+        if night.pk and takes_its_slot(night, at):  # run or skipped by hand
+            continue
+        night.run, night.at, night.due_at = None, at, calendar.due_at(schedule, at)
+        if at != due[-1] or _is_too_late(night, now):
+            mark(night, Night.State.MISSED, "nothing was running when it was due")
+            continue
+        for older in schedule.nights.filter(state__in=PENDING):
+            how = "was held back" if older.state == Night.State.HELD else "had no worker"
+            mark(older, Night.State.MISSED, f"it {how} until the next one was due")
+        mark(night, Night.State.WAITING, "")
+    schedule.next_at = next(calendar.firings_after(schedule, now), None)
+    schedule.save(update_fields=["next_at"])
+
+
+def start_pending(schedule: Schedule, now: datetime) -> None:
+    """A night gets its run only when a worker is there for it, so "skip if missed" holds."""
+    night = schedule.nights.filter(state__in=PENDING).first()
+    if not night or not schedule.next_at:
+        return
+    is_waiting, going = night.state == Night.State.WAITING, _is_going(schedule)
+    if is_waiting and _is_too_late(night, now):
+        why = f"no worker was running for the {schedule.queue} queue in time"
+        mark(night, Night.State.MISSED, why)
+    elif schedule.queue not in Worker.served_queues(now):
+        if not is_waiting and not going:
+            mark(night, Night.State.WAITING, "")
+    elif not going:
+        _start(night, "")
+    elif is_waiting:
+        mark(night, Night.State.HELD, "an earlier night is still going")
+
+
+def _is_too_late(night: Night, now: datetime) -> bool:
+    return night.schedule.skip_missed and now - night.at > ON_TIME
 
 
 @transaction.atomic
 def run_by_hand(schedule_id: int, at: datetime, by: str) -> Run:
-    night = _by_hand(schedule_id, at)
+    night = night_by_hand(schedule_id, at)
     if night.run and night.run.state != State.CANCELLED:
         raise AlreadyDone(f"{night} has already been started.")
     run = _start(night, by)
@@ -82,7 +113,7 @@ def run_by_hand(schedule_id: int, at: datetime, by: str) -> Run:
 
 @transaction.atomic
 def skip(schedule_id: int, at: datetime, by: str) -> Night:
-    night = _by_hand(schedule_id, at)
+    night = night_by_hand(schedule_id, at)
     if night.state == Night.State.SKIPPED:
         raise AlreadyDone(f"{night} was already {night.reason}.")
     if night.run and night.run.state != State.CANCELLED:
@@ -94,18 +125,27 @@ def skip(schedule_id: int, at: datetime, by: str) -> Night:
 
 
 @transaction.atomic
-def unskip(schedule_id: int, at: datetime, by: str) -> None:
-    night = _by_hand(schedule_id, at)
-    if night.state != Night.State.SKIPPED or night.at <= clock.now():
-        raise NotPossible(f"{night} is not a skipped night that is still to come.")
-    AuditEvent.record(by, f"Took back the skipping of {night}", night.schedule.get_absolute_url())
+def unskip(schedule_id: int, at: datetime, by: str) -> tuple[Night, datetime | None]:
+    """With when it will now fire. The schedule may be off, or may no longer have that night."""
+    night, now = night_by_hand(schedule_id, at), clock.now()
+    if night.state != Night.State.SKIPPED:
+        raise AlreadyDone(f"{night} is not skipped, so nothing was changed.")
+    if night.at <= now:
+        raise NotPossible(f"{night} stays skipped, since its time has passed. It can be run now.")
+    schedule, near = night.schedule, timedelta(days=2)
+    AuditEvent.record(by, f"Took back the skipping of {night}", schedule.get_absolute_url())
     night.delete()
+    firings = calendar.firings_after(schedule, max(now, night.at - near))
+    for firing in takewhile(lambda each: each < night.at + near, firings):
+        if firing == night.at or calendar.slot_of(schedule, firing) == night.slot:
+            return night, schedule.next_at and firing
+    return night, None
 
 
 def resume_for_files() -> None:
     """A night that failed for want of a readable file goes on once that file has changed."""
-    waiting = Run.objects.filter(state=State.FAILED, snapshot=None).exclude(file_path="")
-    nights = Night.objects.filter(run__in=waiting, schedule__next_at__isnull=False)
+    unread = Run.objects.filter(state=State.FAILED, snapshot=None).exclude(file_path="")
+    nights = Night.objects.filter(run__in=unread, schedule__next_at__isnull=False)
     for night in nights.select_related("run").order_by("at"):
         assert night.run
         with suppress(OSError, ValueError, NotPossible):
@@ -115,22 +155,27 @@ def resume_for_files() -> None:
 def _resume_if_arrived(night: Night, run: Run) -> None:
     status = os.stat(run.file_path)
     stamp = f"{status.st_size} {status.st_ctime_ns}"
-    # A little before the failure too: the file may have been growing as it was read.
-    new = status.st_ctime > run.changed_at.timestamp() - 2 or run.reason == Reason.FILE_MISSING
+    new = (
+        run.reason == Reason.FILE_MISSING
+        or run.file_last_tried == CORRECTED
+        # A little before the failure too: the file may have been growing as it was read.
+        or status.st_ctime > run.changed_at.timestamp() - 2
+    )
     if not new or stamp == run.file_last_tried or time.time() - status.st_ctime <= QUIET_SECONDS:
+        return
+    if not is_tried_with_a_new_file(run):  # asked first without the lock, which most don't need
         return
     with transaction.atomic():
         schedule = lockable(skip_locked=True).filter(pk=night.schedule_id).first()
-        if not schedule or _is_going(schedule):
-            return
-        # Under a name with no date, the file is the latest night's alone.
-        if not schedule.nights.filter(at__gt=night.at, run__file_path=run.file_path).exists():
+        same = Run.objects.filter(pk=run.pk, file_path=run.file_path)
+        if schedule and not _is_going(schedule) and any(map(is_tried_with_a_new_file, same)):
             control.resume(run.pk, "its file's arrival", attempt=run.attempt, by_itself=True)
-        Run.objects.filter(pk=run.pk).update(file_last_tried=stamp)
+            same.update(file_last_tried=stamp)
 
 
-def _by_hand(schedule_id: int, at: datetime) -> Night:
-    schedule = lockable().get(pk=schedule_id)
+def night_by_hand(schedule_id: int, at: datetime) -> Night:
+    """The night that a person means, saved or not. It locks the schedule."""
+    schedule = lock(schedule_id)
     known = schedule.nights.filter(at=at).first()
     if not known and next(calendar.firings_after(schedule, at - timedelta(seconds=1)), None) != at:
         raise NotPossible(f"{schedule} doesn't fire at {calendar.local(schedule, at):%F %H:%M}.")
@@ -155,25 +200,33 @@ def mark(night: Night, state: str, reason: str) -> None:
     night.save()
 
 
+def run_columns(night: Night) -> dict[str, Any]:
+    """What a night's run takes from its schedule."""
+    schedule, day = night.schedule, day_of(night)
+    return {
+        "agent": schedule.agent,
+        "queue": schedule.queue,
+        "input_json": values.encode(calendar.dated(values.decode(schedule.input_json), day)),
+        "file_path": calendar.dated(schedule.file, day),
+        "file_encoding": schedule.encoding,
+        "max_rejected_percent": schedule.max_rejected_percent,
+    }
+
+
 def _start(night: Night, by: str) -> Run:
     """Nothing is checked here: whatever is wrong fails the run, where people will see it."""
     schedule, now = night.schedule, clock.now()
-    day, key = calendar.local(schedule, night.at).date(), f"{schedule.name}/{night.slot}"
+    key = f"{schedule.name}/{night.slot}"
     taken = Run.objects.filter(agent=schedule.agent, key=key).exclude(state=State.CANCELLED)
     # A schedule that was removed and made again finds its earlier run.
     night.run = taken.filter(night=None).first() or Run.objects.create(
-        agent=schedule.agent,
         key="" if taken.exists() else key,
         title=str(night),
-        queue=schedule.queue,
-        input_json=values.encode(calendar.dated(values.decode(schedule.input_json), day)),
-        file_path=calendar.dated(schedule.file, day),
-        file_encoding=schedule.encoding,
-        max_rejected_percent=schedule.max_rejected_percent,
         started_by=values.storable(by or f"the schedule {schedule}")[:200],
         created_at=now,
         changed_at=now,
         due_at=now,
+        **run_columns(night),
     )
     night.by_hand = bool(by)
     mark(night, Night.State.STARTED, "")

@@ -1,10 +1,13 @@
 """A schedule's nights as people see them. A night with no run is derived, so it needs no worker."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from cronsim import CronSimError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet, Window
+from django.db.models.functions import RowNumber
 
 from runs.models import Night, Run, Schedule, State
 from runs.models.run import BULKY
@@ -15,6 +18,12 @@ from runs.status.batch import BatchProgress
 # Schedules are looked at every second, so this is more than any running host needs.
 PROMPT = timedelta(seconds=10)
 NOT_STARTED = "unstarted"
+# Nights that have fired, and will start once nothing is in their way.
+PENDING = (Night.State.WAITING, Night.State.HELD)
+# After an outage, this many of a schedule's latest firings are accounted for.
+MISSED_KEPT = 30
+MISSED_SHOWN = timedelta(days=7)
+_LABELS = {NOT_STARTED: "Never started", **dict(Night.State.choices)}
 
 
 @dataclass(frozen=True)
@@ -34,22 +43,34 @@ class NightRow:
 
     @property
     def label(self) -> str:
-        return {NOT_STARTED: "Never started", "held": "Held back"}.get(self.state, self.state)
+        return self.state if self.run else _LABELS.get(self.state, self.state)
 
     @property
     def is_amiss(self) -> bool:
-        return self.state in (NOT_STARTED, Night.State.MISSED, Night.State.HELD, *TROUBLED)
+        return self.state in (TROUBLED if self.run else (NOT_STARTED, Night.State.MISSED, *PENDING))
 
     @property
     def sentence(self) -> str:
         if self.state == NOT_STARTED:
             return "It was due, and has no run: nothing is running to start it."
+        if self.night.state == Night.State.WAITING:
+            schedule = self.night.schedule
+            return f"No worker is running for the {schedule.queue} queue. " + (
+                "It is missed unless one comes in time."
+                if schedule.skip_missed
+                else "It starts when one comes."
+            )
         reason = self.night.reason
         return f"{reason[:1].upper()}{reason[1:]}." if reason else ""
 
     @property
     def stamp(self) -> int:
         return int(self.night.at.timestamp())
+
+    @property
+    def facts(self) -> object:
+        """Whether a person has skipped it. That it has merely grown later is no change."""
+        return {"skipped": self.night.state == Night.State.SKIPPED}
 
     @property
     def seconds(self) -> float | None:
@@ -72,48 +93,91 @@ def with_runs(nights: QuerySet[Night]) -> QuerySet[Night]:
     return nights.select_related("run", "schedule").defer(*(f"run__{name}" for name in BULKY))
 
 
+def day_of(night: Night) -> date:
+    """From its slot, so that it keeps its date when the schedule's zone is changed."""
+    return date.fromisoformat(night.slot[: len("2030-01-02")])
+
+
+def takes_its_slot(night: Night, at: datetime) -> bool:
+    """A night that was run ahead of its firing and then cancelled leaves the slot free."""
+    run = night.run
+    return not (run and run.state == State.CANCELLED and run.changed_at < at)
+
+
+def _free(schedule: Schedule, firings: Iterable[datetime], since: datetime) -> Iterator[Night]:
+    """An unsaved row for each of those firings, none before `since`, whose slot is not taken."""
+    # The night that has a date's slot may be of any hour of that date, in any zone.
+    known = with_runs(Night.objects.filter(schedule=schedule.pk, at__gt=since - timedelta(days=3)))
+    by_slot, by_moment = {each.slot: each for each in known}, {each.at: each for each in known}
+    for at in firings:
+        slot = calendar.slot_of(schedule, at)
+        night = by_slot.get(slot) or by_moment.get(at)
+        if not night or not takes_its_slot(night, at):
+            yield Night(schedule=schedule, slot=slot, at=at)
+
+
 def never_started(schedule: Schedule, now: datetime, most: int) -> list[Night]:
-    """Unsaved rows for the firings that no host has come to."""
+    """Unsaved rows for the firings that no host has come to, the oldest first."""
     try:
         firings = calendar.unfired(schedule, now - PROMPT, most)
-        due = {calendar.slot_of(schedule, at): at for at in firings}
+        nights = list(_free(schedule, firings, firings[0])) if firings else []
     except (KeyError, ValueError, CronSimError):  # this host can't read its zone or its cron line
-        due = {f"{schedule.next_at:%F}": schedule.next_at or now}
-    known = set(schedule.nights.filter(slot__in=due).values_list("slot", flat=True)) if due else ()
-    return [
-        Night(schedule=schedule, slot=slot, at=at, state=NOT_STARTED)
-        for slot, at in due.items()
-        if slot not in known
-    ]
+        at = schedule.next_at or now
+        nights = [Night(schedule=schedule, slot=f"{at:%F}", at=at)]
+    for night in nights:
+        night.state = NOT_STARTED
+    return nights
 
 
 def recent_nights(schedule: Schedule, now: datetime, most: int) -> list[NightRow]:
-    nights = [
-        *with_runs(schedule.nights.order_by("-at"))[:most],
-        *never_started(schedule, now, most),
-    ]
-    nights.sort(key=lambda night: night.at, reverse=True)
+    stored = with_runs(schedule.nights.order_by("-at"))[:most]
+    by_slot = {night.slot: night for night in [*stored, *never_started(schedule, now, most)]}
+    nights = sorted(by_slot.values(), key=lambda night: night.at, reverse=True)
     return [NightRow(night, now) for night in nights[:most]]
 
 
+def coming_nights(schedule: Schedule, now: datetime) -> Iterator[Night]:
+    """Unsaved rows for the firings to come, but for those whose slot has been run or skipped."""
+    return _free(schedule, calendar.firings_after(schedule, now), now)
+
+
 def next_night(schedule: Schedule, now: datetime) -> NightRow | None:
-    """The first firing to come that has not been run or skipped by hand."""
-    taken = set(
-        schedule.nights.filter(at__gt=now - timedelta(days=1)).values_list("slot", flat=True)
-    )
-    for at in calendar.firings_after(schedule, now):
-        if (slot := calendar.slot_of(schedule, at)) not in taken:
-            return NightRow(Night(schedule=schedule, slot=slot, at=at, state="coming"), now)
+    if night := next(coming_nights(schedule, now), None):
+        night.state = "coming"
+        return NightRow(night, now)
     return None
 
 
 def nights_amiss(now: datetime, most: int) -> list[NightRow]:
-    """Those that stay on the home page until someone runs or skips them."""
-    overdue = Schedule.objects.filter(next_at__lt=now - PROMPT)[:most]
-    stored = Night.objects.filter(state__in=[Night.State.MISSED, Night.State.HELD])
-    recent = stored.filter(changed_at__gt=now - timedelta(days=7)).order_by("-at")
-    nights = [night for schedule in overdue for night in never_started(schedule, now, 1)]
-    return [NightRow(night, now) for night in [*nights, *with_runs(recent)[:most]][:most]]
+    """Those that stay on the home page until someone runs or skips them.
+
+    Each schedule's latest comes before any schedule's second, so that none buries another.
+    """
+    rank = Window(RowNumber(), partition_by="schedule", order_by="-at")
+    stored = with_runs(_stored_amiss(now)).annotate(rank=rank).order_by("rank", "-at")[:most]
+    seen: Counter[int] = Counter()
+
+    def turn(night: Night) -> int:
+        seen[night.schedule_id] += 1
+        return seen[night.schedule_id]
+
+    nights = sorted([*_overdue(now), *stored], key=lambda night: night.at, reverse=True)
+    return [NightRow(night, now) for night in sorted(nights, key=turn)[:most]]
+
+
+def count_nights_amiss(now: datetime) -> int:
+    """How many `nights_amiss` would give with no limit."""
+    return len(_overdue(now)) + _stored_amiss(now).count()
+
+
+def _overdue(now: datetime) -> list[Night]:
+    schedules = Schedule.objects.filter(next_at__lt=now - PROMPT).order_by("name")
+    return [night for each in schedules for night in never_started(each, now, MISSED_KEPT)]
+
+
+def _stored_amiss(now: datetime) -> QuerySet[Night]:
+    missed = Q(state=Night.State.MISSED, changed_at__gt=now - MISSED_SHOWN)
+    return Night.objects.filter(missed | Q(state__in=PENDING))
 
 
 def lateness(night: Night, now: datetime) -> str:

@@ -3,17 +3,25 @@ from datetime import datetime
 import pytest
 
 from ledger.base import clock
-from runs.models import Schedule
+from runs.models import Schedule, Worker
 from runs.schedules import scheduler
 from runs.schedules.editing import ScheduleForm, initial_values
 
 
 @pytest.fixture
 def at(database, monkeypatch):
-    """Sets the clock that schedules go by, and unless told not to, lets them fire."""
+    """Sets the clock that schedules go by, and unless told not to, lets them fire.
 
-    def move(moment, fire=True):
+    The queues that are `served` have a worker at that moment.
+    """
+
+    def move(moment, fire=True, served=("default", "batch")):
         monkeypatch.setattr(clock, "now", lambda: datetime.fromisoformat(moment + "Z"))
+        Worker.objects.filter(host="at").delete()
+        Worker.objects.bulk_create(
+            Worker(id=f"at-{queue}", host="at", pid=1, queue=queue, seen_at=clock.now())
+            for queue in served
+        )
         if fire:
             scheduler.fire_due()
 

@@ -69,7 +69,10 @@ class Command(base.Command):
             editing.remove(schedule, by)
             self.say(f"Removed {schedule}.")
         else:
-            self.say(f"{editing.switch(schedule.pk, by, on=verb == 'on')} is {verb}.")
+            schedule, skipped = editing.switch(schedule.pk, by, on=verb == "on")
+            self.say(f"{schedule} is {verb}.")
+            for night in skipped:
+                self.say(f"Skipped {night}.")
 
     def _save(self, schedule: Schedule, options: dict[str, Any], by: str) -> None:
         given = {field: options[field] for field in FIELDS if options[field] is not None}
@@ -77,12 +80,17 @@ class Command(base.Command):
             editing.initial_values(schedule) | given, schedule, any_path=True
         )
         if not (form.is_valid() and form.save(by)):
+            if form.refusal:
+                raise CommandError(str(form.refusal))
             field, problems = next(iter(form.errors.items()))
             flag = f"{FIELDS[field][0]}: " if field in FIELDS else ""
             raise CommandError(f"{flag}{problems[0]}")
-        self.say(f"Saved {schedule}. Its next firings:")
+        once_on = "" if form.schedule.next_at else ", once it is switched on"
+        self.say(f"Saved {schedule}. Its next firings{once_on}:")
         for at in form.next_firings():
             self.say(f"  {at:%a %Y-%m-%d %H:%M %Z}")
+        for night in form.corrected:
+            self.say(f"Corrected {night}, which had not begun.")
 
     def _list(self) -> None:
         now, schedules = clock.now(), Schedule.objects.order_by("name")

@@ -1,0 +1,45 @@
+"""A corrected schedule corrects its nights that have a run and have not begun."""
+
+from typing import cast
+from uuid import UUID
+
+from ledger.base import clock, values
+from runs.models import Event, Night, Run, Schedule, State
+from runs.models.states import DUE, STOPPED
+from runs.schedules import scheduler
+
+
+def correct_nights(schedule: Schedule, by: str) -> list[Night]:
+    """Those that it changed. The caller has locked the schedule, which comes before any run."""
+    idle = Run.objects.filter(state__in=[*DUE, *STOPPED], snapshot=None)
+    corrected = []
+    for night in schedule.nights.filter(run__in=idle).order_by("at"):
+        # Under its lock no worker can claim it, so one that has no step now has done nothing.
+        run = idle.select_for_update(no_key=True).filter(pk=cast(UUID, night.run_id)).first()
+        if run and not run.steps.exists() and _correct(run, night, by):
+            night.run = run
+            corrected.append(night)
+    return corrected
+
+
+def _correct(run: Run, night: Night, by: str) -> bool:
+    wanted = scheduler.run_columns(night)
+    changes = {name: value for name, value in wanted.items() if getattr(run, name) != value}
+    if not changes:
+        return False
+    holders = Run.objects.filter(agent=wanted["agent"], key=run.key).exclude(state=State.CANCELLED)
+    if "agent" in changes and run.key and holders.exists():
+        changes["key"] = ""
+    changes["file_last_tried"] = scheduler.CORRECTED if run.state in STOPPED else ""
+    for name, value in changes.items():
+        setattr(run, name, value)
+    run.save(update_fields=list(changes))
+    reads = f" on {run.file_path}" if run.file_path else ""
+    run.events.create(
+        kind=Event.Kind.AMENDED,
+        attempt=run.attempt,
+        by=values.storable(by)[:200],
+        detail=f"Its schedule was corrected, and it will run {run.agent}{reads} as that now says.",
+        at=clock.now(),
+    )
+    return True
