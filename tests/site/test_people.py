@@ -123,6 +123,7 @@ def test_a_bad_name_or_password_is_told_at_its_field(ada, olga, name, password, 
     User.objects.create(username="åsa")
     page = adding(ada, name, password).fill(role="viewer").press()
     assert (problem in errors(page, field), User.objects.count()) == (True, 3)
+    assert "Nobody was added." in page.text
     kept = form_in(page, "Save").fields
     assert (kept["username"], kept["role"], kept["password"]) == ([name], ["viewer"], [password])
 

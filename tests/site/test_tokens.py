@@ -105,6 +105,7 @@ def test_the_secret_depends_on_the_sites_key(ada, settings):
 
 def test_bad_input_is_told_at_its_field_and_kept(ada):
     page = making(ada).fill(name="my shop", verbs=None, agents="research").press()
+    assert "No token was made." in page.text
     assert errors(page, "name").startswith("Use only the letters")
     assert errors(page, "verbs") == "Choose at least one thing that it may do."
     kept = form_in(page, "Make token").fields
