@@ -83,9 +83,8 @@ def _needs_a_person(attention: Attention) -> dict[str, Any]:
         "groups": [(group, going.get((group.agent, group.stage))) for group in large[:SHOWN]],
         "nights": attention.missed_nights[:NIGHTS],
         "late": attention.late_nights[:NIGHTS],
-        "more_nights": sum(
-            max(len(each) - NIGHTS, 0) for each in (attention.missed_nights, attention.late_nights)
-        ),
+        "more_nights": len(attention.late_nights[NIGHTS:])
+        + (len(attention.missed_nights) > NIGHTS and attention.count(Need.MISSED_NIGHT) - NIGHTS),
         "more_stalled": more_stalled,
         "more_paused": more_paused,
         "loose_ends": ends[:SHOWN],

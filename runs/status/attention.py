@@ -15,7 +15,7 @@ from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, STOPPED
 from runs.status.groups import in_trouble
 from runs.status.loose_ends import LooseEnd, in_doubt, loose_end_ids, loose_ends
-from runs.status.nights import NightRow, lateness, nights_amiss, with_runs
+from runs.status.nights import NightRow, count_nights_amiss, lateness, nights_amiss, with_runs
 from runs.status.queues import Queue, live_queues, waiting_queues
 from runs.status.run import PATIENCE
 
@@ -55,7 +55,7 @@ class Attention:
             Need.STOPPED_RUN: self.stopped_runs.count,
             Need.STALLED_RUN: self.stalled_runs.count,
             Need.PAUSED_RUN: self.paused_runs.count,
-            Need.MISSED_NIGHT: lambda: len(self.missed_nights),
+            Need.MISSED_NIGHT: lambda: count_nights_amiss(self.now),
             Need.LATE_NIGHT: lambda: len(self.late_nights),
             Need.LOOSE_END: lambda: loose_end_ids().count(),
             Need.UNDELIVERED_ALERT: self.undelivered_alerts.count,

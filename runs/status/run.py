@@ -13,6 +13,7 @@ from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.models import Run, State, Step, Worker
 from runs.models.states import DUE, STOPPED
+from runs.status.night_files import goes_on_by_itself
 from runs.status.resume import ResumePreview, preview_resume
 from runs.status.stages import declared_stages
 from runs.status.words import capitalised, money_in_doubt
@@ -180,7 +181,7 @@ class RunStatus:
         in_a_batch = self.step and self.step.kind == Step.Kind.SHARDS
         if run.step_name and not entry and not in_a_batch and run.state == State.FAILED:
             return f"Stopped at {run.step_name[:120]}: {error}"
-        if run.file_path and not run.snapshot_id:
+        if goes_on_by_itself(run):
             return f"{error} The night goes on by itself once a readable file is there."
         warning = money_in_doubt(entry) if entry else ""
         warning = warning and f"{warning} {self._meanwhile()}".rstrip()

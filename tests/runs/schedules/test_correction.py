@@ -7,6 +7,7 @@ from runs.models import Run, Schedule
 from runs.operations import control
 from runs.schedules import editing, scheduler
 from runs.status.night_files import goes_on_by_itself
+from runs.status.run import run_status
 from tests.support.inline import claim, drain, finish, resumed
 from tests.support.waiting import fresh
 
@@ -42,7 +43,7 @@ def test_the_promise_is_made_just_when_it_is_kept(at, scheduled, folder, meanwhi
     }.get(meanwhile, drain)()
     drain()
 
-    promised = goes_on_by_itself(fresh(run))
+    promised = "goes on by itself" in run_status(fresh(run)).sentence
     (folder / "latest.csv").write_text(RECORDS)
     for _ in range(2):
         run = looked_at(run)
