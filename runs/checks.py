@@ -15,7 +15,8 @@ from django.shortcuts import resolve_url
 from django.urls import NoReverseMatch, is_valid_path, reverse
 from django.utils.module_loading import import_string
 
-from runs.engine.agents import all_queues
+from ledger.actions import declared_names
+from runs.engine.agents import all_agents, all_queues
 
 APPS = [
     "django.contrib.auth",
@@ -147,3 +148,12 @@ def agents() -> Iterator[CheckMessage]:
             "and pages may lack its amounts and wording."
         )
         yield Warning(str(fault), hint, id="checkpoints.W002")
+        return
+    for agent in all_agents().values():
+        for stage in [each for each in agent.stages if each.action not in declared_names()]:
+            yield Warning(
+                f"A stage of {agent.name} names {stage.action!r}, which is no declared action.",
+                "Its pages would show it as not begun. Correct the name, or declare the action as "
+                "its module is imported.",
+                id="checkpoints.W003",
+            )

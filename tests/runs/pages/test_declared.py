@@ -6,6 +6,7 @@ from decimal import Decimal
 from uuid import uuid4
 
 import pytest
+from django.core.checks import run_checks
 
 from ledger import actions
 from ledger.actions import Wording, action, format_amount
@@ -231,3 +232,24 @@ def test_a_declaration_that_fails_on_old_data_leaves_the_page_open(admin):
 def test_a_mistake_in_a_declaration_is_named(declare, message):
     with pytest.raises((TypeError, ValueError), match=message):
         declare()
+
+
+def test_a_stage_that_names_no_action_is_warned_of():
+    action("fee")(lambda call: "f-1")
+    agent("a", stages=[Stage("fee", "Paid"), Stage("fees", "Paid")])(lambda run: None)
+    (warning,) = run_checks(tags=["checkpoints"])
+    assert (warning.id, "'fees'" in warning.msg) == ("checkpoints.W003", True)
+
+
+def test_holds_and_filters_call_an_action_by_its_noun(admin, pay_out):
+    for address in ("/ledger/holds/", "/ledger/", "/ledger/statement/", "/ledger/enter/"):
+        assert "bank transfer (wire)" in words(admin.get(address)).lower()
+
+
+def test_a_steps_noun_never_counts_an_effect(admin):
+    fee = action("fee")(lambda call: "f-1")
+    run = ran(
+        lambda run: [run.step("a", str), vars(run.effect(fee, "5")), run.halt("b", "c")],
+        step_noun="check",
+    )
+    assert "Saved by checkpoints: 2 steps" in words(admin.get(resumed(run).get_absolute_url()))
