@@ -12,7 +12,7 @@ from uuid import UUID
 from django.apps import apps
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry
@@ -42,7 +42,10 @@ def pruning(days: float) -> Iterator[int]:
     if days:
         cutoff = now - timedelta(days=days)
         yield from _prune_runs(cutoff)
-        yield from _in_batches(Alert.objects.filter(is_open=False, sent_at__lt=cutoff))
+        dismissed = Q(next_try_at=None, sent_at=None, last_seen_at__lt=cutoff)
+        yield from _in_batches(
+            Alert.objects.filter(Q(sent_at__lt=cutoff) | dismissed, is_open=False)
+        )
         yield from _in_batches(
             BulkResume.objects.filter(paced_at__lt=cutoff).exclude(state="running")
         )

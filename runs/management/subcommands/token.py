@@ -27,8 +27,8 @@ class Command(base.Command):
             found := options["name"].isprintable()
             and Token.objects.filter(name=options["name"]).first()
         ):
-            found.revoke(base.whoever_typed())
-            self.say(f"Revoked the {found}.")
+            revoked = found.revoke(base.whoever_typed())
+            self.say(f"Revoked the {found}." if revoked else f"The {found} was already revoked.")
         else:
             raise CommandError(f"No token is named {options['name']!r}.")
 

@@ -11,6 +11,7 @@ from runs.alerts import delivery, rules
 from runs.models import Alert
 from runs.operations import control
 from tests.runs.alerts.test_alerts import hook, told  # noqa: F401
+from tests.support.commands import checkpoints
 from tests.support.forms import form_in, forms_in, notices, signed_in
 from tests.support.inline import finish, order
 from tests.support.ledger_pages import words
@@ -130,3 +131,12 @@ def test_a_new_failure_is_not_folded_into_one_dismissed_before_its_first_try(
     settings.CHECKPOINTS_ALERT_URLS, broken.refusals = [broken.address], 0
     finish(order(order_id="2"))
     assert [message[:7] for message in told(broken)] == ["Order 2"]
+
+
+def test_a_dismissed_alert_is_pruned_in_its_time(database):
+    long_ago = clock.now() - timedelta(days=100)
+    times = {"created_at": long_ago, "last_seen_at": long_ago, "is_open": False, "error": "no"}
+    Alert.objects.create(**times)
+    unsent = Alert.objects.create(next_try_at=long_ago, **times)
+    assert checkpoints("prune").returncode == 0
+    assert list(Alert.objects.all()) == [unsent]
