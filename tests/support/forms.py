@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from checkpoints_site.roles import give_role
+from tests.support.ledger_pages import words
 from tests.support.threads import at_once
 
 PASSWORD = "a long pass phrase"
@@ -15,10 +16,14 @@ PASSWORD = "a long pass phrase"
 class Form:
     """A form as it was shown. Pressing it again is a second click, or Back, or an old tab."""
 
-    def __init__(self, client, element, here):
-        self.client, self.url, self.fields = client, element.get("action") or here, {}
+    def __init__(self, client, element, here, button=None):
+        chosen = {} if button is None else button.attrib
+        self.client, self.method, self.fields = client, element.method.lower(), {}
+        self.url = chosen.get("formaction") or element.get("action") or here
         for name, value in element.form_values():
             self.fields.setdefault(name, []).append(value)
+        if "name" in chosen:
+            self.fields[chosen["name"]] = chosen.get("value", "")
 
     def fill(self, **typed):
         """None unticks a box."""
@@ -28,7 +33,7 @@ class Form:
         return self
 
     def press(self, client=None, follow=True):
-        return (client or self.client).post(self.url, self.fields, follow=follow)
+        return getattr(client or self.client, self.method)(self.url, self.fields, follow=follow)
 
     def press_at_once(self, count=2):
         """Each request leaves with the cookies that the browser had before any was answered."""
@@ -36,6 +41,49 @@ class Form:
         for each in clients:
             each.cookies = copy.deepcopy(self.client.cookies)
         return at_once(count, lambda: self.press(clients.pop()))
+
+
+class Tab:
+    """A page as a browser's tab holds it, however stale it grows."""
+
+    def __init__(self, client, page):
+        self.client = client
+        self.page = client.get(page, follow=True) if isinstance(page, str) else page
+        self.path = self.page.request["PATH_INFO"]
+        self.html = lxml.html.fromstring(self.page.text)
+        self.says = words(self.page)
+
+    def form(self, label):
+        """As the first button with that label would send it."""
+        button = self.html.xpath("//form//button[normalize-space()=$label]", label=label)[0]
+        return Form(self.client, next(button.iterancestors("form")), address_of(self.page), button)
+
+    def press(self, label, typed=None):
+        return Tab(self.client, self.form(label).fill(**typed or {}).press())
+
+    def value(self, name):
+        return self.html.xpath("//*[@name=$name]", name=name)[0].value
+
+    @property
+    def errors(self):
+        """The lines at each field, and under "" those above them all."""
+        return {
+            each.get("id", "").removeprefix("id_").removesuffix("_error"): [li.text for li in each]
+            for each in self.html.find_class("errorlist")
+        }
+
+
+class Button:
+    """One button of a tab, to press now or later."""
+
+    def __init__(self, client, address, label):
+        self.tab, self.label = Tab(client, address), label
+
+    def send(self, **typed):
+        return self.tab.form(self.label).fill(**typed).press()
+
+    def press(self, **typed):
+        return words(self.send(**typed))
 
 
 def address_of(response):

@@ -11,7 +11,7 @@ from ledger import actions, holds
 from ledger.models import AuditEvent
 from runs.engine import leases
 from runs.operations import control
-from tests.support.buttons import Button
+from tests.support.forms import Button
 from tests.support.inline import drain, finish, order, ran, resumed
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
 from tests.support.routes import as_a
@@ -172,7 +172,7 @@ def test_each_amendment_is_logged_under_its_own_name_with_its_amount_and_link(ad
 
 def test_an_outside_payment_needs_its_amount_and_a_subject_that_runs_use(admin, provider):
     button = Button(admin, "/ledger/enter/", "Save entry")
-    assert not button.fields["action"]
+    assert not button.tab.value("action")
     typed = {
         "action": "payment",
         "subject": "#6002",

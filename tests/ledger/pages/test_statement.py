@@ -11,8 +11,8 @@ from ledger.base import clock
 from ledger.base.money import Money
 from ledger.pages import paging
 from runs.models import Token
-from tests.support.buttons import Button
 from tests.support.commands import checkpoints
+from tests.support.forms import Button
 from tests.support.inline import finish, order
 from tests.support.ledger_pages import words
 from tests.support.provider import DROP

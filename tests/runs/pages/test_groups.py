@@ -8,7 +8,7 @@ from ledger.base import clock
 from runs.models import BulkResume, Run, Worker
 from runs.operations import bulk_resume
 from runs.status.groups import Group
-from tests.support.buttons import Button
+from tests.support.forms import Button
 from tests.support.inline import drain, finish, order
 from tests.support.ledger_pages import words
 from tests.support.provider import DROP

@@ -7,7 +7,7 @@ from runs.engine import Fatal
 from runs.engine.errors import NotPossible
 from runs.operations import bulk_resume, control
 from runs.status.groups import Group
-from tests.support.buttons import Button
+from tests.support.forms import Button
 from tests.support.inline import STAGES, drain, finish, order, started
 from tests.support.ledger_pages import entry_of, needs_a_person, words
 from tests.support.waiting import fresh

@@ -8,8 +8,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from runs.engine import InvalidInput, start
 from runs.models import Run
 from tests.runs.engine.batches.test_encodings import NAMES, TEXT, names, notices
+from tests.support.forms import Tab
 from tests.support.inline import ORDER
-from tests.support.tabs import Tab
 
 TYPED = {f"input-{name}": value for name, value in ORDER.items()}
 TYPED["input-items"] = json.dumps(ORDER["items"])

@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 from runs.models import Night, Schedule
 from runs.schedules import editing, scheduler
 from tests.runs.schedules.test_scheduler import two_am
-from tests.support.tabs import Tab
+from tests.support.forms import Tab
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from runs.schedules import editing, scheduler
 from runs.status.nights import count_nights_amiss, nights_amiss
 from tests.runs.alerts.test_alerts import told
 from tests.runs.schedules.test_scheduler import nights, two_am
-from tests.support.tabs import Tab
+from tests.support.forms import Tab
 from tests.support.webhook import Webhook
 
 NO_BATCH = {"served": ["default"]}
