@@ -1,18 +1,11 @@
 """Each released version's database is migrated, opens whole, and its unfinished runs finish."""
 
-import os
 import re
-import sqlite3
-from contextlib import closing
 from datetime import timedelta
 from decimal import Decimal
 from importlib import reload
-from pathlib import Path
 
 import pytest
-from django.contrib.contenttypes.models import ContentType
-from django.core.management import call_command
-from django.db import connection
 
 from ledger import amendments
 from ledger.base import clock
@@ -28,23 +21,9 @@ from tests.support.inline import STAGES, drain
 from tests.support.routes import as_a
 from tests.upgrade import agents
 from tests.upgrade.contents import PROVIDERS
+from tests.upgrade.loading import FOLDER, KIND, load, migrate
 
-KIND = os.environ.get("TEST_DATABASE", "sqlite")
-STORED = sorted((Path(__file__).parent / "stored").glob(f"*-{KIND}.sql"))
-
-
-def load(script):
-    if KIND == "postgres":
-        with connection.cursor() as cursor:
-            cursor.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {script}")
-    else:
-        with closing(sqlite3.connect(":memory:")) as stored:
-            stored.executescript(script)
-            connection.ensure_connection()
-            stored.backup(connection.connection)
-    connection.close()
-    call_command("migrate", verbosity=0)
-    ContentType.objects.clear_cache()
+STORED = sorted(FOLDER.glob(f"*-{KIND}.sql"))
 
 
 def test_there_is_one():
@@ -56,7 +35,8 @@ def test_it_opens_whole_and_its_runs_finish(database, provider, settings, stored
     reload(agents)
     for config in settings.CHECKPOINTS_PROVIDERS.values():
         config.update(PROVIDERS)
-    load(stored.read_text())
+    load(stored)
+    migrate()
     assert set(Run.objects.values_list("state", flat=True)) == set(State.values)
     assert set(Entry.objects.values_list("state", flat=True)) == set(EntryState.values)
     assert dict(Run.objects.exclude(reason="").values_list("key", "reason")) == {
@@ -103,5 +83,8 @@ def test_it_opens_whole_and_its_runs_finish(database, provider, settings, stored
     assert [row["country_name"] for row in Export(night).rows()] == ["Namibia"] * 509
     assert (night.records_rejected, Token.objects.get().verbs) == (1, ["read"])
     assert [end.entry.subject for end in loose_ends(9)] == ["cancelled"]
+    refunded = Entry.objects.get(action="payment", subject="reversing")
+    amounts = [each.amount for each in refunded.movements.order_by("pk")]
+    assert (refunded.state, amounts) == ("reversed", [8420, -8420])
     scheduler.fire_due()
     assert Night.objects.filter(state="started").count() == 1

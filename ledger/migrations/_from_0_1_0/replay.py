@@ -123,6 +123,8 @@ class Replay:
 
     def _amended(self, position: Position, amendment: Any) -> None:
         book, before, after = self.book, amendment.before, amendment.after
+        # If the amendment found the entry in doubt, this answer in truth came after it.
+        answered = self.current(position)
         book.author = Author(UPGRADE, amendment.at, True)
         self._align(position, before["state"], before["key"], before["confirmation_id"])
         book.author = Author(amendment.by, amendment.at, True)
@@ -134,7 +136,9 @@ class Replay:
                 book.take_back(current)
             case "reversed":
                 # Said of an entry in doubt, it writes both signs.
-                current = current or book.effect(position.key, "", self.terms_under(position.key))
+                terms = self.terms_under(position.key)
+                current = current or answered or book.effect(position.key, "", terms)
+                position.confirmation_id = current.confirmation_id
                 if not book.undos_of(current):
                     book.undo(current)
             case "again":
