@@ -50,7 +50,7 @@ def build_movements(apps: Any, editor: Any) -> None:
 def pages(tables: dict[str, Any]) -> Iterator[list[History]]:
     """The effects that have no movements, each with its undos."""
 
-    def rows(name: str, **where: Any) -> list[Any]:
+    def rows(name: str, **where: Any) -> Any:
         found = tables[name].filter(**where).order_by("pk")
         return found.values_list(*COLUMNS[name].split(), named=True)
 

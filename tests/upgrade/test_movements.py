@@ -16,6 +16,7 @@ from runs.agents.fulfillment.actions import order_action
 from runs.engine import agent, ledger_runs
 from runs.models import Run
 from runs.operations import control
+from runs.status.loose_ends import loose_ends
 from tests.support.inline import drain
 from tests.support.routes import as_a
 from tests.upgrade.contents import PROVIDERS
@@ -190,6 +191,11 @@ def test_each_history_gets_its_movements(record, monkeypatch):
     assert named(ours(proposed_json__gt="")) == ["proposal_of_a_blocked_run"]
     assert named(ours(kept=True)) == ["cancelled_and_dealt_with"]
     assert payment("reversed_in_doubt_then_named").confirmation_id
+    assert list(ours(subject="refunded_twice").values_list("state", flat=True)) == [
+        "reversed",
+        "unsent",
+        "confirmed",
+    ]
 
     def written(subject, *columns):
         return list(payment(subject).movements.order_by("pk").values_list(*columns))
@@ -223,6 +229,10 @@ def test_a_migrated_ledger_goes_on(record):
     admin, sent = as_a("admin", "ada"), len(record.provider.effects)
     for entry in ours():
         assert admin.get(entry.get_absolute_url()).status_code == 200
+
+    listed = set(named(end.entry for end in loose_ends(99)))
+    assert listed >= {"doubt_done_again", "cancelled_again", *LEFT_STANDING}
+    assert not listed & {"cancelled_and_dealt_with", "refunded_twice"}
 
     def refund(subject, movement_id=None):
         entry = payment(subject)

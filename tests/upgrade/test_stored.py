@@ -13,7 +13,7 @@ from ledger.models import Entry
 from ledger.models import State as EntryState
 from runs.engine import leases
 from runs.engine.batches.outputs import Export
-from runs.models import Night, Run, State, Token
+from runs.models import Night, Run, State, Token, Worker
 from runs.operations import control
 from runs.schedules import scheduler
 from runs.status.loose_ends import loose_ends
@@ -86,5 +86,6 @@ def test_it_opens_whole_and_its_runs_finish(database, provider, settings, stored
     refunded = Entry.objects.get(action="payment", subject="reversing")
     amounts = [each.amount for each in refunded.movements.order_by("pk")]
     assert (refunded.state, amounts) == ("reversed", [8420, -8420])
+    Worker.objects.create(id="here", host="here", pid=1, queue="default", seen_at=clock.now())
     scheduler.fire_due()
     assert Night.objects.filter(state="started").count() == 1
