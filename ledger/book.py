@@ -50,6 +50,11 @@ class Book:
         mine = [each for each in self.movements if each.undo_entry_id == entry.pk]
         return [each for each in mine if each.kind == Kind.UNDONE]
 
+    def accounts_for(self, entry: Entry, key: str, confirmation_id: str) -> bool:
+        """Whether it is counted already, by its ID or as reversed before it had one."""
+        counted = [each for each in self.made_by(entry) if each.key == key and self.counts(each)]
+        return any(each.confirmation_id in (confirmation_id, "") for each in counted)
+
     def counts(self, movement: Movement) -> bool:
         """False while a correction takes it back. A correction can itself be taken back."""
         return not self._reversals(movement, Kind.CORRECTION)

@@ -92,27 +92,35 @@ def _under_another_key(action: Action, entry: Entry) -> str:
         ours = [each for each in counted if each.key == other.key]
         if found and not (book.named(found, counted) or book.named("", ours)):
             return f"the provider has {found} under another of its keys, {other.key}"
-        # A provider may stop listing what it has undone, and knows no key of an outside effect.
-        standing = [each for each in ours if each.provider and book.stands(each)]
+        # A provider may stop listing what it has undone, and knows nothing of another's keys.
+        standing = [each for each in ours if each.provider == entry.provider and book.stands(each)]
         if standing and answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED):
             lost = standing[0].confirmation_id
             return f"the ledger has the earlier {lost}, and the provider has no record of it"
+        if other.key in entry.left_in_doubt.split():
+            return f"the ledger has the key {other.key} in doubt, and the provider {_said(answer)}"
     return ""
 
 
 def _undone_unawares(action: Action, entry: Entry) -> str:
-    effect = Book(entry).current if entry.state == State.CONFIRMED and action.reverse else None
-    undo = effect and next_undo(entry, effect)
-    reversal = undo and action.reversal(undo.action)
-    if not (undo and reversal and reversal.find):
+    """Asks about the next undo of each effect that stands."""
+    if entry.undoes_id or not (action.reverse and action.find_reversal):
         return ""
-    answer = calls.look_up(reversal, undo)
-    found = answer.kind == Finding.Kind.FOUND
-    return (
-        f"the ledger says confirmed, and the provider has undone it as {answer.detail}"
-        if found
-        else ""
-    )
+    book = Book(entry)
+    standing = {
+        f"has the earlier {each.confirmation_id}": each
+        for each in book.earlier_standing
+        if each.provider == entry.provider and each.request_json
+    }
+    if entry.state == State.CONFIRMED and book.current:
+        standing = {"says confirmed": book.current, **standing}
+    for ours, effect in standing.items():
+        undo = next_undo(entry, effect)
+        if reversal := action.reversal(undo.action):
+            answer = calls.look_up(reversal, undo)
+            if answer.kind == Finding.Kind.FOUND:
+                return f"the ledger {ours}, and the provider has undone it as {answer.detail}"
+    return ""
 
 
 def _difference(entry: Entry, answer: calls.Answer) -> str:
@@ -124,14 +132,18 @@ def _difference(entry: Entry, answer: calls.Answer) -> str:
     if entry.state in DID_NOT_HAPPEN:
         agrees = absent
     elif entry.state == State.REVERSED:  # a provider may stop listing what it has undone
-        agrees = agrees or absent
+        agrees = agrees or absent or (found and not entry.confirmation_id)
     if agrees and entry.state not in UNSETTLED:
         return ""
     ours = f"{entry.get_state_display().lower()} {entry.confirmation_id}".rstrip()
+    return f"the ledger says {ours}, and the provider {_said(answer)}"
+
+
+def _said(answer: calls.Answer) -> str:
     theirs: dict[str, str] = {
         Finding.Kind.FOUND: f"has it as {answer.detail}",
         Finding.Kind.NOT_FOUND: "has no record of it",
         Finding.Kind.DECLINED: f"declined it: {answer.detail}",
         Finding.Kind.IN_PROGRESS: "is still working on it",
     }
-    return f"the ledger says {ours}, and the provider {theirs[answer.kind]}"
+    return theirs[answer.kind]

@@ -118,13 +118,7 @@ def _of_a_key(in_hand: Amending, kind: str, key: str, confirmation_id: str) -> N
     if kind == Kind.DID_NOT_HAPPEN:
         entry.left_in_doubt = "\n".join(each for each in entry.left_in_doubt.split() if each != key)
         return
-    confirmation_id = in_hand.checked_id(confirmation_id)
-    known = book.named(confirmation_id, book.made_by(entry))
-    if known and known.key != key and book.counts(known):
-        raise NotAmended(
-            f"{confirmation_id} is another {entry.noun}, which the ledger has already.",
-            "confirmation_id",
-        )
+    confirmation_id = in_hand.checked_id(confirmation_id, under_key=key)
     movement = answers.record_happened(entry, book, key, confirmation_id)
     if not entry.undoes_id:
         book.list_as_standing(movement)

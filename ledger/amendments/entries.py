@@ -22,6 +22,7 @@ from ledger.models import (
     Amendment,
     Entry,
     Installation,
+    Movement,
     State,
 )
 from ledger.protocol import answers, being_sent
@@ -147,7 +148,9 @@ def _apply(in_hand: Amending, confirmation_id: str) -> None:
             for undone in book.undos_of(was_current):
                 in_hand.take_back_undo(undone)
             if not entry.confirmation_id:  # it was reversed while in doubt
-                _happened(in_hand, in_hand.checked_id(confirmation_id))
+                entry.confirmation_id = in_hand.checked_id(confirmation_id, under_key=entry.key)
+                entry.confirmed_at = book.at
+                book.rename(was_current, entry.confirmation_id)
             state = State.CONFIRMED
         case Kind.REVERSED:
             # Said of an entry in doubt, it writes both signs.
@@ -164,7 +167,8 @@ def _apply(in_hand: Amending, confirmation_id: str) -> None:
             entry.contradicted, entry.left_standing = False, ""
         case _:
             if kind == Kind.AGAIN:
-                _leave_any_doubt(entry)
+                if state in UNSETTLED:
+                    _leave_in_doubt(entry)
                 entry.use_new_key()
             elif was_current:
                 book.take_back(was_current)
@@ -182,28 +186,61 @@ def _happened(in_hand: Amending, confirmation_id: str) -> None:
     entry, book = in_hand.entry, in_hand.book
     mine = book.made_by(entry)
     known = book.named(confirmation_id, mine)
-    wrong = book.named(entry.confirmation_id, mine) if entry.confirmation_id else None
+    former = book.named(entry.confirmation_id, mine) if entry.confirmation_id else None
     if known and not entry.undoes_id and book.undos_of(known):
         raise NotAmended(
             f"{confirmation_id} is an earlier {entry.noun}, which was undone.", "confirmation_id"
         )
-    # If the provider confirmed both IDs, then both happened, and the admin only chooses one.
-    if wrong and wrong != known and (wrong.stated or not (known and book.counts(known))):
-        book.take_back(wrong)
-    if known and known.key != entry.key:
-        _leave_any_doubt(entry)
-    movement = answers.record_happened(
-        entry, book, known.key if known else entry.key, confirmation_id
-    )
-    if known and known.key != entry.key and not entry.undoes_id:
-        # An earlier effect is taken for this one, and must not pass for a later request.
-        entry.use_new_key()
-        entry.request_json, entry.accepted_json = movement.request_json or "{}", ""
-        in_hand.money = movement.money
+    if former and former.key != entry.key and not known and not entry.undoes_id:
+        _rename_the_chosen_one(in_hand, former, confirmation_id)
+    elif not former or former != known:
+        if former:
+            _give_up(in_hand, former, known)
+        if known and known.key != entry.key:
+            _choose(in_hand, known)
+        else:
+            answers.record_happened(entry, book, entry.key, confirmation_id)
     entry.confirmation_id, entry.confirmed_at = confirmation_id, entry.confirmed_at or book.at
 
 
-def _leave_any_doubt(entry: Entry) -> None:
+def _give_up(in_hand: Amending, former: Movement, known: Movement | None) -> None:
+    """Takes back the ID that the entry had, unless both happened and the admin only chooses one."""
+    entry, book = in_hand.entry, in_hand.book
+    vouched = not former.stated or answers.already_heard(entry, former.key, former.confirmation_id)
+    if known and book.counts(known) and (vouched or former.key != entry.key):
+        return
+    book.take_back(former)
+    sent = entry.sends.filter(key=entry.key).exclude(outcome__in=DID_NOT_HAPPEN)
+    if known and known.key != entry.key == former.key and sent.exists():
+        _leave_in_doubt(entry)  # that ID was all that had settled it
+
+
+def _choose(in_hand: Amending, earlier: Movement) -> None:
+    """An earlier effect is taken for this one, and must not pass for a later request."""
+    entry = in_hand.entry
+    if entry.state in UNSETTLED:
+        _leave_in_doubt(entry)
+    answers.record_happened(entry, in_hand.book, earlier.key, earlier.confirmation_id)
+    if not entry.undoes_id:
+        in_hand.call_off_undos(earlier)
+        entry.use_new_key()
+        entry.request_json, entry.accepted_json = earlier.request_json or "{}", ""
+        entry.kept, in_hand.money = False, earlier.money
+
+
+def _rename_the_chosen_one(in_hand: Amending, chosen: Movement, confirmation_id: str) -> None:
+    """The new ID may be that of a send in doubt, and the chosen one must then stay."""
+    entry = in_hand.entry
+    if entry.left_in_doubt:
+        raise NotAmended(
+            f"Another {entry.noun} of this entry is still in doubt, and {confirmation_id} may be "
+            "that one. Say first whether it happened.",
+            "confirmation_id",
+        )
+    in_hand.book.rename(chosen, confirmation_id)
+
+
+def _leave_in_doubt(entry: Entry) -> None:
     """The entry moves on, and what may have happened under its key must not be forgotten."""
-    if entry.state in UNSETTLED and not entry.description.resendable:
+    if not entry.description.resendable:
         entry.left_in_doubt = f"{entry.left_in_doubt}\n{entry.key}".strip()

@@ -78,9 +78,16 @@ class Amending:
             undo.confirmation_id, undo.confirmed_at, undo.called_off = "", None, True
             answers.change(undo, State.UNSENT, self.book.at, "an admin says that it did not happen")
 
-    def checked_id(self, typed: str) -> str:
+    def checked_id(self, typed: str, *, under_key: str = "") -> str:
+        """With `under_key`, it must not be what the entry is known to have done under another."""
         if not (confirmation_id := values.storable(" ".join(typed.split()))):
             raise NotAmended("Give the provider's confirmation ID.", "confirmation_id")
+        known = self.book.named(confirmation_id, self.book.made_by(self.entry))
+        if under_key and known and known.key != under_key and self.book.counts(known):
+            raise NotAmended(
+                f"{confirmation_id} is another {self.entry.noun}, which the ledger has already.",
+                "confirmation_id",
+            )
         # An undo would go to the other's effect. One done outside may well cover two subjects.
         same = Movement.objects.filter(
             action=self.entry.base_action, confirmation_id=confirmation_id

@@ -6,7 +6,7 @@ from ledger.actions import declared_action
 from ledger.amendments.record import UNDO_IN_DOUBT, Kind, NotAmended, amending, has_undo_in_doubt
 from ledger.base import clock, values
 from ledger.book import Book
-from ledger.models import DID_NOT_HAPPEN, Entry, Installation, Movement, State
+from ledger.models import Entry, Installation, Movement, State
 from ledger.protocol import answers
 
 NO_UNDO = "Only an effect that stands, and whose provider has an undo, can be undone."
@@ -23,11 +23,8 @@ def can_undo(entry: Entry, movement_id: int | None = None, book: Book | None = N
     if effect == book.current:
         action, free = entry.declared_action(), entry.state == State.CONFIRMED
     else:
-        begun = entry.undos.filter(
-            undoes_movement=effect, state__in=DID_NOT_HAPPEN, called_off=False
-        )
-        action = declared_action(effect.provider, entry.action)
-        free = bool(effect.request_json) and not begun.exists()
+        # One that waits to be sent is no obstacle: the new undo calls it off.
+        action, free = declared_action(effect.provider, entry.action), bool(effect.request_json)
     return free and action is not None and action.reverse is not None
 
 

@@ -15,6 +15,11 @@ class _AppendOnly(KeptQuerySet):
     def update(self, **changes: Any) -> int:
         raise TypeError(_FOR_GOOD)
 
+    def bulk_create(self, *args: Any, **kwargs: Any) -> list[Any]:
+        if kwargs.get("update_conflicts"):
+            raise TypeError(_FOR_GOOD)
+        return super().bulk_create(*args, **kwargs)
+
 
 class _Manager(KeptManager):
     def get_queryset(self) -> KeptQuerySet:
@@ -75,7 +80,7 @@ class Movement(Kept):
         ]
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        if not self._state.adding:
+        if self.pk is not None and not kwargs.get("force_insert"):
             raise TypeError(_FOR_GOOD)
         super().save(*args, **kwargs)
 

@@ -6,7 +6,7 @@ from ledger.amendments import Earlier, Kind
 from ledger.base.money import Money
 from ledger.base.reasons import Reason
 from ledger.book import Book
-from ledger.models import UNSETTLED, Entry, State
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, State
 
 _DEALT_WITH = "is no longer listed as needing a person"
 
@@ -55,6 +55,13 @@ def consequence(entry: Entry, kind: str) -> str:
             return (
                 f"The earlier {entry.noun} ({earlier}) stays in the statement, and {_DEALT_WITH}."
             )
+        case Kind.KEEP if entry.contradicted:
+            return f"The entry stays as it is, and its contradiction {_DEALT_WITH}."
+        case Kind.KEEP if entry.left_in_doubt:
+            return (
+                f"The entry stays as it is. The earlier {entry.noun} that is in doubt stays listed "
+                "until someone settles it."
+            )
         case Kind.KEEP:
             return f"The entry stays as it is, and {_DEALT_WITH}."
         case Kind.RELEASE:
@@ -97,6 +104,11 @@ def _undoing(entry: Entry, confirmation_id: str, money: Money | None, which: str
     before = [each for each in book.movements if effect and each.reverses_id == effect.pk]
     undone = [each.confirmation_id for each in before if each.undo_entry_id]
     warning = f"It has ALREADY been undone once, as {undone[-1]}. " if undone else ""
+    undos = entry.undos.filter(undoes_movement=effect)
+    if undos.filter(left_in_doubt__gt="").exists():
+        warning += "It may ALREADY have been undone: an earlier try is still in doubt. "
+    if undos.filter(state__in=DID_NOT_HAPPEN, called_off=False).exists():
+        warning += "This takes the place of an undo that was begun, and has not happened. "
     asked = entry.description.wording.undo_request
     if asked and (money or "{amount}" not in asked):
         asked = asked.replace("{amount}", str(money))

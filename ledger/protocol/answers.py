@@ -71,24 +71,29 @@ def confirm(
     current = key == entry.key
     if current and confirmation_id == entry.confirmation_id:
         return
-    if entry.state not in UNSETTLED or not current:
-        denied = fresh and current and entry.state in DID_NOT_HAPPEN
-        if not denied and already_heard(entry, key, confirmation_id):
-            return
+    unexpected = entry.state not in UNSETTLED or not current
+    denied = fresh and current and entry.state in DID_NOT_HAPPEN
+    if unexpected and not denied and already_heard(entry, key, confirmation_id):
+        return
+    book = writer(entry, by, now)
+    is_news = not book.accounts_for(entry, key, confirmation_id)
+    if unexpected and is_news:
         entry.findings.create(
             key=key, kind=Finding.Kind.CONTRADICTION, detail=confirmation_id, by=by, at=now
         )
         entry.contradicted = True
-    book = writer(entry, by, now)
     movement = record_happened(entry, book, key, confirmation_id)
     if current and entry.state in UNSETTLED + DID_NOT_HAPPEN:
         entry.confirmation_id, entry.confirmed_at = confirmation_id, now
         change(entry, State.CONFIRMED, now)
+        return
+    if not entry.undoes_id:
+        if entry.state == State.REVERSED and not entry.confirmation_id and current:
+            entry.confirmation_id = confirmation_id  # it was reversed while in doubt
+        book.list_as_standing(movement if is_news else None)
+    if entry.deadline and now < entry.deadline:
+        touch(entry, now)  # no form can have been opened at this version, so it may stay
     else:
-        if not entry.undoes_id:
-            if entry.state == State.REVERSED and not entry.confirmation_id and current:
-                entry.confirmation_id = confirmation_id  # it was reversed while in doubt
-            book.list_as_standing(movement)
         change(entry, entry.state, now, entry.detail)
 
 

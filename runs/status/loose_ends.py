@@ -110,5 +110,6 @@ def _kinds() -> list[Q]:
             ~Exists(users.filter(run__state__in=ATTENDING)),
             state=EntryState.UNSENT,
             kept=False,
+            undoes=None,
         ),
     ]

@@ -3,10 +3,11 @@ from django.core.management import CommandError, call_command
 
 from ledger import amendments, holds
 from ledger.models import Entry
+from ledger.reconciliation import compare_all
 from runs.engine import ledger_runs
-from tests.support.inline import drain, finish, order
+from tests.support.inline import drain, finish, order, resumed
 from tests.support.ledger_pages import entry_of
-from tests.support.provider import DROP
+from tests.support.provider import DROP, LOSE
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -70,3 +71,65 @@ def test_it_can_be_narrowed(provider, narrowed):
 def test_a_mistake_is_not_a_clean_bill(mistake):
     with pytest.raises(CommandError, match=mistake[1]):
         call_command("reconcile", *mistake)
+
+
+def say(kind, **given):
+    amendments.amend(entry_of().pk, entry_of().version, kind, by="ada", reason="Asked", **given)
+
+
+def differences():
+    return [each.difference for each in compare_all(Entry.objects.all()) if each.difference]
+
+
+def charged_twice():
+    """As id-1, and then as id-4."""
+    finish(order())
+    say("again")
+    finish(order(amount=6000))
+    assert differences() == []
+    return entry_of().movements.earliest("pk")
+
+
+def test_an_earlier_charge_that_the_provider_lacks_is_a_difference(provider):
+    charged_twice()
+    del provider.effects[0]
+    assert differences() == [
+        "the ledger has the earlier id-1, and the provider has no record of it"
+    ]
+
+
+def test_an_earlier_charge_that_was_wrongly_denied_is_a_difference():
+    earlier, entry = charged_twice(), entry_of()
+    amendments.amend_earlier(
+        entry.pk, entry.version, "did-not-happen", str(earlier.pk), by="ada", reason="No trace"
+    )
+    assert differences() == [f"the provider has id-1 under another of its keys, {earlier.key}"]
+
+
+def test_an_earlier_charges_refund_is_compared_too(provider):
+    earlier, entry = charged_twice(), entry_of()
+    finish(ledger_runs.start_undo(entry.pk, entry.version, "ada", "Twice", earlier.pk))
+    assert differences() == []
+
+    provider.effects.pop()
+    assert differences() == ["the ledger says confirmed id-5, and the provider has no record of it"]
+
+
+@pytest.mark.parametrize(("fault", "theirs"), [(DROP, "has id-1"), (LOSE, "has no record")])
+def test_a_doubt_under_an_earlier_key_is_a_difference(provider, fault, theirs):
+    provider.fail("payment", fault)
+    provider.fail("payment?", 404)
+    run = finish(order())
+    say("again")
+    resumed(run)
+
+    (difference,) = differences()
+    assert f"the provider {theirs}" in difference
+
+
+def test_a_doubt_that_was_reversed_is_no_difference(provider):
+    provider.fail("payment", DROP)
+    provider.fail("payment?", 404)
+    finish(order())
+    say("reversed")
+    assert differences() == []

@@ -9,18 +9,21 @@ from collections import Counter
 from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from unittest.mock import patch
 
 from django.db import connection
 
 from ledger import actions
 from ledger.base import clock
+from ledger.base.money import Money
 from ledger.models import Entry
-from runs.engine import agent, leases, start
+from runs.agents.fulfillment.wording import PAYMENT
+from runs.engine import Fatal, agent, leases, sql, start
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
-from runs.models import Run
-from runs.models.states import DUE, STOPPED
+from runs.models import Run, Step
+from runs.models.states import DUE, FINAL, STOPPED
 from runs.operations import control
 from tests.ledger.gateway import KEY_LIFE, Gateway, Reply
 from tests.support.inline import claim
@@ -29,6 +32,8 @@ from tests.support.waiting import fresh
 TIMEOUT = timedelta(minutes=10)
 SETTLES_AFTER = timedelta(hours=1)
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+# No few of these add up to another, so one mistake can't hide a second.
+PRICES = [Money.of(*each) for each in [(10000, "usd"), (6001, "usd"), (95000, "eur"), (700, "jpy")]]
 
 _here = threading.local()
 
@@ -49,8 +54,11 @@ class Worker:
     lookup        the same, for a lookup
     """
 
-    def __init__(self, claimed, reply, *, lookup_fails=False, dies=None, freezes=None, nth=1):
-        self.claim, self.reply, self.lookup_fails = claimed, reply, lookup_fails
+    def __init__(
+        self, claimed, reply, *, lookup_fails=False, ships=True, dies=None, freezes=None, nth=1
+    ):
+        self.claim, self.reply, self.lookup_fails, self.ships = claimed, reply, lookup_fails, ships
+        self.heard = set()  # the IDs that the provider has given it
         self.dies, self.freezes, self.nth = dies, freezes, nth
         self.passed, self.dead, self.key_in_flight = Counter(), False, None
         self.still, self.thawed, self.ended = threading.Event(), threading.Event(), Future()
@@ -62,6 +70,8 @@ class Worker:
                 execute(self.claim, Watch())
         except Killed:
             pass
+        finally:
+            _here.worker = None
 
     def begin(self):
         threading.Thread(target=self._work_apart, daemon=True).start()
@@ -117,12 +127,25 @@ class World(ExitStack):
         super().__init__()
         self.gateway, self.order = Gateway(kind), uuid.uuid4().hex
         self.frozen, self.dead, self.ahead = [], [], timedelta()
+        self.workers = []
+        self.sent = []  # (run's ID, money, the charge that it refunds) of every request
         real = clock.now
         self.enter_context(patch.object(clock, "now", lambda: real() + self.ahead))
+        self.enter_context(
+            patch.object(sql, "checkpoint", partial(self._checkpoint, sql.checkpoint))
+        )
         self.enter_context(patch.dict(actions._declared))
+        self.enter_context(patch.dict(actions._described, payment=[]))
         self.callback(lambda: Run.objects.all().delete())
         self.callback(self.thaw_all)
         self._declare()
+
+    def _checkpoint(self, checkpoint, *given, **named):
+        """Its SQL reads the real time, and the ledger compares that with its own."""
+        written = checkpoint(*given, **named)
+        if self.ahead:
+            Step.objects.filter(pk=written.step_id).update(finished_at=clock.now())
+        return written
 
     def _declare(self):
         @actions.action(
@@ -130,36 +153,48 @@ class World(ExitStack):
             dedupes_for=KEY_LIFE if self.gateway.has_keys else None,
             settles_after=SETTLES_AFTER if self.gateway.has_lookup else None,
             timeout=TIMEOUT,
+            wording=PAYMENT,
         )
-        def pay(call, *, amount):
-            return self._send(call.key, None)
+        def pay(call, *, amount, currency):
+            return self._send(call, None)
 
-        pay.undo(lambda call, charge: self._send(call.key, charge))
+        pay.undo(self._send)
         if self.gateway.has_lookup:
-            pay.lookup(lambda call, *, amount: self._look_up(call.key))
+            pay.lookup(lambda call, **request: self._look_up(call.key))
             pay.undo_lookup(lambda call, charge: self._look_up(call.key))
 
         @agent(f"pay-{self.order}")
-        def checkout(run, amount: int):
-            return run.effect(pay, self.order, amount=amount).confirmation_id
+        def checkout(run, amount: int, currency: str):
+            paid = run.effect(pay, self.order, amount=amount, currency=currency)
+            if not _here.worker.ships:
+                raise Fatal("out of stock")
+            return paid.confirmation_id
 
-    def _send(self, key, refund_of):
-        worker = _here.worker
-        worker.key_in_flight = key
+    def _send(self, call, refund_of):
+        worker, money = _here.worker, Money.of(**call.request)
+        self.sent.append((worker.claim.run_id, money, refund_of))
+        worker.key_in_flight = call.key
         worker.reach("request")
         worker.key_in_flight = None
         try:
-            return self.gateway.receive(key, refund_of, worker.reply)
+            worker.heard.add(
+                found := self.gateway.receive(call.key, money, refund_of, worker.reply)
+            )
+            return found
         finally:
             worker.reach("answer")
 
     def _look_up(self, key):
-        try:
-            if _here.worker.lookup_fails:
-                raise TimeoutError("no answer")
+        if not (worker := getattr(_here, "worker", None)):
             return self.gateway.look_up(key)
+        try:
+            if worker.lookup_fails:
+                raise TimeoutError("no answer")
+            if found := self.gateway.look_up(key):
+                worker.heard.add(found)
+            return found
         finally:
-            _here.worker.reach("lookup")
+            worker.reach("lookup")
 
     def entries(self):
         return Entry.objects.filter(subject=self.order).order_by("pk")
@@ -167,15 +202,25 @@ class World(ExitStack):
     def payment(self):
         return self.entries().get(action="payment")
 
-    def start(self, amount=100):
-        return start(f"pay-{self.order}", input={"amount": amount})
+    def start(self, price=PRICES[0]):
+        terms = {"amount": price.minor_units, "currency": price.currency.lower()}
+        return start(f"pay-{self.order}", input=terms)
+
+    def confirmed_ids(self):
+        """Those that the provider gave to a worker which lived to tell."""
+        told = (each for each in self.workers if not each.dead and each not in self.frozen)
+        return set().union(*(worker.heard for worker in told))
+
+    def unfinished(self):
+        return Run.objects.exclude(state__in=FINAL).order_by("pk")
 
     def worker_for(self, run, reply=Reply.OK, **fate):
         """Claims the run, however long it meant to wait. One that has stopped is resumed first."""
         if fresh(run).state in STOPPED:
             control.resume(run.pk, "operator")
         assert Run.objects.filter(pk=run.pk, state__in=DUE).update(due_at=LONG_AGO)
-        return Worker(claim(), reply, **fate)
+        self.workers.append(Worker(claim(), reply, **fate))
+        return self.workers[-1]
 
     def attempt(self, run, reply=Reply.OK, **fate):
         worker = self.worker_for(run, reply, **fate)

@@ -32,6 +32,16 @@ def restore():
     forget(*(f"ledger_{table}" for table in ("movement", "send", "finding", "amendment", "entry")))
 
 
+def forget_the_refund():
+    Run.objects.filter(agent=ledger_runs.UNDO).delete()
+    undo = entry_of("payment:undo").pk
+    forget(
+        f"ledger_movement WHERE undo_entry_id = {undo}",
+        f"ledger_send WHERE entry_id = {undo}",
+        f"ledger_entry WHERE id = {undo}",
+    )
+
+
 def forget(*rows):
     with transaction.atomic(), connection.cursor() as cursor:
         for each in rows:
@@ -76,13 +86,7 @@ def test_reconciling_finds_a_charge_under_a_key_that_the_restore_forgot(provider
 def test_reconciling_finds_a_refund_that_the_restore_forgot(provider):
     finish(order())
     finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
-    Run.objects.filter(agent=ledger_runs.UNDO).delete()
-    undo = entry_of("payment:undo").pk
-    forget(
-        f"ledger_movement WHERE undo_entry_id = {undo}",
-        f"ledger_send WHERE entry_id = {undo}",
-        f"ledger_entry WHERE id = {undo}",
-    )
+    forget_the_refund()
     Entry.objects.filter(action="payment").update(state="confirmed")
 
     assert "the provider has undone it" in differences()[0]
@@ -199,3 +203,16 @@ def test_an_undo_that_is_called_off_leaves_the_home_page(admin, provider):
     amend(admin, entry_of(), "Call off the undo")
     control.settle_undo_runs()
     assert needs_a_person(admin) == ""
+
+
+def test_reconciling_finds_an_earlier_charges_refund_that_the_restore_forgot(provider):
+    finish(order())
+    say("again")
+    entry = entry_of()
+    earlier = entry.movements.get().pk
+    finish(ledger_runs.start_undo(entry.pk, entry.version, "admin", "Returned", earlier))
+    forget_the_refund()
+
+    assert differences() == [
+        "the ledger has the earlier id-1, and the provider has undone it as id-4"
+    ]
