@@ -1,33 +1,48 @@
-"""Whatever happens to one order, the provider's own record shows nothing twice, and it can end.
+"""Whatever happens to one order, nothing happens twice, the ledger adds up, and it can end.
 
-The histories are seeded. TEST_HISTORIES=400 tries more of them for each kind of provider.
+The histories are seeded. TEST_HISTORIES=400 tries more of them for each kind of provider, and
+TEST_SHRINK=1 spends some minutes on making a failing one shorter.
 """
 
 import os
 import sys
-from itertools import count
+from itertools import count, cycle
+from random import Random
 
 import pytest
+from django.db.models import Q, QuerySet
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from ledger.models import DID_NOT_HAPPEN, State
+from ledger.book import Writer
+from ledger.models import DID_NOT_HAPPEN, Movement, State
+from ledger.pages import consequences
 from ledger.protocol import Effect, answers
+from ledger.reconciliation import compare_all
 from runs.engine import ledger_runs
-from runs.models import Run
-from runs.models.states import FINAL
 from runs.operations import control
-from tests.ledger import admin
+from runs.status.loose_ends import loose_ends
+from tests.ledger import audit as auditing
+from tests.ledger.admin import EVERY_WORD, Admin
+from tests.ledger.audit import DoesNotAddUp, IdLost, NotOnHome, OtherAmountSent, audit
 from tests.ledger.gateway import KEY_LIFE, KINDS, HappenedTwice, Reply
-from tests.ledger.world import SETTLES_AFTER, TIMEOUT, World
+from tests.ledger.world import PRICES, SETTLES_AFTER, TIMEOUT, World
 
 pytestmark = pytest.mark.usefixtures("database")
 
-HISTORIES = int(os.environ.get("TEST_HISTORIES", 20))
+HISTORIES = int(os.environ.get("TEST_HISTORIES", 5))
 A_WHILE = SETTLES_AFTER + TIMEOUT
 
+COMMON = {
+    *("keep", "accept", "mistype", "undo: mistype", "paid by hand", "bounced", "reversed"),
+    *("call off", "earlier: reversed", "earlier: bounced", "earlier: not undone"),
+}
+# These lead to a send, and so to doubt.
+LEAD_ON = {"again", "undo", "earlier: undo"}
+
+prices = st.sampled_from(PRICES)
 which = st.integers(0, 5)
 # A confirmation ends the doubt, and with it the interest, so most replies are not one.
 replies = st.sampled_from([Reply.DROP, Reply.REFUSE, Reply.LOSE, *Reply])
@@ -40,10 +55,6 @@ deaths = calls | st.tuples(st.just("statement"), st.integers(1, 30))
 freezes = calls | st.tuples(st.sampled_from(["transaction", "query"]), st.integers(1, 3))
 
 
-def unfinished():
-    return Run.objects.exclude(state__in=FINAL).order_by("created_at")
-
-
 def pick(things, index):
     things = list(things)
     return things[index % len(things)] if things else None
@@ -53,14 +64,17 @@ class Order(RuleBasedStateMachine):
     def __init__(self, kind):
         super().__init__()
         self.world, self.pause = World(kind), A_WHILE
+        self.admin, self.story = Admin(self.world), []
 
     def attempt(self, index, reply, **fate):
-        run = pick(unfinished().exclude(state="running"), index) or self.world.start()
+        control.settle_undo_runs()
+        run = pick(self.world.unfinished().exclude(state="running"), index)
+        run = run or self.world.start(pick(PRICES, index))
         return self.world.attempt(run, reply, **fate)
 
     @initialize(
         refunding=st.booleans(),
-        rival=st.sampled_from([None, 100, 200]),
+        rival=st.sampled_from([None, *PRICES[:2]]),
         trouble=troubles,
         pause=st.sampled_from([A_WHILE, KEY_LIFE * 2]),
     )
@@ -70,18 +84,23 @@ class Order(RuleBasedStateMachine):
         run = self.world.start()
         if refunding:
             self.world.attempt(run)
-            self.an_admin_refunds()
+            self.an_admin_says("undo")
         if rival:
             self.world.start(rival)
         if trouble == "frozen":
             self.a_worker_freezes(0, Reply.OK, ("request", 1), reaped=True)
         else:
-            self.workers_try(0, trouble, lookup_fails=False)
+            self.workers_try(0, trouble, lookup_fails=False, ships=True)
 
-    @rule(index=which, tries=st.lists(replies, min_size=1, max_size=3), lookup_fails=st.booleans())
-    def workers_try(self, index, tries, lookup_fails):
+    @rule(
+        index=which,
+        tries=st.lists(replies, min_size=1, max_size=3),
+        lookup_fails=st.booleans(),
+        ships=st.booleans(),
+    )
+    def workers_try(self, index, tries, lookup_fails, ships):
         for reply in tries:
-            self.attempt(index, reply, lookup_fails=lookup_fails)
+            self.attempt(index, reply, lookup_fails=lookup_fails, ships=ships)
 
     @rule(index=which, reply=replies, at=deaths, then=st.sampled_from(["buried", "reaped", None]))
     def a_worker_dies(self, index, reply, at, then):
@@ -109,70 +128,142 @@ class Order(RuleBasedStateMachine):
 
     @rule(index=which)
     def a_run_is_cancelled(self, index):
-        if run := pick(unfinished(), index):
-            control.cancel(run.pk, "operator")
+        if run := pick(self.world.unfinished(), index):
+            self.admin.cancel(run)
 
-    @rule(index=which, choices=st.lists(which, min_size=1, max_size=2))
-    def an_admin_amends_or_undoes(self, index, choices):
-        for choice in choices:
-            entry = pick(self.world.entries(), index)
-            if entry and (kind := pick(admin.truths(self.world, entry), choice)):
-                admin.say(self.world, entry, kind)
+    @rule(price=prices, reply=replies)
+    def the_order_is_placed_again(self, price, reply):
+        self.world.attempt(self.world.start(price), reply, ships=False)
+
+    @rule(index=which)
+    def an_operator_checks_with_the_provider(self, index):
+        if entry := pick(self.world.entries(), index):
+            ledger_runs.start_check(entry, "operator")
+
+    @rule(name=st.sampled_from(["undo", "again", "again in doubt", "keep"]))
+    def an_admin_says(self, name):
+        if word := next((each for each in self.admin.words() if each.name == name), None):
+            self.say(word)
+
+    @rule(seed=st.integers(0, 2**32), turns=st.sampled_from([6, 3, 10]))
+    def an_admin_keeps_at_it(self, seed, turns):
+        """The faults lie many amendments deep, and come when a thing is said again."""
+        dice = Random(seed)
+        for _ in range(turns):
+            if words := self.admin.words():
+                self.say(*dice.choices(words, list(map(self.weight, words))))
+            for _ in range(dice.choice([0, 1, 2, 2]) or not words):
+                self.meanwhile(dice)
+                self.all_is_well()
 
     @rule()
-    def an_admin_refunds(self):
-        if entry := self.world.entries().filter(undoes=None, state=State.CONFIRMED).first():
-            admin.say(self.world, entry, admin.Kind.UNDO)
+    def is_charged_again_for_another_amount(self):
+        for price in PRICES[1:3]:
+            run = self.world.start(price)
+            self.world.attempt(run, ships=False)
+            self.an_admin_says("again")
+            self.world.attempt(run, ships=False)
+            self.all_is_well()
+            self.admin.cancel(run)
+
+    def weight(self, word):
+        """What is seldom on offer is seized on, until it has been said twice."""
+        if self.admin.said[word.name] >= 2:
+            return 2 if word.name in LEAD_ON else 0.3
+        return 1 if word.name in COMMON else 4
+
+    def say(self, word):
+        self.story.append(f"The admin says {word.name!r} of the {word.entry.action}.")
+        self.admin.say(word)
+        self.all_is_well()
+
+    def meanwhile(self, dice):
+        index, reply = dice.randrange(6), dice.choice([Reply.OK, *[Reply.DROP] * 4, *Reply])
+        late = (dice.choice(["answer", "request"]), 1)
+        step, *given = dice.choice(
+            [
+                *[(self.workers_try, index, [reply], True, dice.random() < 0.3)] * 4,
+                (self.the_order_is_placed_again, dice.choice(PRICES), reply),
+                (self.a_run_is_cancelled, index),
+                (self.a_worker_freezes, index, Reply.OK, late, True),
+                (self.a_lost_worker_is_heard_of, index),
+            ]
+        )
+        self.story.append(f"{step.__name__}{tuple(given)}")
+        step(*given)
 
     @invariant()
-    def nothing_has_happened_twice(self):
-        self.world.gateway.check()
+    def all_is_well(self):
+        audit(self.world, self.admin)
 
     def teardown(self):
         with self.world:
-            # After a failure, a second error from here would hide the first.
-            if not sys.exception():
-                self.world.pass_time(self.pause)
-                come_to_rest(self.world)
+            try:
+                # After a failure, a second error from here would hide the first.
+                if not sys.exception():
+                    self.world.pass_time(self.pause)
+                    come_to_rest(self.world, self.admin)
+            finally:
+                if error := sys.exception():
+                    error.add_note("\n".join(self.story))
 
 
-def come_to_rest(world):
+# What an admin says to bring an order to rest, the most urgent first.
+HELP = [
+    *("correct", "undo: correct", "happened", "didn't happen"),
+    *("undo: happened", "undo: didn't happen", "earlier: happened", "earlier: didn't happen"),
+    *("call off", "accept", "earlier: reversed", "undo: keep"),
+]
+
+
+def come_to_rest(world, admin):
     """With a healthy provider and a truthful admin, the order ends paid for, once."""
     world.expire_leases()
-    if not unfinished().filter(for_entry=None).exists():
-        world.start()
-    for turn in range(10):
+    for turn in range(20):
         if turn == 2:  # the worst time: the others have had their chance to go on without them
             world.thaw_all()
-        world.pass_time(A_WHILE)
-        for run in unfinished():
-            world.attempt(run)
-        world.gateway.check()
-        if not (world.frozen or unfinished()) and all(map(is_at_rest, world.entries())):
-            assert world.gateway.standing() == [world.payment().confirmation_id]
-            results = {run.result for run in Run.objects.filter(state="succeeded", for_entry=None)}
-            assert results <= set(world.gateway.charges())
-            return
-        for run in unfinished().filter(agent=ledger_runs.UNDO, error__contains="Cancel this run"):
-            control.cancel(run.pk, "operator")
-        for entry in world.entries():
-            entry.refresh_from_db()
-            admin.help_along(world, entry)
-        if not unfinished():
+        if not world.unfinished():
             world.start()
+        world.pass_time(A_WHILE)
+        for run in world.unfinished():
+            world.attempt(run)
+        control.settle_undo_runs()
+        audit(world, admin)
+        if not (world.frozen or world.unfinished()) and is_at_rest(world, admin):
+            assert world.gateway.standing() == [world.payment().confirmation_id]
+            assert not any(each.difference for each in compare_all(world.entries()))
+            return
+        while word := help_along(admin):
+            admin.say(word)
+            audit(world, admin)
     entries = list(world.entries().values_list("action", "state"))
-    raise AssertionError(f"Stuck: {entries}, {list(unfinished().values_list('state', 'error'))}")
+    runs = list(world.unfinished().values_list("state", "error"))
+    raise AssertionError(f"Stuck: {entries}, {runs}, {[end.sentence for end in loose_ends(9)]}")
 
 
-def is_at_rest(entry):
-    called_off = entry.undoes_id and entry.state in DID_NOT_HAPPEN
-    return not entry.contradicted and (entry.state == State.CONFIRMED or called_off)
+def help_along(admin):
+    """The amendment, if any, that the order is waiting for."""
+    words = {word.name: word for word in admin.words()}
+    wanted = [*HELP]
+    if (keep := words.get("keep")) and (keep.entry.contradicted or keep.entry.left_standing):
+        wanted.append("keep")
+    if (again := words.get("again")) and again.entry.state == State.REVERSED:
+        wanted.append("again")
+    return next((words[name] for name in wanted if name in words), None)
 
 
-def explore(kind, histories, *phases):
+def is_at_rest(world, admin):
+    settled = all(
+        entry.state == State.CONFIRMED or (entry.undoes_id and entry.state in DID_NOT_HAPPEN)
+        for entry in world.entries()
+    )
+    return settled and not (loose_ends(1, subject=world.order) or help_along(admin))
+
+
+def explore(kind, histories, *phases, steps=10):
     chosen = settings(
         max_examples=histories,
-        stateful_step_count=10,
+        stateful_step_count=steps,
         derandomize=True,
         database=None,
         deadline=None,
@@ -184,8 +275,52 @@ def explore(kind, histories, *phases):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_nothing_happens_twice_and_every_history_can_end(kind):
-    explore(kind, HISTORIES, Phase.shrink)
+def test_nothing_happens_twice_the_ledger_adds_up_and_every_history_can_end(kind):
+    explore(kind, HISTORIES, *([Phase.shrink] if os.environ.get("TEST_SHRINK") else []))
+
+
+# Chance would take many histories to say all this. Each line begins with a cancel, and with a
+# new order if it has a reply for one.
+TOUR = [
+    (Reply.LOSE, ["didn't happen"]),
+    (Reply.DROP, ["again in doubt", "earlier: happened", "earlier: keep", "earlier: bounced"]),
+    (Reply.LOSE, ["again in doubt", "earlier: didn't happen"]),
+    ("late", ["again in doubt", "thaw", "keep", "earlier: reversed", "earlier: not undone"]),
+    (Reply.DROP, ["mistype", "correct"]),
+    (Reply.OK, ["accept", "choose an earlier one", "earlier: happened"]),
+    (None, ["earlier: undo", Reply.DROP, "undo: happened"]),
+    (Reply.OK, ["undo", "call off", "undo", Reply.LOSE, "undo: didn't happen"]),
+    (None, [Reply.LOSE, "undo: again in doubt", Reply.OK, "earlier: didn't happen"]),
+    (None, ["undo: mistype", "undo: correct", "not undone", "reversed", "again"]),
+    (Reply.DROP, ["reversed in doubt", "again"]),
+    (Reply.DROP, ["happened", "bounced", "paid by hand", "again", "earlier: undo", Reply.OK]),
+]
+
+
+def test_the_ledger_adds_up_in_a_history_where_everything_is_said_twice():
+    order = Order("neither")
+    world, admin = order.world, order.admin
+    try:
+        for (reply, steps), price in zip(TOUR * 2, cycle(PRICES[1:])):
+            for run in world.unfinished().filter(for_entry=None):
+                admin.cancel(run)
+            if reply == "late":
+                world.attempt(world.start(price), freezes="answer")
+                world.expire_leases()
+            elif reply:
+                world.attempt(world.start(price), reply, ships=False)
+            order.all_is_well()
+            for step in steps:
+                if step == "thaw":
+                    world.thaw_all()
+                elif isinstance(step, Reply):  # to the refund that was last begun
+                    world.attempt(world.unfinished().filter(agent=ledger_runs.UNDO).last(), step)
+                else:
+                    admin.say({word.name: word for word in admin.words()}[step])
+                order.all_is_well()
+    finally:
+        order.teardown()
+    assert min(admin.said[name] for name in EVERY_WORD) >= 2
 
 
 @pytest.mark.parametrize("kind", ["both", "neither"])
@@ -196,8 +331,15 @@ def test_a_death_before_any_statement_ends_in_one_charge(kind):
             if not worker.dead:
                 break
             world.release_dead_worker(worker)
-            come_to_rest(world)
+            come_to_rest(world, Admin(world))
     assert nth > 10
+
+
+def something_happens_twice(kind, monkeypatch):
+    """The rest of the audit is off, or it would object before the second charge."""
+    monkeypatch.setattr(f"{__name__}.audit", lambda world, admin: world.gateway.check())
+    with pytest.raises(HappenedTwice):
+        explore(kind, 500, steps=1)
 
 
 def test_without_the_pending_commit_an_effect_happens_twice(monkeypatch):
@@ -206,8 +348,7 @@ def test_without_the_pending_commit_an_effect_happens_twice(monkeypatch):
 
     change = answers.change
     monkeypatch.setattr(answers, "change", never_pending)
-    with pytest.raises(HappenedTwice):
-        explore("neither", 500)
+    something_happens_twice("neither", monkeypatch)
 
 
 def test_if_a_refusal_ended_doubt_an_effect_would_happen_twice(monkeypatch):
@@ -216,5 +357,41 @@ def test_if_a_refusal_ended_doubt_an_effect_would_happen_twice(monkeypatch):
 
     record = Effect._record
     monkeypatch.setattr(Effect, "_record", believing)
-    with pytest.raises(HappenedTwice):
-        explore("key", 500)
+    something_happens_twice("key", monkeypatch)
+
+
+def test_if_a_confirmation_overwrote_the_last_the_ledger_would_not_add_up(monkeypatch):
+    def overwriting(book, key, confirmation_id, request_json, money):
+        if not book.effects:
+            return effect(book, key, confirmation_id, request_json, money)
+        last = book.effects[-1]
+        QuerySet(Movement).filter(pk=last.pk).update(
+            key=key,
+            confirmation_id=confirmation_id,
+            request_json=request_json,
+            amount=money.minor_units,
+            currency=money.currency,
+        )
+        last.refresh_from_db()
+        return last
+
+    effect = Writer.effect
+    monkeypatch.setattr(Writer, "effect", overwriting)
+    with pytest.raises((DoesNotAddUp, IdLost)):
+        explore("both", 500)
+
+
+@pytest.mark.parametrize(
+    ("fault", "failure"),
+    [
+        ((auditing, "entries_named", lambda text: Q(confirmation_id=text)), IdLost),
+        ((Writer, "list_as_standing", lambda book, effect=None: None), NotOnHome),
+        ((consequences, "_request_of", lambda step, entry: entry.request_json), OtherAmountSent),
+    ],
+    ids=["search reads only entries", "an earlier charge is not listed", "a form names the last"],
+)
+def test_each_part_of_the_audit_can_fail(monkeypatch, fault, failure):
+    monkeypatch.setattr(*fault)
+    order = Order("neither")
+    with order.world, pytest.raises(failure):
+        order.is_charged_again_for_another_amount()

@@ -1,0 +1,126 @@
+"""What must hold after every step, judged by the provider's own record."""
+
+import re
+from collections import Counter
+from functools import cache
+from itertools import combinations
+
+from django.db.models import Q
+
+from ledger import amendments, statement
+from ledger.base import clock
+from ledger.base.money import Money
+from ledger.models import UNSETTLED, Entry, Movement
+from ledger.pages.filters import entries_named
+from ledger.protocol import being_sent
+from runs.engine.ledger_runs import UNDO
+from runs.models import Run
+from runs.models.states import MOVING
+from runs.status.attention import Attention
+
+
+class DoesNotAddUp(AssertionError):
+    pass
+
+
+class IdLost(AssertionError):
+    pass
+
+
+class NotOnHome(AssertionError):
+    pass
+
+
+class OtherAmountSent(AssertionError):
+    pass
+
+
+def audit(world, admin):
+    world.gateway.check()
+    entries = list(world.entries().select_related("undoes_movement"))
+    the_movements_add_up(world, admin, entries)
+    every_id_is_found(world, admin, entries)
+    what_may_be_owed_is_on_home(world, admin, entries)
+    what_was_named_was_sent(world, admin)
+
+
+def the_movements_add_up(world, admin, entries):
+    """For each currency, but for what is shown as in doubt."""
+    movements = Movement.objects.filter(subject=world.order)
+    summary = statement.summarise(movements, world.entries())
+    unexplained = _sums(
+        [(-1 if done.refund_of else 1, done.money) for done in world.gateway.record]
+        + [(-1, total.money) for total in summary.totals]
+    )
+    doubts = []
+    for entry in entries:
+        sign = -1 if entry.undoes_id else 1
+        shown = {entry.key: entry.money} if entry.state in UNSETTLED else {}
+        if entry.left_in_doubt:
+            shown |= {each.key: each.money for each in amendments.earlier_ones(entry) if each.key}
+        assert summary.in_doubt or not shown, "The statement doesn't say what it leaves out"
+        doubts += [(sign, money) for key, money in shown.items() if world.gateway.find(key)]
+        # Nobody but the admin can tell a mistyped ID from a second effect, so both are counted.
+        if entry.contradicted and entry.confirmation_id in admin.typos:
+            doubts.append((-sign, entry.money))
+    possible = (
+        _sums(some) for size in range(len(doubts) + 1) for some in combinations(doubts, size)
+    )
+    if summary.unknown or unexplained not in possible:
+        rows = list(movements.order_by("pk").values_list("kind", "confirmation_id", "amount"))
+        raise DoesNotAddUp(f"Out by {unexplained}: {rows}, against {world.gateway.record}")
+
+
+def _sums(signed):
+    sums = Counter()
+    for sign, money in signed:
+        sums[money.currency] += sign * money.amount
+    return {currency: amount for currency, amount in sums.items() if amount}
+
+
+def every_id_is_found(world, admin, entries):
+    for confirmation_id in world.confirmed_ids() | admin.given:
+        found = Entry.objects.filter(entries_named(confirmation_id)).values_list("pk", flat=True)
+        if entries[0].pk not in found:
+            raise IdLost(f"A search doesn't find {confirmation_id}")
+
+
+def what_may_be_owed_is_on_home(world, admin, entries):
+    """A charge that stands has paid for an order, was dealt with, is in hand, or is on home."""
+    gateway, attention = world.gateway, Attention(clock.now())
+    ends = cache(lambda: attention.loose_ends(99, subject=world.order))
+    for charge in map(gateway.named, set(gateway.standing()) - admin.left_standing):
+        payment = entries[0]
+        if charge.id == admin.true_id(payment.confirmation_id) or charge.key == payment.key:
+            seen = _is_in_hand(payment, attention) or _has_paid(charge, admin) or ends()
+        else:  # no run will come back to it, so home must name it
+            said = " ".join(end.sentence for end in ends() if end.entry == payment)
+            seen = charge.id in re.findall(r"id-\d+", said) or f"of {charge.money} may" in said
+        if not seen:
+            raise NotOnHome(f"{charge} stands, and home says {[end.sentence for end in ends()]}")
+
+
+def _is_in_hand(payment, attention):
+    """Being sent; or a run that has to do with it is moving, or is on home as stopped."""
+    its_runs = Q(steps__entry=payment) | Q(for_entry=payment, agent=UNDO)
+    return (
+        being_sent(payment, attention.now)
+        or attention.stopped_runs.filter(its_runs).exists()
+        or Run.objects.filter(its_runs, state__in=MOVING).exists()
+    )
+
+
+def _has_paid(charge, admin):
+    succeeded = Run.objects.filter(state="succeeded", for_entry=None)
+    used = {admin.true_id(run.result) for run in succeeded}
+    return charge.id in used or (charge.id in admin.chosen and used)
+
+
+def what_was_named_was_sent(world, admin):
+    asked = {run.pk: Money.of(**run.input) for run in Run.objects.filter(for_entry=None)}
+    for number, (run_id, money, refund_of) in enumerate(world.sent):
+        if money != (wanted := asked.get(run_id, money)):
+            raise OtherAmountSent(f"A run asked for {wanted}, and {money} was sent")
+        for amounts, charge, since in admin.promised[run_id]:
+            if number >= since and (str(money) not in amounts or charge not in (None, refund_of)):
+                raise OtherAmountSent(f"A form named {amounts} {charge}; sent {money} {refund_of}")
