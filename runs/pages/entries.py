@@ -10,7 +10,7 @@ from ledger import amendments, statement
 from ledger.actions import providers_of
 from ledger.amendments import Kind
 from ledger.book import Book
-from ledger.models import Entry, State
+from ledger.models import UNSETTLED, Entry, State
 from ledger.pages.access import AMEND, OPERATE, VIEW, allow, author
 from ledger.pages.consequences import consequence, name_of
 from ledger.pages.editing import amendment_page
@@ -67,6 +67,9 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
         "totals": statement.summarise(book.entry.movements.all(), Entry.objects.none()).totals,
         "earlier": [each for each in earlier if not each[0].is_undo],
         "earlier_undos": [each for each in earlier if each[0].is_undo],
+        "maybe_undone": set(
+            entry.undos.filter(state__in=UNSETTLED).values_list("undoes_movement", flat=True)
+        ),
         "statuses": run_statuses(runs),
         "more_runs": more_runs,
         "undos": entry.undos.select_related("undoes_movement").order_by("pk"),

@@ -4,7 +4,7 @@ from copy import copy
 
 from ledger.base.money import Money
 from ledger.book import Book
-from ledger.models import DID_NOT_HAPPEN, Entry, Movement, State
+from ledger.models import DID_NOT_HAPPEN, Entry, Movement, Send, State
 from runs.models import Run, Step
 
 
@@ -37,8 +37,11 @@ def as_used_by(run: Run, step: Step) -> Entry:
     reads_it = not run.is_final and (not differs or entry.state in DID_NOT_HAPPEN)
     if entry.undoes_id or took_it or reads_it:
         return entry
-    sends = [each for each in entry.sends.order_by("pk") if each.is_from(run.pk)]
+    every = list(entry.sends.order_by("pk"))
+    sends = [each for each in every if each.is_from(run.pk)]
     keys, book = {each.key for each in sends}, Book(entry)
+    # A key that got through only in another run's send is that run's.
+    keys -= _got_through(every) - _got_through(sends)
     taken = _taken(step, book)
     own = [each for each in book.effects if each == taken or each.key in keys]
     effect = next(filter(book.counts, own[::-1]), None)
@@ -54,6 +57,11 @@ def as_used_by(run: Run, step: Step) -> Entry:
         sent = entry.request_under(sends[-1].key) if sends else ""
         entry.request_json, entry.accepted_json = step.request_json or sent or "{}", ""
     return entry
+
+
+def _got_through(sends: list[Send]) -> set[str]:
+    """The keys under which something may have happened."""
+    return {each.key for each in sends if each.outcome not in DID_NOT_HAPPEN}
 
 
 def _taken(step: Step, book: Book) -> Movement | None:

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browser.test_demo import serve
 from tests.support.browsing import signed_in
-from tests.support.inline import order
+from tests.support.inline import finish, order
 from tests.support.mail import HANG_UP, MailServer
 from tests.support.waiting import reaches
 
@@ -31,3 +31,16 @@ def test_an_admin_settles_a_notification_in_doubt_and_the_mailbox_holds_one_mess
         expect(page.get_by_role("heading", level=1)).to_have_text("Order 1042 Succeeded")
         expect(page.locator("#stages")).to_contain_text(message_id)
     assert (len(mail.messages), provider.done()) == (1, ["payment", "reservation"])
+
+
+def test_a_total_stays_on_one_line_on_a_phone(processes, browser, provider, settings):
+    for currency in ("usd", "eur", "gbp"):
+        finish(order(order_id=currency, amount=123456789, currency=currency))
+    page = signed_in(browser, *serve(processes, settings), viewport={"width": 375, "height": 667})
+
+    page.goto("/ledger/statement/")
+
+    total = page.locator("#totals").get_by_text("$1,234,567.89")
+    line = total.evaluate("each => parseFloat(getComputedStyle(each).lineHeight)")
+    assert total.bounding_box()["height"] < 2 * line - 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -216,3 +216,44 @@ def test_a_stale_release_spares_a_hold_that_was_placed_since(admin):
     holds.hold("reservation", "bob")
     assert "this press did nothing" in stale.press()
     assert holds.is_held("reservation")
+
+
+def test_a_cancelled_order_is_not_credited_with_a_later_ones_payment(admin, provider):
+    provider.fail("payment", *[429] * 4)
+    first = control.cancel(finish(order()).pk, "ada")
+    second = finish(order())
+
+    old, new = (words(admin.get(run.get_absolute_url())) for run in (first, second))
+
+    assert ("Payment Not sent $84.20" in old, "id-1" in old) == (True, False)
+    assert "Paid Confirmed $84.20 id-1" in new
+
+
+def test_an_earlier_payment_is_not_said_to_stand_while_its_refund_is_in_doubt(
+    admin, provider, charged_and_cancelled
+):
+    charged_and_cancelled(amount=10000)
+    second = finish(order(amount=6000))
+    amend(admin, entry_of(), "Do it again")
+    resumed(second)
+    assert "(id-1) still stands." in words(admin.get(entry_of().get_absolute_url()))
+
+    provider.fail("payment/undo", *[500] * 4)
+    refund(admin)
+
+    said = words(admin.get(entry_of().get_absolute_url()))
+    assert "(id-1) may have been undone. Settle its undo first." in said
+    assert "It was reversed…" not in said
+
+
+def test_an_outside_payment_is_not_spoken_of_as_sent_or_as_lost(admin):
+    typed = {"action": "payment", "subject": "1042", "amount": "20", "currency": "usd"}
+    Button(admin, "/ledger/enter/", "Save entry").press(
+        **typed, confirmation_id="tel-1", reason="By phone"
+    )
+    finish(order(amount=3000))
+
+    said = words(admin.get(entry_of().get_absolute_url()))
+
+    assert "$20.00 as it was recorded. A run asks instead for $30.00" in said
+    assert "No send under this key has reached the provider." in said
