@@ -18,15 +18,19 @@ from runs.status.words import money_in_doubt
 ATTENDING = (*MOVING, State.FAILED, State.BLOCKED)
 # No run looks at a key that its entry has moved on from.
 _DOUBT_LEFT = Q(left_in_doubt__gt="")
+_OF_EARLIER_ONES = [Q(contradicted=True), Q(left_standing__gt=""), _DOUBT_LEFT]
 
 
 @dataclass(frozen=True)
 class LooseEnd:
     entry: Entry
+    # Its present state needs a person, and not only what came before it.
+    itself: bool = True
 
     @property
     def sentence(self) -> str:
-        return " ".join(self._of_earlier_ones()) or self._of_the_entry()
+        own = [self._of_the_entry()] if self.itself else []
+        return " ".join([*self._of_earlier_ones(), *own])
 
     def _of_earlier_ones(self) -> Iterator[str]:
         entry = self.entry
@@ -73,16 +77,22 @@ def _unanswered(now: datetime) -> Q:
 def loose_ends(limit: int, **among: object) -> list[LooseEnd]:
     # A query each, on an index: joined by OR they would read the whole ledger.
     entries = Entry.objects.filter(**among)
-    found = {entry.pk: entry for kind in _kinds() for entry in entries.filter(kind)[:limit]}
-    return [LooseEnd(found[pk]) for pk in sorted(found)][:limit]
+    found = {
+        entry.pk: LooseEnd(entry, itself)
+        for itself, kinds in ((False, _OF_EARLIER_ONES), (True, _of_entries_themselves()))
+        for kind in kinds
+        for entry in entries.filter(kind)[:limit]
+    }
+    return [found[pk] for pk in sorted(found)][:limit]
 
 
 def loose_end_ids() -> "QuerySet[Entry, int]":
-    first, *rest = (Entry.objects.filter(kind).values_list("pk", flat=True) for kind in _kinds())
+    kinds = [*_OF_EARLIER_ONES, *_of_entries_themselves()]
+    first, *rest = (Entry.objects.filter(kind).values_list("pk", flat=True) for kind in kinds)
     return first.union(*rest)
 
 
-def _kinds() -> list[Q]:
+def _of_entries_themselves() -> list[Q]:
     users = Step.objects.filter(entry=OuterRef("pk"))
     undoing = Run.objects.filter(for_entry=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
     # Not a run that stopped on an earlier refusal of it, or that used an earlier effect.
@@ -91,7 +101,6 @@ def _kinds() -> list[Q]:
     )
     left_behind = Q(
         ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
-        Exists(users.filter(run__state=State.CANCELLED)),
         Q(relied_on_at=None) | Q(relied_on_at__lt=F("confirmed_at")),
         abandoned=True,
         state=EntryState.CONFIRMED,
@@ -99,9 +108,6 @@ def _kinds() -> list[Q]:
         undoes=None,
     )
     return [
-        Q(contradicted=True),
-        Q(left_standing__gt=""),
-        _DOUBT_LEFT,
         Q(_unanswered(clock.now()), ~Exists(users.filter(run__state__in=ATTENDING))),
         Q(~Exists(undoing), state=EntryState.REVERSING),
         left_behind,

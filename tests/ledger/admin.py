@@ -179,7 +179,8 @@ class Admin:
         else:
             yield Word("again", entry, Kind.AGAIN, first=partial(self._excuse, charge.key))
         if state == State.CONFIRMED:
-            yield from self._of_its_id(entry)
+            if charge.key == entry.key or not entry.left_in_doubt:  # or a new ID is refused
+                yield from self._of_its_id(entry)
             if self._may_bounce(charge):
                 bounce = partial(gateway.bounce, charge)
                 yield Word("bounced", entry, Kind.DID_NOT_HAPPEN, first=bounce)

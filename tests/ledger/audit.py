@@ -92,7 +92,8 @@ def what_may_be_owed_is_on_home(world, admin, entries):
     for charge in map(gateway.named, set(gateway.standing()) - admin.left_standing):
         payment = entries[0]
         if charge.id == admin.true_id(payment.confirmation_id) or charge.key == payment.key:
-            seen = _is_in_hand(payment, attention) or _has_paid(charge, admin) or ends()
+            seen = _is_in_hand(payment, attention) or _has_paid(charge, admin)
+            seen = seen or any(end.itself for end in ends())
         else:  # no run will come back to it, so home must name it
             said = " ".join(end.sentence for end in ends() if end.entry == payment)
             seen = charge.id in re.findall(r"id-\d+", said) or f"of {charge.money} may" in said

@@ -316,3 +316,12 @@ def test_dealing_with_a_charge_does_not_claim_to_settle_an_earlier_doubt(admin, 
     amend(admin, entry_of(), "Do it again")
     charged_and_cancelled(provider)
     assert "in doubt stays listed" in amend(admin, entry_of(), "It has been dealt with")
+
+
+def test_home_names_the_charge_of_a_cancelled_order_beside_an_earlier_one(admin, provider):
+    charged_and_cancelled(provider)
+    amend(admin, entry_of(), "Do it again")
+    charged_and_cancelled(provider, amount=6000)
+
+    assert "still stands (id-1)" in needs_a_person(admin)
+    assert "Needs a refund: the customer was charged $60.00" in needs_a_person(admin)

@@ -93,6 +93,22 @@ def test_the_ledger_remembers_that_a_pruned_order_was_fulfilled(in_days, provide
     assert "is not done" in loose_ends(9)[0].sentence
 
 
+def test_a_refund_that_fails_after_its_order_was_pruned_is_a_loose_end(in_days, provider):
+    def say(kind):
+        amendments.amend(
+            entry_of().pk, entry_of().version, kind, by="ada", reason="The bank's word"
+        )
+
+    provider.fail("reservation", 402)
+    control.cancel(finish(order()).pk, "ada")
+    say("reversed")
+    assert sum(in_days(91)) == 1
+
+    say("happened")
+
+    assert "Needs a refund" in loose_ends(9)[0].sentence
+
+
 def test_a_cancelled_run_stays_while_its_refund_is_unsettled(in_days, provider):
     provider.fail("reservation", 402)
     control.cancel(finish(order()).pk, "ada")
