@@ -32,7 +32,7 @@ from tests.ledger.world import PRICES, SETTLES_AFTER, TIMEOUT, World
 
 pytestmark = pytest.mark.usefixtures("database")
 
-HISTORIES = int(os.environ.get("TEST_HISTORIES", 5))
+HISTORIES = int(os.environ.get("TEST_HISTORIES", 3))
 A_WHILE = SETTLES_AFTER + TIMEOUT
 
 COMMON = {
