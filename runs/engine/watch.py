@@ -1,5 +1,6 @@
 """What an attempt tells whoever supervises it, and what it is told."""
 
+from datetime import timedelta
 from enum import IntEnum
 
 
@@ -11,6 +12,9 @@ class Phase(IntEnum):
 
 class Watch:
     """This one watches nothing: it is for running an attempt in a process with no supervisor."""
+
+    # How long the attempt's code may live on past a deadline, before its process is killed.
+    lingers = timedelta()
 
     def enter_engine(self) -> None: ...
 

@@ -179,6 +179,8 @@ class Run(models.Model):
             models.Index(
                 fields=["queue", "due_at"], condition=Q(due_at__isnull=False), name="run_due"
             ),
+            models.Index(fields=["due_at"], condition=Q(state="waiting"), name="run_waiting"),
+            models.Index(fields=["held_for"], condition=Q(held_for__gt=""), name="run_held"),
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
             models.Index(fields=["key"], name="run_by_key"),

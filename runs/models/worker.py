@@ -13,6 +13,10 @@ class Worker(models.Model):
     host = models.CharField(max_length=255)
     pid = models.PositiveIntegerField()
     queue = models.CharField(max_length=50)
+    # The agents whose runs it takes. Null for a worker of 0.1.0, which takes any.
+    agents = models.JSONField(null=True)
+    # How many runs it can have at once.
+    threads = models.PositiveIntegerField(default=1, db_default=1)
     seen_at = models.DateTimeField()
 
     @classmethod

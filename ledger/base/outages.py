@@ -1,0 +1,39 @@
+"""Work that is finished exists only in this process, so its commit waits out a lost connection."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, connection
+
+T = TypeVar("T")
+
+# For a database that answers, but with an error such as a full disk or a lock that timed out.
+TRIES = 6
+LONGEST_PAUSE_SECONDS = 1
+
+
+def surely(write: Callable[[], T], alive: Callable[[], None]) -> T:
+    """`write` must be safe to repeat, since a commit may stand although its answer was lost.
+
+    `alive` is called before each pause, to tell the supervisor that this process is not stuck.
+    """
+    refusals, pause = 0, 0.0
+    while True:
+        try:
+            return write()
+        except (InterfaceError, OperationalError) as error:
+            refusals += not is_lost(error)
+            if connection.in_atomic_block or refusals >= TRIES:
+                raise
+            connection.close()
+        alive()
+        time.sleep(pause)
+        pause = min(pause * 2 + 0.05, LONGEST_PAUSE_SECONDS)
+
+
+def is_lost(error: Exception) -> bool:
+    """Whether the connection failed, and not the statement. SQLite has none to lose."""
+    code = getattr(error.__cause__, "sqlstate", None) or "08"
+    # Classes 08 and 57P are of connections and shutdowns; 25P03 and 53300 end or refuse a session.
+    return connection.vendor == "postgresql" and code.startswith(("08", "57P", "25P03", "53300"))
