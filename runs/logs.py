@@ -2,13 +2,33 @@
 
 import json
 import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
 from ledger.base.redaction import redact
 
-# A worker has one run at a time, whichever of its threads is logging.
-working_on: dict[str, Any] = {}
+_work: ContextVar[dict[str, Any]] = ContextVar("work")
+# An attempt on the main thread has the process to itself, so any thread's line is about it.
+_work_of_the_process: list[dict[str, Any]] = [{}]
+
+
+@contextmanager
+def working_on(work: dict[str, Any]) -> Iterator[None]:
+    """Lines that are logged meanwhile name `work`, as it stands when each is logged."""
+    alone = threading.current_thread() is threading.main_thread()
+    token = _work.set(work)
+    if alone:
+        _work_of_the_process.append(work)
+    try:
+        yield
+    finally:
+        _work.reset(token)
+        if alone:
+            _work_of_the_process.pop()
 
 
 def get_logger(name: str) -> logging.Logger:
@@ -31,7 +51,7 @@ def _redacted(record: logging.LogRecord) -> bool:
 
 
 def about(record: logging.LogRecord) -> dict[str, Any]:
-    found = {**working_on, **getattr(record, "about", {})}
+    found = {**_work.get(_work_of_the_process[-1]), **getattr(record, "about", {})}
     return {name: value for name, value in found.items() if value}
 
 

@@ -22,7 +22,6 @@ from runs.engine import sql
 from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
 from runs.engine.usage import Usage
 from runs.engine.watch import Watch
-from runs.logs import working_on
 from runs.models import Event, Step
 from runs.models.states import STATE_FOR
 
@@ -38,6 +37,8 @@ class Attempt:
         self.watch = watch
         self.saved = sql.saved_steps(claim) if claim.attempt > 1 else {}
         self.usage = Usage(claim)
+        # What its log lines say of it.
+        self.about: dict[str, Any] = {"run": str(claim.run_id), "attempt": claim.attempt}
         self.replayed: set[str] = set()
         self.stop: Stop | None = None
         self.pause_requested = False
@@ -72,7 +73,7 @@ class Attempt:
         try:
             self._check(name, kind)
             self.replayed.add(name)
-            self._inside = working_on["step"] = name
+            self._inside = self.about["step"] = name
             self.watch.enter_engine()
             try:
                 saved = self.saved.pop(name, None) or sql.SavedStep(
@@ -80,7 +81,7 @@ class Attempt:
                 )
                 yield StepCall(self, name, saved, retries, seconds)
             finally:
-                self._inside = working_on["step"] = None
+                self._inside = self.about["step"] = None
                 self.watch.enter_agent()
         except Stop as stop:
             self.stop = self.stop or stop
@@ -207,21 +208,20 @@ class StepCall:
             newly_done=done and not (self.saved.saved and self.saved.kind == Step.Kind.EFFECT),
             **more,
         )
-
-        def remember() -> None:
-            state = Step.State.DONE if done else Step.State.STARTED
-            self.saved = self.saved._replace(
-                state=state,
-                saved=written.number,
-                tries_spent=0,
-                waits_spent=0,
-                value_json=value_json,
-            )
-            self.began = time.monotonic()
-            self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
-
-        transaction.on_commit(remember)
+        transaction.on_commit(lambda: self.remember(written, value_json, done))
         return written
+
+    def remember(self, written: sql.Written, value_json: str, done: bool = True) -> None:
+        """Call it once a checkpoint has been committed."""
+        self.saved = self.saved._replace(
+            state=Step.State.DONE if done else Step.State.STARTED,
+            saved=written.number,
+            tries_spent=0,
+            waits_spent=0,
+            value_json=value_json,
+        )
+        self.began = time.monotonic()
+        self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
 
     def raise_if_stopped(self) -> None:
         """A nested `run.*` call stops the run, even if the step swallowed the error."""

@@ -31,8 +31,13 @@ MakeContext = Callable[[Attempt, int], RunContext]
 
 def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
     """If this raises, the attempt could not write its ending, and its process must not go on."""
-    working_on.update(run=str(claim.run_id), attempt=claim.attempt, step="")
     attempt = Attempt(claim, watch)
+    with working_on(attempt.about):
+        _see_through(attempt, context)
+
+
+def _see_through(attempt: Attempt, context: MakeContext) -> None:
+    claim, watch = attempt.claim, attempt.watch
     try:
         result_json = _call_agent(attempt, context)
         watch.returned(result_json)
@@ -44,7 +49,6 @@ def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -
         _record_stop(attempt, stop)
     else:
         end(Success(claim, result_json))
-    working_on.clear()
 
 
 def _call_agent(attempt: Attempt, context: MakeContext) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -167,9 +168,11 @@ class Batch:
         if threads == 1:
             yield from map(self._one, records)
             return
-        pool = ThreadPoolExecutor(threads)
+        pool, context = ThreadPoolExecutor(threads), copy_context()
         try:
-            yield from pool.map(self._one_on_a_thread, records)
+            yield from pool.map(
+                lambda each: context.copy().run(self._one_on_a_thread, each), records
+            )
         finally:
             pool.shutdown(cancel_futures=True)
 
