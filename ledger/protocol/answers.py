@@ -1,10 +1,14 @@
 """Writes what became of a send. Call these inside a transaction."""
 
 from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from ledger.base import clock
 from ledger.book import Writer
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Movement, Send, State
+from ledger.protocol.outcomes import GRACE
 
 
 def locked(entry_id: int) -> Entry:
@@ -106,22 +110,48 @@ def already_heard(entry: Entry, key: str, confirmation_id: str) -> bool:
     )
 
 
-def sender_lost(process: str) -> None:
-    """The process lost its lease. What it was sending is in doubt, and it may yet be alive."""
-    now = clock.now()
-    for send in Send.objects.filter(process=process, ended_at=None):
+def sender_lost(
+    process: str,
+    *,
+    run_id: UUID | None = None,
+    attempt: int | None = None,
+    until: datetime | None = None,
+) -> None:
+    """The process lost its lease. What it was sending is in doubt, and it may yet be alive.
+
+    `until` is when it will have been killed. Its entry is being sent till then, so settling waits.
+    """
+    now, sends = clock.now(), _open_sends(process, run_id, attempt)
+    for send in sends:
         # The version stays, so that the sender's own answer still counts if it comes first.
-        Entry.objects.filter(pk=send.entry_id, version=send.version, state=State.PENDING).update(
-            state=State.UNKNOWN,
-            deadline=None,
-            detail="its worker was lost before the answer came",
-            changed_at=now,
-        )
+        entry = Entry.objects.filter(pk=send.entry_id, version=send.version, state=State.PENDING)
+        if until:
+            deadline = max(until, send.deadline)
+            entry.update(
+                deadline=deadline + GRACE,  # the kill takes a moment to be recorded
+                detail="its sender is past its time limit, and has yet to be stopped",
+            )
+            sends.filter(pk=send.pk).update(deadline=deadline)
+        else:
+            entry.update(
+                state=State.UNKNOWN,
+                deadline=None,
+                detail="its worker was lost before the answer came",
+                changed_at=now,
+            )
 
 
-def sender_died(process: str) -> None:
-    """The process was seen to die, so nothing more can leave it."""
-    sender_lost(process)
-    Send.objects.filter(process=process, ended_at=None).update(
+def sender_died(process: str, *, run_id: UUID | None = None, attempt: int | None = None) -> None:
+    """The process, or its thread for one run, was seen to end, so nothing more can leave it."""
+    sender_lost(process, run_id=run_id, attempt=attempt)
+    _open_sends(process, run_id, attempt).update(
         ended_at=clock.now(), outcome=State.UNKNOWN, detail="its worker died before the answer came"
     )
+
+
+def _open_sends(process: str, run_id: UUID | None, attempt: int | None) -> QuerySet[Send]:
+    """A process may hold two attempts at one run, if the first lost its lease."""
+    sends = Send.objects.filter(process=process, ended_at=None)
+    if run_id and attempt:
+        return sends.filter(sender=f"run {run_id}, attempt {attempt}")
+    return sends.filter(sender__startswith=f"run {run_id},") if run_id else sends

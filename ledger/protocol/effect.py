@@ -1,13 +1,14 @@
 """One try at bringing an entry to `confirmed`: read it, then send, settle, or say why not."""
 
-import time
 from dataclasses import dataclass
+from datetime import datetime
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import transaction
 
 from ledger import holds
 from ledger.actions import Action, Mismatch
 from ledger.base import clock
+from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
@@ -18,6 +19,7 @@ from ledger.protocol.outcomes import (
     Blocked,
     Declined,
     Held,
+    Lingering,
     Outcome,
     Sender,
     Unfinished,
@@ -78,6 +80,10 @@ class Effect:
                 Reason.UNDO_CALLED_OFF, f"An admin has called off the {entry}. Cancel this run."
             )
         if settling.being_sent(entry, clock.now()):
+            if entry.detail:  # only `sender_lost` gives a pending entry one
+                return Lingering(
+                    Reason.PROVIDER, f"the {entry} may yet happen: {entry.detail}", GRACE
+                )
             return Wait(Reason.PROVIDER, f"another run is sending the {entry}", SOON)
         if entry.state == State.REVERSING:
             return Blocked(
@@ -140,9 +146,12 @@ class Effect:
         if inquiry.answer and isinstance(inquiry.answer.error, Mismatch):
             return Blocked(Reason.MISMATCH, f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
         in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
-        if not in_progress and settling.still_deduped(self.action, entry, clock.now()):
+        if not in_progress and self._still_deduped(entry, clock.now()):
             return self._send(entry, in_doubt=True)
         return inquiry.not_yet or _cannot_settle(entry)
+
+    def _still_deduped(self, entry: Entry, now: datetime) -> bool:
+        return settling.still_deduped(self.action, entry, now, self.sender.lingers)
 
     def _send(self, seen: Entry | None, *, in_doubt: bool) -> Outcome | None:
         if self.cut_short:
@@ -169,7 +178,11 @@ class Effect:
         # The intent is durable. From here a crash leaves doubt, never a forgotten effect.
         with self.sender.calling(self.action.timeout + GRACE):
             answer = calls.send(self.action, call)
-        self.entry = entry = self._record_surely(send, answer, in_doubt=in_doubt)
+        return self._conclude(send, answer, in_doubt=in_doubt)
+
+    def _conclude(self, send: Send, answer: calls.Answer, *, in_doubt: bool) -> Outcome | None:
+        # An answer exists only in this process, so it waits out a lost connection.
+        entry = surely(lambda: self._record(send, answer, in_doubt=in_doubt), self.sender.alive)
         if entry.state == State.UNSENT:
             return Unfinished(
                 Reason.NOT_SENT, f"the {entry} was not sent: {answer.detail}", answer.error
@@ -215,13 +228,13 @@ class Effect:
         if entry.undoes_id and not in_doubt and not still_wanted(entry, lock=True):
             return None
         if in_doubt:
-            if not settling.still_deduped(action, entry, now):
+            if not self._still_deduped(entry, now):
                 return None
         elif (
             entry.state == State.REFUSED
             or not entry.satisfies(self.request_json)
             or entry.provider != action.provider
-            or (entry.key_expires_at and not settling.still_deduped(action, entry, now))
+            or (entry.key_expires_at and not self._still_deduped(entry, now))
         ):
             entry.use_new_key()
         if entry.key_first_sent_at is None:
@@ -232,16 +245,6 @@ class Effect:
         entry.deadline = now + action.timeout + GRACE
         answers.change(entry, State.PENDING, now)
         return entry
-
-    def _record_surely(self, send: Send, answer: calls.Answer, *, in_doubt: bool) -> Entry:
-        """An answer exists only in this process, so it waits out a database restart."""
-        for pause in (0, 0.5, 1, 2, 4, 8):
-            try:
-                return self._record(send, answer, in_doubt=in_doubt)
-            except (InterfaceError, OperationalError):
-                connection.close()
-                time.sleep(pause)
-        return self._record(send, answer, in_doubt=in_doubt)
 
     @transaction.atomic
     def _record(self, send: Send, answer: calls.Answer, *, in_doubt: bool) -> Entry:

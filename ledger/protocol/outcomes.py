@@ -18,6 +18,8 @@ class Sender(Protocol):
 
     name: str
     process: str
+    # How long it may live on past a call's deadline, if it shares its process.
+    lingers: timedelta
 
     def lock(self) -> bool:
         """Holds the right to write until the transaction ends. False if it has been lost."""
@@ -37,6 +39,9 @@ class Sender(Protocol):
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         """Surrounds a call to the provider, which must not outlast `limit`."""
 
+    def alive(self) -> None:
+        """Tells its supervisor that it is waiting for the database, and is not stuck."""
+
 
 @dataclass
 class Outcome:
@@ -49,6 +54,10 @@ class Wait(Outcome):
     """Nothing failed, and time will tell."""
 
     delay: timedelta
+
+
+class Lingering(Wait):
+    """A sender has overrun and lost its run, and may still answer until it is killed."""
 
 
 @dataclass

@@ -23,13 +23,16 @@ def being_sent(entry: Entry, now: datetime) -> bool:
     return entry.state == State.PENDING and entry.deadline is not None and now < entry.deadline
 
 
-def still_deduped(action: Action, entry: Entry, now: datetime) -> bool:
+def still_deduped(
+    action: Action, entry: Entry, now: datetime, lingers: timedelta = timedelta()
+) -> bool:
     """Whether a send that starts now arrives while the provider remembers the key."""
     if not (action.dedupes_for and entry.key_first_sent_at and entry.key_expires_at):
         return False
     # The promise made at the first send binds, unless today's is shorter.
     expires = min(entry.key_expires_at, entry.key_first_sent_at + action.dedupes_for)
-    return now + action.timeout < expires
+    margin = GRACE + lingers if lingers else timedelta()
+    return now + action.timeout + margin < expires
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from ledger.base import values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from ledger.models import MAY_STAND, Entry
+from ledger.protocol.outcomes import Lingering
 from runs.engine import sql
 from runs.engine.attempt import Attempt, StepCall
 from runs.engine.errors import Fatal, LeaseLost, Stop
@@ -44,11 +45,14 @@ def run_effect(
         sentence = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
         effect.cut_short = protocol.Unfinished(Reason.NO_ANSWER, sentence)
     outcome = effect.perform()
-    if isinstance(outcome, protocol.Wait) and effect.cut_short:
+    lingering = isinstance(outcome, Lingering)
+    if isinstance(outcome, protocol.Wait) and effect.cut_short and not lingering:
         outcome = effect.cut_short  # or a send that always hangs would never spend its tries
     if outcome:
         stop = stop_for(step_call, outcome, effect.entry)
         stop.step_changes["request_json"] = request_json
+        if overdue and lingering:  # the try is judged once its sender has answered or been killed
+            stop.step_changes["state"] = Step.State.OVERDUE
         raise stop
     assert effect.entry
     return Receipt(effect.entry.confirmation_id)
@@ -95,6 +99,7 @@ class _Sender:
         self.claim = step_call.attempt.claim
         self.name = f"run {self.claim.run_id}, attempt {self.claim.attempt}"
         self.process = self.claim.worker
+        self.lingers = step_call.attempt.watch.lingers
         self._fence: sql.Fence | None = None
         self._checkpointing = self._intended = False
 
@@ -105,7 +110,8 @@ class _Sender:
     def intend(self, entry: Entry) -> None:
         if self._fence is None:
             raise LeaseLost
-        if self._fence.pause_requested:
+        # A drain outlasts only the sends that had begun.
+        if self._fence.pause_requested or self.step_call.attempt.watch.stopping():
             raise Stop(reason=None)
         changes = {"state": Step.State.STARTED, "entry": entry, "request_json": self.request_json}
         Step.objects.bulk_create(
@@ -144,6 +150,9 @@ class _Sender:
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         return self.step_call.authors_code(limit)
+
+    def alive(self) -> None:
+        self.step_call.attempt.watch.enter_engine()
 
 
 def _receipt_json(entry: Entry) -> str:
