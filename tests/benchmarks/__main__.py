@@ -1,38 +1,48 @@
-"""Runs the benchmarks, each on a new database: python -m tests.benchmarks [NAME ...]"""
+"""Runs the benchmarks, each on a new database: python -m tests.benchmarks [NAME[:DATABASE] ...]"""
 
 import subprocess
 import sys
+import time
 
 from tests.support.installation import installations
 
 # Each name is a module here, with the databases that it runs on.
 BOTH = ("sqlite", "postgres")
-BENCHMARKS = {
+USUAL = {
+    "orders": BOTH,
+    "slow_orders": BOTH,
+    "idle": ("postgres",),
     "steps": BOTH,
-    "throughput": ("postgres",),
     "resume": BOTH,
     "fairness": BOTH,
     "night": BOTH,
     "concurrency": ("sqlite",),
     "pages": BOTH,
 }
+ONLY_BY_NAME = {"throughput": ("postgres",), "large_night": BOTH}
+BENCHMARKS = USUAL | ONLY_BY_NAME
 
 
-def main(names):
-    if unknown := set(names) - set(BENCHMARKS):
-        sys.exit(f"No benchmark is named {unknown.pop()}; there are {', '.join(BENCHMARKS)}.")
+def chosen(argument):
+    name, _, database = argument.partition(":")
+    if name not in BENCHMARKS:
+        sys.exit(f"No benchmark is named {name}; there are {', '.join(BENCHMARKS)}.")
+    if database and database not in BENCHMARKS[name]:
+        sys.exit(f"{name} runs on {' and '.join(BENCHMARKS[name])}, not on {database}.")
+    return [(name, each) for each in BENCHMARKS[name] if database in ("", each)]
+
+
+def main(arguments):
+    wanted = [pair for argument in arguments or USUAL for pair in chosen(argument)]
     with installations() as new_installation:
-        for name in names or BENCHMARKS:
-            for database in BENCHMARKS[name]:
-                print(f"\n{name}, on {database}", flush=True)
-                with new_installation(database) as env:
-                    env["CHECKPOINTS_AGENTS"] = "tests.benchmarks.agents"
-                    program = (
-                        f"import django; django.setup(); from tests.benchmarks.{name} import *"
-                    )
-                    subprocess.run(
-                        [sys.executable, "-c", f"{program}; main()"], env=env, check=True
-                    )
+        for name, database in wanted:
+            print(f"\n{name}, on {database}", flush=True)
+            began = time.monotonic()
+            with new_installation(database) as env:
+                env["CHECKPOINTS_AGENTS"] = "tests.benchmarks.agents"
+                program = f"import django; django.setup(); from tests.benchmarks.{name} import *"
+                subprocess.run([sys.executable, "-c", f"{program}; main()"], env=env, check=True)
+            print(f"  ({time.monotonic() - began:.0f} s)", flush=True)
 
 
 main(sys.argv[1:])

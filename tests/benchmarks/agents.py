@@ -19,10 +19,13 @@ def steps(run, count: int):
 
 
 @agent("halts")
-def halts(run, count: int):
+def halts(run, count: int, times: int):
     steps(run, count)
-    run.halt("halt", "to be resumed")
-    return run.step("first new step", time.time)
+    went_on = []
+    for number in range(times):
+        run.halt(f"halt {number}", "to be resumed")
+        went_on.append(run.step(f"new step {number}", time.time))
+    return went_on
 
 
 @agent("ticks")

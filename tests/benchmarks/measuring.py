@@ -1,5 +1,6 @@
 """What the benchmarks share. A figure is the median of ratios, each from one round."""
 
+import operator
 import os
 import subprocess
 import sys
@@ -14,17 +15,28 @@ from tests.support.processes import Processes
 from tests.support.waiting import until
 
 ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "5"))
+# For trying the benchmarks out. Only figures at a scale of 1 mean anything.
+SCALE = float(os.environ.get("BENCHMARK_SCALE", "1"))
+
+
+def scaled(size):
+    return max(round(size * SCALE), 2)
 
 
 @contextmanager
-def workers(*queues, each=1, **env):
+def host(command, queues, **env):
+    """Runs a `checkpoints` command, and waits until it serves each of those queues."""
     with Processes(settings.CHECKPOINTS_HOME, quiet=True) as processes:
         processes.env = {**os.environ, **env}
         Worker.objects.all().delete()
-        flags = [part for queue in queues for part in ("--queue", queue)]
-        host = processes.spawn("work", *flags, "--workers", each)
-        until(lambda: Worker.objects.count() == len(queues) * each, host.log.read_text)
-        yield host
+        process, served = processes.spawn(*command), Worker.objects.values_list("queue", flat=True)
+        until(lambda: set(served.all()) >= set(queues), process.log.read_text)
+        yield process
+
+
+def workers(*queues, each=1, **env):
+    flags = [part for queue in queues for part in ("--queue", queue)]
+    return host(["work", *flags, "--workers", each], queues, **env)
 
 
 def finished(run, state="succeeded"):
@@ -42,26 +54,41 @@ def seconds(function, *arguments):
     return time.perf_counter() - began
 
 
-def report(what, pairs, unit, *, at_least=None, at_most=None):
+def report(what, pairs, unit, **bounds):
     """`pairs` holds, for each round, the figure and what it is set against."""
     ratios = sorted(ours / theirs for ours, theirs in pairs)
     ours, theirs = (median(side) for side in zip(*pairs, strict=True))
-    ratio, goal = median(ratios), ""
-    if at_least or at_most:
-        met = ratio >= at_least if at_least else ratio <= at_most
-        bound = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
-        goal = f"; goal {bound}: {'met' if met else 'MISSED'}"
-    spread = f"{ratios[0]:.3g} to {ratios[-1]:.3g}"
-    print(
-        f"  {what}: {ratio:.3g}x ({spread}; {ours:,.4g} against {theirs:,.4g} {unit}){goal}",
-        flush=True,
+    ratio, spread = median(ratios), f"{ratios[0]:.3g} to {ratios[-1]:.3g}"
+    sides = f"{ours:,.4g} against {theirs:,.4g} {unit}"
+    print(f"  {what}: {ratio:.3g}x ({spread}; {sides}){_verdicts(ratio, **bounds)}", flush=True)
+
+
+def report_figure(what, figure, unit, **bounds):
+    print(f"  {what}: {figure:,.4g} {unit}{_verdicts(figure, **bounds)}", flush=True)
+
+
+def _verdicts(figure, *, at_least=None, at_most=None, bar_at_least=None, bar_at_most=None):
+    """A bar is what must hold, and a goal is what we aim for."""
+    bounds = [
+        ("bar at least", bar_at_least, operator.ge),
+        ("bar at most", bar_at_most, operator.le),
+        ("goal at least", at_least, operator.ge),
+        ("goal at most", at_most, operator.le),
+    ]
+    return "".join(
+        f"; {name} {bound:g}: {'met' if holds(figure, bound) else 'MISSED'}"
+        for name, bound, holds in bounds
+        if bound
     )
+
+
+def peer_command(name, what, count):
+    return [sys.executable, "-m", "tests.benchmarks.peers", name, what, str(count)]
 
 
 def peer(name, what, count):
     """The seconds that it took, in a process of its own."""
-    command = [sys.executable, "-m", "tests.benchmarks.peers", name, what, str(count)]
-    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
+    return float(subprocess.check_output(peer_command(name, what, count), timeout=120))
 
 
 def took(run):

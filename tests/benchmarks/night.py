@@ -1,9 +1,7 @@
-"""What checkpoints add to a night, and how a night ten times the size compares."""
+"""What checkpoints add to a night."""
 
 import csv
 import random
-import re
-from pathlib import Path
 
 from django.conf import settings
 
@@ -11,10 +9,7 @@ from ledger.base import clock
 from runs.agents.enrichment.contacts import enricher
 from runs.engine import start
 from runs.engine.batches.outputs import Export
-from runs.models import Checkpoint, Run, Worker
-from runs.operations import control
 from tests.benchmarks.measuring import ROUNDS, finished, report, seconds, workers
-from tests.support.waiting import fresh, reaches, until
 
 PHONES = {"US": "(202) 555-{:04}", "UK": "020 7946 {:04}", "France": "01 99 00 {:04}"}
 
@@ -56,33 +51,6 @@ def export(run):
         file.writelines(Export(run).written_as("csv"))
 
 
-def on_a_new_worker(count):
-    """Microseconds a record, and the worker's peak megabytes. It copies the file too."""
-    with workers("batch"):
-        night(customers(100, 0))
-        path, now = customers(count, count), clock.now()
-        times = {"created_at": now, "changed_at": now, "due_at": now}
-        run = Run.objects.create(
-            agent="enrichment", queue="batch", input_json="{}", file_path=path, **times
-        )
-        took = (finished(run).changed_at - now).total_seconds()
-        status = Path(f"/proc/{Worker.objects.get().pid}/status").read_text()
-    return took / count * 1e6, int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
-
-
-def resumes(run, past):
-    """Milliseconds from a worker's claim to the next checkpoint."""
-    until(lambda: fresh(run).records_done >= past, "the night to get there", 600)
-    took = []
-    for _ in range(ROUNDS):
-        control.pause(run.pk, "benchmark")
-        shards = reaches(run, "paused").steps.get().saved
-        control.resume(run.pk, "benchmark")
-        saved = until(Checkpoint.objects.filter(step__run=run, number=shards + 1).first)
-        took.append((saved.created_at - fresh(run).changed_at).total_seconds() * 1000)
-    return took
-
-
 def main():
     with workers("batch"):
         night(warm_up := customers(500, 0))
@@ -94,16 +62,3 @@ def main():
             rounds.append((ours, seconds(export, run), plain))
     report("50,000 records against a plain loop", [(a, c) for a, _, c in rounds], "s", at_most=1.15)
     report("The same, with an export to CSV", [(a + b, c) for a, b, c in rounds], "s")
-
-    small, large = on_a_new_worker(50_000), on_a_new_worker(500_000)
-    report("Time a record, 500,000 against 50,000", [(large[0], small[0])], "µs", at_most=1.2)
-    report("Peak memory, the same", [(large[1], small[1])], "MB", at_most=1.5)
-    with workers("batch"):
-        run = start("enrichment", file=customers(500_000, 0))
-        early, late = resumes(run, 50_000), resumes(run, 450_000)
-    report(
-        "Resume at 450,000 against at 50,000",
-        list(zip(late, early, strict=True)),
-        "ms",
-        at_most=1.2,
-    )

@@ -1,22 +1,94 @@
 """The same work on DBOS and LangGraph, with their defaults for durability. Run as a program."""
 
+import http.client
+import json
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 import uuid
+from contextlib import closing
 from typing import TypedDict
+
+from tests.benchmarks.provider import allow_many_sockets
 
 VALUE = "x" * 100
 URL = os.environ["DATABASE_URL"].replace("postgres://", "postgresql://")
 SQLITE_FILE = f"{os.environ['CHECKPOINTS_HOME']}/dbos.sqlite3"
+STAGES = ["payment", "reservation", "notification"]
+ORDER = {
+    "amount": 8420,
+    "currency": "usd",
+    "email": "customer@example.com",
+    "items": [{"sku": "LAMP-1", "quantity": 2}],
+}
 
 
 def timed(function, *arguments, **options):
     began = time.perf_counter()
     function(*arguments, **options)
     return time.perf_counter() - began
+
+
+def configure_dbos():
+    from dbos import DBOS
+
+    if not URL:  # DBOS keeps the journal mode that it finds, and ours is WAL
+        with closing(sqlite3.connect(SQLITE_FILE)) as database:
+            database.execute("PRAGMA journal_mode=WAL")
+    DBOS(
+        config={
+            "name": "benchmark",
+            "system_database_url": URL or f"sqlite:///{SQLITE_FILE}",
+            "log_level": "CRITICAL",
+            "executor_id": str(os.getpid()),
+        }
+    )
+
+
+def dbos_orders(what, count):
+    """One process queues the orders and exits. Another then does all of the work."""
+    from dbos import DBOS
+
+    idle, address = [], os.environ.get("PROVIDER_URL", "").removeprefix("http://")
+
+    @DBOS.step()
+    def send(action, subject, **request):
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = http.client.HTTPConnection(address, timeout=30)
+        body = json.dumps({"action": action, "subject": subject, "request": request})
+        key = f"{DBOS.workflow_id}-{action}"
+        headers = {"Content-Type": "application/json", "Idempotency-Key": key}
+        connection.request("POST", f"/{action}", body.encode(), headers)
+        answer = json.load(connection.getresponse())
+        idle.append(connection)
+        return answer["id"]
+
+    @DBOS.workflow()
+    def fulfillment(order_id, amount, currency, email, items):
+        return {
+            "payment": send("payment", order_id, amount=amount, currency=currency),
+            "reservation": send("reservation", order_id, items=items),
+            "notification": send("notification", order_id, email=email, items=items),
+        }
+
+    allow_many_sockets()
+    configure_dbos()
+    if what == "queue":
+        DBOS.listen_queues([])
+    DBOS.launch()
+    queue = DBOS.register_queue("orders", polling_interval_sec=0.05)
+    if what == "queue":
+        return timed(lambda: [queue.enqueue(fulfillment, str(n), **ORDER) for n in range(count)])
+    sys.stdin.read()
+    while DBOS.list_queued_workflows(limit=1):
+        time.sleep(0.05)
+    assert not DBOS.list_workflows(status="ERROR", limit=1)
+    return 0
 
 
 def dbos(what, count):
@@ -45,15 +117,7 @@ def dbos(what, count):
         cancelled.wait()
         first_new_step()
 
-    url = URL or f"sqlite:///{SQLITE_FILE}"
-    DBOS(
-        config={
-            "name": "benchmark",
-            "system_database_url": url,
-            "log_level": "CRITICAL",
-            "executor_id": str(os.getpid()),
-        }
-    )
+    configure_dbos()
     if what == "runs":
         DBOS.listen_queues([])
     DBOS.launch()
@@ -120,5 +184,6 @@ def langgraph(what, count):
 
 if __name__ == "__main__":
     peer, what, count = sys.argv[1:]
-    print({"dbos": dbos, "langgraph": langgraph}[peer](what, int(count)), flush=True)
+    peers = {"dbos": dbos, "dbos_orders": dbos_orders, "langgraph": langgraph}
+    print(peers[peer](what, int(count)), flush=True)
     os._exit(0)
