@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import django
 
+from tests.chaos.providers import Unreliable
 from tests.support.installation import empty_database
 from tests.support.postgres import Postgres
 
@@ -26,7 +27,9 @@ def main():
         postgres = stack.enter_context(Postgres()) if options.database == "postgres" else None
         for name in [name for name in os.environ if "CHECKPOINTS_" in name]:
             del os.environ[name]
+        provider = stack.enter_context(Unreliable(options.seed))
         os.environ.update(
+            provider.settings(),
             CHECKPOINTS_HOME=stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="checkpoints-")
             ),
@@ -36,7 +39,7 @@ def main():
         django.setup()
         from tests.chaos.storm import storm
 
-        findings = storm(options, postgres)
+        findings = storm(options, postgres, provider)
     print(*findings[:30] or ["Nothing twice, nothing lost, nothing stuck."], sep="\n")
     sys.exit(bool(findings))
 

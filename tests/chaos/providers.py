@@ -1,13 +1,14 @@
-"""Providers that drop answers, stall and fail. Their own record is the judge."""
+"""Slow providers that drop answers, stall and fail. Their own record is the judge."""
 
 import random
+import socket
+import time
 from collections import Counter
 
-from tests.support.provider import DROP, LOSE, Gate, Provider
+from tests.support.provider import DROP, LOSE, Gate, Handler, Provider
 
-# With a key and a lookup, with a key, and with neither.
-SETTINGS = {"CHECKPOINTS_PAYMENT_LOOKUP": "1", "CHECKPOINTS_NOTIFICATION_DEDUPES_SECONDS": "0"}
-TIMEOUT_SECONDS = 1
+REFUND = "payment/undo"
+TIMEOUT_SECONDS, USUAL_SECONDS = 2, 0.3
 
 
 class Stall(Gate):
@@ -15,13 +16,46 @@ class Stall(Gate):
         self.opened.wait(TIMEOUT_SECONDS + 0.5)
 
 
+class Slow(Handler):
+    """It keeps its connections open, so that workers reuse them."""
+
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def serve(self, name, act):
+        def slowly():
+            time.sleep(self.server.chance.uniform(0, USUAL_SECONDS / 2))
+            answer = act()
+            time.sleep(self.server.chance.uniform(0, USUAL_SECONDS / 2))
+            return answer
+
+        self.close_connection = True  # unless it answers
+        super().serve(name, slowly)
+
+    def reply(self, status, body):
+        self.close_connection = False
+        super().reply(status, body)
+
+
 class Unreliable(Provider):
-    request_queue_size = 256
+    request_queue_size = socket.SOMAXCONN
 
     def __init__(self, seed):
         super().__init__()
-        self.chance, self.calm = random.Random(seed), False
-        self.by_key, self.staged = {}, Counter()
+        self.RequestHandlerClass = Slow
+        self.chance, self.calm = random.Random(seed), True
+        self.by_key, self.staged, self.spoiled_keys = {}, Counter(), set()
+
+    def settings(self):
+        """Payment has a key and a lookup, reservation a key, and notification neither."""
+        env = {
+            "CHECKPOINTS_PAYMENT_LOOKUP": "1",
+            "CHECKPOINTS_PAYMENT_UNDO": "1",
+            "CHECKPOINTS_NOTIFICATION_DEDUPES_SECONDS": "0",
+        }
+        for stage in ("payment", "reservation", "notification"):
+            env[f"CHECKPOINTS_{stage.upper()}_URL"] = f"{self.url}/{stage}"
+            env[f"CHECKPOINTS_{stage.upper()}_TIMEOUT_SECONDS"] = str(TIMEOUT_SECONDS)
+        return env
 
     def next_fault(self, name):
         if self.calm or self.chance.random() > 0.02:
@@ -30,6 +64,8 @@ class Unreliable(Provider):
         kinds = list(kinds.items()) * 5 + [("stalls", Stall(after)) for after in (True, False)]
         kind, fault = self.chance.choice(kinds)
         self.staged[kind] += 1
+        if fault != 429:  # which leaves no doubt
+            self.spoiled_keys.add(self.requests[-1][1]["Idempotency-Key"])
         return fault
 
     def find(self, key):
@@ -42,5 +78,13 @@ class Unreliable(Provider):
                 self.effects.append({**body, **self.by_key[key]})
             return self.by_key[key]
 
+    def confirmations(self):
+        return {(each["action"], each["subject"]): each["id"] for each in self.effects}
+
     def handle_error(self, *_):
         """Its callers are killed in mid-request."""
+
+
+def name_of(entry):
+    """As the provider's record has it."""
+    return REFUND if entry.undoes_id else entry.action, entry.subject
