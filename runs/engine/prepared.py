@@ -1,47 +1,46 @@
 """Executes a hot statement. On PostgreSQL it is planned once, and keeps a cursor of its own."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.utils import CursorWrapper
 
-
-class _Kept(threading.local):
-    connection: object = None
-    cursors: dict[str, CursorWrapper]
-
-
-_kept = _Kept()
+from runs.engine.pooling import Pooled, has_ended
 
 
 def execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
     database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor == "sqlite" or database.queries_logged:
+    if database.vendor == "sqlite" or database.queries_logged or database.execute_wrappers:
         with database.cursor() as cursor:
             cursor.execute(statement, parameters)
             return list(cursor.fetchall())
-    cursor = _cursor_for(statement, database)
-    cursor.execute(statement, parameters)
-    rows: Sequence[Any] = cursor.fetchall()
-    if len(rows) > 1:  # a cursor holds on to its last result, which may be large
-        _kept.cursors.pop(statement).close()
-    return rows
+    if not isinstance(database, Pooled):
+        idle = database.connection is not None and database.autocommit
+        if idle and has_ended(database.connection):  # as it may have during a long step
+            database.close()
+        return _prepared(database, statement, parameters)
+    database.hold()
+    try:
+        return _prepared(database, statement, parameters)
+    finally:
+        database.let_go()
 
 
-def _cursor_for(statement: str, database: BaseDatabaseWrapper) -> CursorWrapper:
-    """psycopg looks its adapters up again whenever a cursor's statement changes."""
-    database.close_if_health_check_failed()
+def _prepared(
+    database: BaseDatabaseWrapper, statement: str, parameters: dict[str, Any]
+) -> Sequence[Any]:
     if database.connection is None:
         database.ensure_connection()
-    if _kept.connection is not database.connection:
-        _kept.connection, _kept.cursors = database.connection, {}
-    if statement not in _kept.cursors:
-        from django.db.backends.postgresql.base import ServerBindingCursor
+    database.validate_no_broken_transaction()
+    # psycopg looks its adapters up again whenever a cursor's statement changes.
+    cursors = vars(database.connection).setdefault("checkpoints_cursors", {})
+    with database.wrap_database_errors:
+        if statement not in cursors:
+            from django.db.backends.postgresql.base import ServerBindingCursor
 
-        with database.wrap_database_errors:
-            bound = ServerBindingCursor(database.connection)  # type: ignore[call-arg]
-        _kept.cursors[statement] = database.make_cursor(bound)  # type: ignore[arg-type]
-    return _kept.cursors[statement]
+            cursors[statement] = ServerBindingCursor(database.connection)  # type: ignore[call-arg]
+        rows: Sequence[Any] = cursors[statement].execute(statement, parameters).fetchall()
+    if len(rows) > 100:  # a cursor holds on to its last result, which may be large
+        cursors.pop(statement).close()
+    return rows
