@@ -18,6 +18,7 @@ CHECKPOINTS_STEP_SECONDS = _given.step_seconds
 CHECKPOINTS_RETRY_SECONDS = _given.retry_seconds
 CHECKPOINTS_SLICE_SECONDS = _given.slice_seconds
 CHECKPOINTS_DRAIN_SECONDS = _given.drain_seconds
+CHECKPOINTS_WORKER_GROWTH_MB = _given.worker_growth_mb
 CHECKPOINTS_FETCH_ALLOW = _given.fetch_allow
 CHECKPOINTS_FILES = _given.files
 CHECKPOINTS_MAX_REJECTED_PERCENT = _given.max_rejected_percent

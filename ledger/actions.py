@@ -223,3 +223,7 @@ def declared_names() -> set[str]:
 
 def providers_of(name: str) -> list[str]:
     return sorted(provider for provider, each in _declared if each == name)
+
+
+def longest_timeout() -> timedelta:
+    return max((each.timeout for each in list(_declared.values())), default=timedelta())

@@ -83,6 +83,7 @@ class Settings(Section):
     retry_seconds: float = number(1)
     slice_seconds: float = number(5)
     drain_seconds: float = number(35)
+    worker_growth_mb: float = number(1024, least=1)
     fetch_allow: Names = []
     files: Annotated[list[Folder], BeforeValidator(_split)] = Field(
         [], description="a list of folders"

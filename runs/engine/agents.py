@@ -144,7 +144,7 @@ def all_agents() -> dict[str, Agent]:
     for module in [*BUILT_IN, *settings.CHECKPOINTS_AGENTS]:
         try:
             importlib.import_module(module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ImproperlyConfigured(
                 f"Can't import {module} (CHECKPOINTS_AGENTS): {describe(error)}{_where(error)}"
             ) from error
@@ -157,7 +157,7 @@ def loaded_agents() -> dict[str, Agent]:
         if module not in _tried:
             try:
                 importlib.import_module(module)
-            except Exception as error:  # the home page says so, and workers refuse to start
+            except (Exception, SystemExit) as error:  # home says so, and workers refuse to start
                 actions.unloaded[module] = describe(error)
             _tried.add(module)
     return _registered
@@ -194,7 +194,7 @@ def _origin(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{function.__qualname__}"
 
 
-def _where(error: Exception) -> str:
+def _where(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
         return f". It comes with an extra: pip install 'checkpoints[{extra}]'"
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]

@@ -1,5 +1,6 @@
 """Keeping a live worker's run its own, and freeing a dead one's."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,6 +14,7 @@ from django.db.models import F, QuerySet
 from ledger import holds, protocol
 from ledger.base import clock, locks
 from ledger.base.reasons import Reason
+from runs.engine import sql
 from runs.engine.endings import Trouble, end
 from runs.engine.executor import write_step
 from runs.engine.watch import Phase
@@ -26,11 +28,11 @@ MAX_CRASHES = 5
 
 @dataclass(frozen=True)
 class Death:
-    """A worker process that its supervisor saw end, and what it was doing."""
+    """A process that was seen to end, or a thread that has overrun, and what it was doing."""
 
     worker: str
     cause: str
-    # Killed at its deadline, or by a shutdown that could wait no longer. Neither is a crash.
+    # Past its deadline, or ended by a shutdown or a drain. Neither is a crash.
     overdue: bool = False
     shut_down: bool = False
     phase: int = Phase.ENGINE
@@ -39,39 +41,79 @@ class Death:
     record: int | None = None
 
 
-def renew(working: dict[str, tuple[UUID, str]]) -> None:
-    """Extends the lease of each worker's run, and notes the step that it is on."""
+def renew(workers: Collection[str]) -> None:
+    """Extends the leases of these workers' runs. One that was extended lately is left alone."""
+    lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
     with transaction.atomic():
         locks.expire_if_idle()
-        until = clock.now() + timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
-        for run_id, worker in _running().filter(worker__in=working).values_list("pk", "worker"):
-            shown_run, step_name = working[worker]
-            shown = {"step_name": step_name} if shown_run == run_id else {}
-            Run.objects.filter(pk=run_id).update(lease_until=until, **shown)
+        until = clock.now() + lease
+        ageing = _running().filter(worker__in=workers, lease_until__lt=until - lease / 8)
+        if found := list(ageing.values_list("pk", flat=True)):
+            Run.objects.filter(pk__in=found).update(lease_until=until)
+
+
+@transaction.atomic
+def show_steps(steps: dict[UUID, str], workers: Collection[str]) -> None:
+    """Notes the step that each run is on, for its page."""
+    locks.expire_if_idle()
+    runs = _running().filter(pk__in=steps, worker__in=workers).only("step_name")
+    changed = [run for run in runs if run.step_name != steps[run.pk]]
+    for run in changed:
+        run.step_name = steps[run.pk]
+    Run.objects.bulk_update(changed, ["step_name"], batch_size=100)
 
 
 def release_dead_worker(death: Death) -> None:
     with transaction.atomic():
         locks.wait_briefly()
-        run = _running(skip_locked=False).filter(worker=death.worker).first()
+        runs = list(_running(skip_locked=False).filter(worker=death.worker).order_by("pk"))
         protocol.sender_died(death.worker)
-        if run is None:
-            return
-        # Its lookup or fallback has hung too, before the first overrun could be counted as a try.
-        overran_before = run.steps.filter(name=death.step_name, state=Step.State.OVERDUE).exists()
-        if death.shut_down:
-            _requeue(run)
-        elif death.overdue and death.phase == Phase.STEP and not overran_before:
-            write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
-            noted = run.record == death.record  # as it is when a shard is run with care
-            _requeue(run, record=death.record, record_key=run.record_key if noted else "")
-        elif death.overdue and death.phase == Phase.AGENT:
-            limit = settings.CHECKPOINTS_STEP_SECONDS
-            error = f"The agent's code between steps took longer than its limit of {limit:g} s."
-            end(Trouble(run, Reason.TIMED_OUT, error))
-        else:
-            run.step_name = death.step_name
-            _crashed(run, death.cause)
+        for run in runs:
+            _release(run, death)
+
+
+@transaction.atomic
+def release_overrun(claim: sql.Claim, overrun: Death, lingers: timedelta) -> None:
+    """Fences a thread that is past its deadline. It is not dead until its process is killed."""
+    locks.expire_if_idle()
+    run = _running(skip_locked=False).filter(pk=claim.run_id, attempt=claim.attempt).first()
+    protocol.sender_lost(claim.worker, run_id=claim.run_id, until=clock.now() + lingers)
+    if run:
+        _release(run, overrun)
+
+
+def release_unheld(worker: str, held: Collection[UUID]) -> None:
+    """Frees the runs that are leased to a live process, in which no thread has them.
+
+    That is so when a claim's answer was lost, or an attempt could not write its ending.
+    """
+    leased = Run.objects.filter(state=State.RUNNING, worker=worker)
+    for run_id in set(leased.values_list("pk", flat=True)).difference(held):
+        with transaction.atomic():
+            locks.expire_if_idle()
+            if run := _running(skip_locked=False).filter(pk=run_id, worker=worker).first():
+                protocol.sender_died(worker, run_id=run_id)
+                _crashed(run, "could not write to the database")
+
+
+def _release(run: Run, death: Death) -> None:
+    # Its lookup or fallback has hung too, before the first overrun could be counted as a try.
+    overran_before = (
+        death.overdue and run.steps.filter(name=death.step_name, state=Step.State.OVERDUE).exists()
+    )
+    if death.shut_down:
+        _requeue(run)
+    elif death.overdue and death.phase == Phase.STEP and not overran_before:
+        write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
+        noted = run.record == death.record  # as it is when a shard is run with care
+        _requeue(run, record=death.record, record_key=run.record_key if noted else "")
+    elif death.overdue and death.phase == Phase.AGENT:
+        limit = settings.CHECKPOINTS_STEP_SECONDS
+        error = f"The agent's code between steps took longer than its limit of {limit:g} s."
+        end(Trouble(run, Reason.TIMED_OUT, error))
+    else:
+        run.step_name = death.step_name
+        _crashed(run, death.cause)
 
 
 def reap_expired() -> None:
@@ -81,7 +123,7 @@ def reap_expired() -> None:
         with suppress(OperationalError), transaction.atomic():  # locked: next time, then
             locks.wait_briefly()
             if run := _running().filter(pk=run_id, lease_until__lt=clock.now()).first():
-                protocol.sender_lost(run.worker)
+                protocol.sender_lost(run.worker, run_id=run.pk)
                 _crashed(run, "stopped answering")
 
 

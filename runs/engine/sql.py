@@ -21,6 +21,7 @@ from runs.engine.prepared import execute
 from runs.models import Run
 
 FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
+CRASHES_BEFORE_ALONE = 2
 
 _GIVEN = {
     str(field.column): field
@@ -37,16 +38,17 @@ UPDATE runs_run
 SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
     lease_until = {soon}, changed_at = {now}, claimed_at = {now},
     reason = '', error = '', traceback = ''
-WHERE id = (
-    SELECT id FROM runs_run WHERE queue = %(queue)s AND due_at <= {now}
-    ORDER BY due_at LIMIT 1 {skip_locked}
-)
+WHERE id {among}(
+    SELECT id FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most> {skip_locked}
+))
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
     max_rejected_percent, turns, tokens_in + tokens_out, retry_of_id
 """
-_DUE = """(SELECT count(*) FROM (
-    SELECT 1 FROM runs_run WHERE queue = %(queue{number})s AND due_at <= {now} LIMIT {most}
-) due)"""
+_COUNT_DUE = (
+    "(SELECT count(*) FROM (SELECT 1 FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most>) due)"
+)
+_NEXT_DUE = "(SELECT min(due_at) FROM runs_run WHERE queue = %(<n>queue)s AND due_at > {now})"
+_ANY_EXPIRED = "EXISTS (SELECT 1 FROM runs_run WHERE state = 'running' AND lease_until < {now})"
 _SUCCEED = f"""
 UPDATE runs_run
 SET state = 'succeeded', result_json = %(result)s, changed_at = {{now}}, worker = '',
@@ -89,8 +91,15 @@ _POSTGRES = {
     "soon": "statement_timestamp() + %(lease)s",
     "earlier": "statement_timestamp() - %(took)s",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
+    "among": "= ANY(ARRAY",  # with IN, the planner may run the LIMIT more than once
 }
-_SQLITE = {"now": "%(now)s", "soon": "%(soon)s", "earlier": "%(earlier)s", "skip_locked": ""}
+_SQLITE = {
+    "now": "%(now)s",
+    "soon": "%(soon)s",
+    "earlier": "%(earlier)s",
+    "skip_locked": "",
+    "among": "IN (SELECT id FROM",
+}
 
 # One statement is one round trip and one commit.
 _POSTGRES_CHECKPOINT = f"""
@@ -126,6 +135,41 @@ class Claim:
     turns: int
     tokens: int
     retry_of: UUID | None
+
+
+@dataclass(frozen=True)
+class Takes:
+    """Which runs a worker claims."""
+
+    queue: str
+    # Whose runs it takes; or None, for any agent's.
+    agents: tuple[str, ...] | None = None
+    # Agents whose runs share a process, until one has lost its worker twice with no progress.
+    threaded: tuple[str, ...] = ()
+    shared: bool = False
+
+    def condition(self, prefix: str = "") -> tuple[str, dict[str, str]]:
+        parameters = {f"{prefix}queue": self.queue}
+
+        def among(kind: str, names: Sequence[str]) -> str:
+            named = {f"{prefix}{kind}{at}": name for at, name in enumerate(names)}
+            parameters.update(named)
+            # The || keeps the planner off the agents' index, which holds every finished run too.
+            listed = ", ".join(f"%({key})s" for key in named)
+            return f"agent || '' IN ({listed})" if names else "false"
+
+        due = f"queue = %({prefix}queue)s AND due_at <= {{now}}"
+        if self.agents is None:
+            return due, parameters
+        shares = f"({among('threaded', self.threaded)} AND crashes < {CRASHES_BEFORE_ALONE})"
+        taken = shares if self.shared else f"{among('agent', self.agents)} AND NOT {shares}"
+        return f"{due} AND {taken}", parameters
+
+
+class Survey(NamedTuple):
+    due: list[int]
+    seconds_to_next: float
+    any_expired: bool
 
 
 class SavedStep(NamedTuple):
@@ -166,25 +210,50 @@ def insert(run: Run) -> None:
 
 
 def claim(queue: str, worker: str) -> Claim | None:
-    """Takes the run that has been due longest."""
+    """Takes the run that has been due longest, whatever its agent."""
+    return next(iter(claim_some(Takes(queue), worker, 1)), None)
+
+
+def claim_some(takes: Takes, worker: str, most: int) -> list[Claim]:
+    statement, parameters = _claiming(takes, most)
     # SQLite's clock is read with the write lock held, or a long wait would eat the lease.
     with transaction.atomic() if _on_sqlite() else nullcontext():
-        rows = execute(_in_dialect(_CLAIM), {"queue": queue, "worker": worker, **_times()})
-    if not rows:
-        return None
-    run_id, attempt, *rest = rows[0]
-    rest[-1] = rest[-1] and UUID(str(rest[-1]))
-    return Claim(UUID(str(run_id)), attempt, worker, *rest)
+        rows = execute(statement, {**parameters, "worker": worker, **_times()})
+    claims = []
+    for run_id, attempt, *rest in rows:
+        rest[-1] = rest[-1] and UUID(str(rest[-1]))
+        claims.append(Claim(UUID(str(run_id)), attempt, worker, *rest))
+    return claims
 
 
-def due_counts(queues: Sequence[str], most: int) -> list[int]:
-    """For each queue, how many runs are due, up to `most`. It is asked forty times a second."""
-    now = (_SQLITE if _on_sqlite() else _POSTGRES)["now"]
-    counts = ", ".join(
-        _DUE.format(number=number, now=now, most=most) for number in range(len(queues))
+@cache
+def _claiming(takes: Takes, most: int) -> tuple[str, dict[str, str]]:
+    due, parameters = takes.condition()
+    return _in_dialect(_CLAIM.replace("<due>", due).replace("<most>", str(most))), parameters
+
+
+def survey(pools: tuple[Takes, ...], most: int) -> Survey:
+    """All that a keeper asks, in one statement. Each pool's due runs are counted up to `most`."""
+    statement, parameters = _surveying(pools, most)
+    now, any_expired, *rest = execute(statement, parameters | _times())[0]
+    now, *coming = (
+        datetime.fromisoformat(each) if isinstance(each, str) else each
+        for each in (now, *filter(None, rest[1::2]))
     )
-    names = {f"queue{number}": queue for number, queue in enumerate(queues)}
-    return list(execute(f"SELECT {counts}", names | _times())[0])
+    seconds = (min(coming) - now).total_seconds() if coming else float("inf")
+    return Survey(rest[::2], seconds, bool(any_expired))
+
+
+@cache
+def _surveying(pools: tuple[Takes, ...], most: int) -> tuple[str, dict[str, str]]:
+    columns = ["{now}", _ANY_EXPIRED]
+    parameters: dict[str, str] = {}
+    for number, takes in enumerate(pools):
+        due, own = takes.condition(prefix := f"pool{number}")
+        columns.append(_COUNT_DUE.replace("<due>", due).replace("<most>", str(most)))
+        columns.append(_NEXT_DUE.replace("<n>", prefix))
+        parameters |= own
+    return _in_dialect(f"SELECT {', '.join(columns)}"), parameters
 
 
 def succeed(claim: Claim, result_json: str) -> None:

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 
 from runs.logs import get_logger
-from runs.workers.tasks import EXIT_COULD_NOT_WRITE
 
 log = get_logger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+EXIT_COULD_NOT_WRITE, EXIT_RETIRED = 75, 76
 
 
 def fork(life: Callable[[], None], on_orphaned: Callable[[], None]) -> int:
@@ -26,6 +26,7 @@ def fork(life: Callable[[], None], on_orphaned: Callable[[], None]) -> int:
         # Ctrl-C and systemd signal the whole group. The order of stopping is the parent's to set.
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
+        os.register_at_fork(after_in_child=_usual_signals)
         threading.Thread(target=_follow, args=(parent, on_orphaned), daemon=True).start()
         life()
         sys.stdout.flush()
@@ -44,6 +45,14 @@ def cause_of_death(status: int) -> str:
         return f"exited with status {code}"
     names = {number.value: number.name for number in signal.Signals}
     return f"was killed by {names.get(-code, f'signal {-code}')}"
+
+
+def _usual_signals() -> None:
+    """A process that a step forks can be stopped as a plain script's can."""
+    for number in STOP_SIGNALS:
+        signal.signal(
+            number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+        )
 
 
 def _follow(parent: int, on_orphaned: Callable[[], None]) -> None:

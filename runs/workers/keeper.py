@@ -9,10 +9,12 @@ import select
 import socket
 import time
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db.models.functions import Now
 
 from ledger.base import clock, locks
 from ledger.base.redaction import describe
@@ -21,19 +23,28 @@ from runs.engine.watch import Phase
 from runs.logs import get_logger
 from runs.models import Worker
 from runs.workers import tasks
+from runs.workers.changes import Changes
 from runs.workers.slots import ENGINE_SECONDS, Pool, Slot
 
 log = get_logger(__name__)
 
 TICK_SECONDS = 0.025
 HEARTBEAT_SECONDS = 1.5
+# Between surveys: with nothing due; with runs due and no worker free; and at the least.
+IDLE_SECONDS, BACKLOG_SECONDS, LEAST_SECONDS = 1.5, 0.1, 0.005
+# Once a run has come due unannounced, as behind PgBouncer, it asks often for this long.
+DISTRUST_SECONDS = 10
 
 
 class Keeper:
     def __init__(self, slot: Slot, pools: list[Pool], exits: socket.socket) -> None:
         self.slot, self.pools, self.exits = slot, pools, exits
         self.present: set[str] = set()
+        self.changes, self.changed = Changes(), False
         self.renewed_at = self.heartbeat_at = -float("inf")
+        # By time.monotonic().
+        self.survey_by = self.survey_from = self.reap_from = self.distrust_until = 0.0
+        self.expected = True
 
     def keep(self) -> None:
         """The life of the keeper process. It ends once the last worker's exit is recorded."""
@@ -41,13 +52,15 @@ class Keeper:
         while True:
             last_round = self.slot.draining
             self.slot.enter(Phase.ENGINE, ENGINE_SECONDS)
-            self._has_news(TICK_SECONDS)
+            self._wait()
             try:
                 self._tick()
             except (DatabaseError, InterfaceError) as error:
                 if not outage:
                     log.error("Waiting for the database: %s", " ".join(describe(error).split()))
-                outage = True
+                outage = self.changed = True
+                # Other hosts could not renew their leases either, and get the time to.
+                self.reap_from = time.monotonic() + settings.CHECKPOINTS_LEASE_SECONDS
                 connection.close()
                 time.sleep(0.1)
             else:
@@ -57,8 +70,14 @@ class Keeper:
             if last_round:
                 return
 
-    def _has_news(self, wait: float = 0) -> bool:
-        return bool(select.select([self.exits], [], [], wait)[0])
+    def _wait(self) -> None:
+        until = self.survey_from if self.changed else max(self.survey_by, self.survey_from)
+        seconds = min(max(until - time.monotonic(), 0), TICK_SECONDS)
+        heard: list[Any] = [] if self.changed else self.changes.sockets()
+        select.select([self.exits, *heard], [], [], seconds)
+
+    def _has_news(self) -> bool:
+        return bool(select.select([self.exits], [], [], 0)[0])
 
     def _release_dead(self) -> None:
         while self._has_news():
@@ -72,41 +91,52 @@ class Keeper:
                 raise
             Worker.objects.filter(pk=death.worker).delete()
             self.exits.recv(65536)
+            self.changed = True
 
     def _tick(self) -> None:
         now = time.monotonic()
-        renewing = now - self.renewed_at > min(settings.CHECKPOINTS_LEASE_SECONDS / 4, 0.5)
-        # In this order, so that after an outage this host's runs stay with their workers.
-        if renewing:
+        # First, so that after an outage this host's runs stay with their workers.
+        if now - self.renewed_at > min(settings.CHECKPOINTS_LEASE_SECONDS / 4, 0.5):
             self._renew()
-        self._release_dead()
-        if renewing:
-            leases.reap_expired()
-            leases.wake_released()
             self.renewed_at = now
+        self._release_dead()
         awake = {slot.worker: (pool, slot.pid) for pool in self.pools for slot in _awake(pool)}
-        if awake.keys() != self.present or now - self.heartbeat_at > HEARTBEAT_SECONDS:
-            self._heartbeat(awake)
-            self.present, self.heartbeat_at = set(awake), now
-        self._wake()
+        if awake.keys() != self.present:
+            self._announce(awake)
+            self.present, self.heartbeat_at, self.changed = set(awake), now, True
+        elif now - self.heartbeat_at > HEARTBEAT_SECONDS:
+            self.heartbeat_at = now
+            if Worker.objects.filter(pk__in=awake).update(seen_at=Now()) < len(awake):
+                self._announce(awake)
+        self.changed = self.changes.any() or self.changed
+        if now >= self.survey_from and (self.changed or now >= self.survey_by):
+            self._survey()
 
     def _renew(self) -> None:
-        working = {
-            slot.worker: (UUID(run), slot.step)
-            for pool in self.pools
-            for slot in _awake(pool)
-            if len(run := slot.run.decode()) == 32
-        }
-        if working:
-            leases.renew(working)
+        busy = [slot for pool in self.pools for slot in _awake(pool) if slot.busy]
+        workers = [slot.worker for slot in busy]
+        if busy:
+            leases.renew(workers)
+        # A shared process shows its own runs' steps.
+        steps = {UUID(run): slot.step for slot in busy if len(run := slot.run.decode()) == 32}
+        if steps:
+            leases.show_steps(steps, workers)
 
     @transaction.atomic
-    def _heartbeat(self, awake: dict[str, tuple[Pool, int]]) -> None:
+    def _announce(self, awake: dict[str, tuple[Pool, int]]) -> None:
         locks.expire_if_idle()
         now, host = clock.now(), socket.gethostname()
         Worker.objects.bulk_create(
             [
-                Worker(id=worker, host=host, pid=pid, queue=pool.queue, seen_at=now)
+                Worker(
+                    id=worker,
+                    host=host,
+                    pid=pid,
+                    queue=pool.takes.queue,
+                    agents=pool.takes.threaded if pool.takes.shared else pool.takes.agents,
+                    threads=pool.threads,
+                    seen_at=now,
+                )
                 for worker, (pool, pid) in awake.items()
             ],
             update_conflicts=True,
@@ -116,17 +146,42 @@ class Keeper:
         if not self.present:
             Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
 
-    def _wake(self) -> None:
-        most = max(len(pool.slots) for pool in self.pools) or 1
-        counts = sql.due_counts([pool.queue for pool in self.pools], most)
-        for pool, due in zip(self.pools, counts, strict=True):
-            idle = sum(not (slot.busy or slot.draining) for slot in _awake(pool))
-            waiting = min(due, idle or 1)
-            for slot in pool.slots:
-                slot.crowded = bool(waiting and not idle)
-            if waiting and idle:
-                tasks.wake(pool.queue, waiting)
-                pool.bell.ring(waiting)
+    def _survey(self) -> None:
+        began, announced = time.monotonic(), self.changed or self.expected
+        self.changed = False
+        most = max(pool.size for pool in self.pools) or 1
+        found = sql.survey(tuple(pool.takes for pool in self.pools), most)
+        now = time.monotonic()
+        woken = [self._wake(pool, due) for pool, due in zip(self.pools, found.due, strict=True)]
+        if found.any_expired and now > self.reap_from:
+            leases.reap_expired()
+            self.changed, self.reap_from = True, now + 0.25
+        due = any(count and pool.size for pool, count in zip(self.pools, found.due, strict=True))
+        if due and not announced:
+            self.distrust_until = now + DISTRUST_SECONDS
+        hurried = due or found.any_expired or now < self.distrust_until
+        pause = TICK_SECONDS if any(woken) else BACKLOG_SECONDS if hurried else IDLE_SECONDS
+        self.expected = due or found.seconds_to_next < pause
+        self.survey_by = now + min(pause, found.seconds_to_next)
+        # A backlog that is not for these workers is read through, so the time for that is bounded.
+        least = TICK_SECONDS if due else LEAST_SECONDS
+        self.survey_from = now + min(max(5 * (now - began), least), 0.5 if due else least)
+
+    def _wake(self, pool: Pool, due: int) -> bool:
+        free = [
+            (slot, bell)
+            for slot, bell in zip(pool.slots, pool.bells, strict=True)
+            if slot.pid and not slot.frozen and slot.takes_work
+        ]
+        for slot in pool.slots:
+            slot.crowded = bool(due and not free)
+        # One that is already in its task needs only the ring.
+        chosen = sorted(free, key=lambda each: not each[0].busy)[:due]
+        if idle := sum(not slot.busy for slot, _ in chosen):
+            tasks.wake(pool.name, idle)
+        for _, bell in chosen:
+            bell.ring()
+        return bool(chosen)
 
 
 def _awake(pool: Pool) -> list[Slot]:

@@ -1,6 +1,7 @@
 """Ends the programs that a dead worker had started. One left alive could still be sending.
 
-Linux hands an orphan to the nearest ancestor that has asked for them. Elsewhere this does nothing.
+Linux hands an orphan to the nearest ancestor that has asked for them. Each worker asks too, so the
+supervisor gets only a dead worker's. Elsewhere this does nothing.
 """
 
 import ctypes

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from django.conf import settings
 
+from runs.engine.sql import Takes
 from runs.engine.watch import Phase, Watch
 
 # Longer than any wait for the database, so only a process that is truly stuck overruns it.
@@ -32,6 +33,8 @@ class Slot(ctypes.Structure):
         ("crowded", ctypes.c_bool),
         # Written by the process itself.
         ("busy", ctypes.c_bool),
+        ("room", ctypes.c_bool),  # a busy process that shares itself could take more runs
+        ("retiring", ctypes.c_bool),  # it takes no more, and will exit
         ("run", ctypes.c_char * 33),
         ("phase", ctypes.c_int),
         ("deadline", ctypes.c_double),  # by time.monotonic(), which the processes of a host share
@@ -52,9 +55,14 @@ class Slot(ctypes.Structure):
     def step(self) -> str:
         return str(self.step_name.decode(errors="ignore"))  # it may be read as it is written
 
+    @property
+    def takes_work(self) -> bool:
+        return not (self.draining or self.retiring) and (self.room or not self.busy)
+
     def hand_over(self) -> None:
         """Readies the slot for a new process, under an identity that no other has had."""
-        self.pid, self.frozen, self.busy = 0, False, False
+        self.pid = 0
+        self.frozen = self.busy = self.room = self.retiring = False
         self.identity, self.run, self.step_name = uuid.uuid4().hex.encode(), b"", b""
         self.enter(Phase.ENGINE, ENGINE_SECONDS)
 
@@ -90,7 +98,7 @@ class SlotWatch(Watch):
         self.slot.record = number
 
     def stopping(self) -> bool:
-        return bool(self.asked_to_stop or self.slot.draining)
+        return bool(self.asked_to_stop or self.slot.draining or self.slot.retiring)
 
     def others_are_waiting(self) -> bool:
         return bool(self.slot.crowded)
@@ -104,20 +112,31 @@ class Bell:
         os.set_blocking(self._hear, False)
         os.set_blocking(self._ring, False)
 
-    def ring(self, times: int = 1) -> None:
+    def ring(self) -> None:
         with suppress(BlockingIOError):
-            os.write(self._ring, b"." * times)
+            os.write(self._ring, b".")
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float) -> bool:
+        """Whether it rang."""
         select.select([self._hear], [], [], seconds)
         with suppress(BlockingIOError):
-            os.read(self._hear, 1)
+            return bool(os.read(self._hear, 4096))
+        return False
 
 
 class Pool:
-    """The workers of one queue on this host."""
+    """This host's processes of one kind for one queue: those that are shared, or the others."""
 
-    def __init__(self, queue: str, size: int) -> None:
-        self.queue = queue
-        self.slots = [Slot.shared() for _ in range(size)]
-        self.bell = Bell()
+    def __init__(self, takes: Takes, size: int, threads: int = 1) -> None:
+        self.takes, self.size, self.threads = takes, size, threads
+        # The spare lets a shared process be replaced while it still drains.
+        self.slots = [Slot.shared() for _ in range(size + takes.shared)]
+        self.bells = [Bell() for _ in self.slots]
+
+    @property
+    def name(self) -> str:
+        return f"{self.takes.queue}:shared" if self.takes.shared else self.takes.queue
+
+    @property
+    def is_short(self) -> bool:
+        return sum(bool(slot.pid and not slot.retiring) for slot in self.slots) < self.size

@@ -16,7 +16,7 @@ from django.db import connections
 from runs.engine.leases import Death
 from runs.engine.watch import Phase
 from runs.logs import get_logger
-from runs.workers import children, orphans, periodic, tasks, warming
+from runs.workers import children, orphans, periodic, sizing, tasks, warming
 from runs.workers.keeper import Keeper
 from runs.workers.overrides import override_settings
 from runs.workers.slots import Pool, Slot
@@ -35,6 +35,7 @@ class Service:
     name: str
     serve: Callable[[socket.socket], None]
     listener: socket.socket
+    connections: int = 0  # to the database
 
 
 @dataclass(eq=False)
@@ -50,19 +51,23 @@ class Child:
 
 
 class Supervisor:
-    def __init__(self, queues: Sequence[str], workers: int, services: Sequence[Service] = ()):
+    def __init__(
+        self, queues: Sequence[str], workers: int, threads: int, services: Sequence[Service] = ()
+    ):
         override_settings()
+        pools = sizing.pools_for(
+            queues, workers, threads, sum(each.connections for each in services)
+        )
         warming.warm_up(queues if workers else [])
-        pools = [Pool(queue, workers) for queue in queues]
         heard, self.exits = socket.socketpair(type=socket.SOCK_DGRAM)
         self.exits.setblocking(False)
         self.unannounced: list[Death] = []
         keeper_slot = Slot.shared()
         self.keeper = Child("keeper", lambda: Keeper(keeper_slot, pools, heard).keep(), keeper_slot)
         self.workers = [
-            Child("worker", partial(tasks.work, pool.queue, slot, pool.bell), slot, pool=pool)
+            Child("worker", partial(tasks.work, pool, slot, bell), slot, pool=pool)
             for pool in pools
-            for slot in pool.slots
+            for slot, bell in zip(pool.slots, pool.bells, strict=True)
         ]
         self.services = [Child(s.name, partial(s.serve, s.listener), service=s) for s in services]
         self.children = [*self.services, *self.workers, self.keeper]
@@ -100,7 +105,8 @@ class Supervisor:
         for worker in self.workers:
             assert worker.pool
             worker.slot.draining = True
-            worker.pool.bell.ring(len(worker.pool.slots))
+            for bell in worker.pool.bells:
+                bell.ring()
         while alive := [worker for worker in self.workers if worker.slot.pid]:
             if time.monotonic() > (self.stop_by or 0):
                 for worker in alive:
@@ -117,7 +123,8 @@ class Supervisor:
             if child.slot.pid and not child.service:
                 self._enforce_deadline(child)
             # A child that dies at birth is started again a few times a second, not in a spin.
-            if not child.slot.pid and child in keep and time.monotonic() - child.started_at > 0.2:
+            rested = not child.slot.pid and time.monotonic() - child.started_at > 0.2
+            if rested and child in keep and (not child.pool or child.pool.is_short):
                 self._start(child)
         self._announce()
         time.sleep(TICK_SECONDS)
@@ -171,13 +178,16 @@ class Supervisor:
                 log.warning("The %s %s.", child.name, cause)
             return
         orphans.kill_all_but({*self.inherited, *(each.slot.pid for each in self.children)})
+        # Checked again, since it may have moved on in the instant before the kill.
+        overdue = child.killed_for == "deadline" and time.monotonic() > slot.deadline
+        retired = slot.retiring and os.waitstatus_to_exitcode(status) == children.EXIT_RETIRED
         self.unannounced.append(
             Death(
                 slot.worker,
                 "was stuck, and was killed" if child.killed_for else cause,
-                # Checked again, since it may have moved on in the instant before the kill.
-                overdue=child.killed_for == "deadline" and time.monotonic() > slot.deadline,
-                shut_down=child.killed_for == "shutdown",
+                # A shared process that fell silent can't say whose fault that was.
+                overdue=overdue and not child.pool.takes.shared,
+                shut_down=child.killed_for == "shutdown" or retired,
                 phase=slot.phase,
                 step_name=slot.step,
                 step_kind=slot.step_kind.decode(),

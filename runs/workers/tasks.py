@@ -4,10 +4,10 @@ The stock cluster feeds its workers through queues that they share, and deadlock
 holding a queue's lock. Here each worker's loop reads the broker itself, so they share nothing.
 """
 
-import multiprocessing
 import os
 import signal
 import time
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -24,53 +24,58 @@ from django_q.signing import BadSignature, SignedPackage
 from django_q.tasks import async_task
 from django_q.worker import worker
 
-from ledger.base.redaction import describe
-from runs.engine import sql
-from runs.engine.executor import execute
 from runs.logs import get_logger
-from runs.workers.slots import Bell, Slot, SlotWatch
+from runs.workers import orphans
+from runs.workers.shared import SharedWorker
+from runs.workers.slots import Bell, Pool, Slot
+from runs.workers.solo import SoloWorker
 
 log = get_logger(__name__)
 
-EXIT_COULD_NOT_WRITE = 75
 IDLE_SECONDS = 1
+# A worker that has had no wake-up for this long gives up its connections.
+REST_SECONDS = 30
 # Stored wake-ups name the task by this path, so it must go on working if the task moves.
 TASK = "runs.workers.tasks.advance_due_runs"
 
-_watch: SlotWatch  # set once in each worker process
+_worker: SoloWorker | SharedWorker  # set once in each worker process
 
 
-def wake(queue: str, count: int) -> None:
-    """Tops the queue up to `count` wake-ups."""
-    broker = _broker(queue)
+def wake(pool: str, count: int) -> None:
+    """Tops that pool up to `count` wake-ups."""
+    broker = _broker(pool)
     for _ in range(count - broker.queue_size()):
-        async_task(TASK, queue, broker=broker, sync=False, cached=False)
+        async_task(TASK, pool, broker=broker, sync=False, cached=False)
 
 
-def advance_due_runs(queue: str) -> None:
+def advance_due_runs(pool: str) -> None:
     """The one task. It names no run, so a wake-up that is lost, late or doubled is harmless."""
-    slot = _watch.slot
-    slot.busy = True
+    _worker.slot.busy = True
     try:
-        while not _watch.stopping() and (claim := sql.claim(queue, slot.worker)):
-            slot.step_name, slot.run = b"", claim.run_id.hex.encode()
-            execute(claim, _watch)
-            slot.run = b""
-    except BaseException as error:
-        # The run may still be leased to this process. Dying frees it by the path of any crash.
-        lost = isinstance(error, DatabaseError | InterfaceError)
-        log.error("A worker can't go on: %s", describe(error), exc_info=not lost)
-        os._exit(EXIT_COULD_NOT_WRITE if lost else 1)
-    slot.busy = False
+        _worker.advance()
+    except BaseException:  # django-q2 would go on, with runs still leased to this process
+        log.exception("A worker can't go on.")
+        os._exit(1)
+    _worker.slot.busy = False
 
 
-def work(queue: str, slot: Slot, bell: Bell) -> None:
+def work(pool: Pool, slot: Slot, bell: Bell) -> None:
     """The life of a worker process."""
-    global _watch
-    _watch = SlotWatch(slot)
-    signal.signal(signal.SIGTERM, lambda *_: setattr(_watch, "asked_to_stop", True))
-    wake_ups = _WakeUps(queue, bell)
-    worker(wake_ups, wake_ups, multiprocessing.Value("f", -1), timeout=None)
+    global _worker
+    orphans.adopt_orphans()
+    _worker = SharedWorker(pool, slot, bell) if pool.takes.shared else SoloWorker(pool, slot)
+    signal.signal(signal.SIGTERM, lambda *_: setattr(_worker.watch, "asked_to_stop", True))
+    wake_ups = _WakeUps(pool.name, bell)
+    worker(wake_ups, wake_ups, _Timer(), timeout=None)
+
+
+class _Timer:
+    """For a sentinel that we don't have. multiprocessing's own Value would start a process."""
+
+    value = -1
+
+    def get_lock(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 class _Broker(ORM):  # type: ignore[misc]
@@ -92,7 +97,7 @@ class _WakeUps:
     """Stands in for both of the cluster's queues: tasks in, results out."""
 
     def __init__(self, queue: str, bell: Bell) -> None:
-        self.queue, self.bell = queue, bell
+        self.queue, self.bell, self.has_worked = queue, bell, False
 
     @cached_property
     def broker(self) -> ORM:
@@ -100,25 +105,29 @@ class _WakeUps:
         return _broker(self.queue)
 
     def get(self) -> dict[str, Any] | str:
-        while not _watch.stopping():
-            _watch.enter_engine()
+        """An idle worker asks the database nothing until the keeper rings."""
+        rung, rest_at = True, time.monotonic() + REST_SECONDS * self.has_worked
+        while not _worker.watch.stopping():
+            _worker.watch.enter_engine()
             try:
-                if task := self._take():
+                if rung and (task := self._take()):
+                    self.has_worked = True
                     return task
             except (DatabaseError, InterfaceError):  # the keeper reports the outage
                 connection.close()
                 time.sleep(0.2)
-            self.bell.wait(IDLE_SECONDS)
+            if time.monotonic() > rest_at:
+                _worker.rest()
+            rung = self.bell.wait(IDLE_SECONDS)
         return "STOP"
 
     def put(self, result: dict[str, Any]) -> None:
         """Results live in the runs' own tables."""
 
     def _take(self) -> dict[str, Any] | None:
-        for task_id, payload in self.broker.dequeue() or []:
+        while taken := self.broker.dequeue():
+            ((task_id, payload),) = taken
             self.broker.acknowledge(task_id)  # at once: the keeper makes up for any that is lost
-            try:
+            with suppress(BadSignature):  # signed under another secret key
                 return dict(SignedPackage.loads(payload))
-            except BadSignature:  # signed under another secret key
-                continue
         return None

@@ -30,9 +30,9 @@ def pids(count):
 
 def test_killing_idle_workers_and_the_keeper_does_not_stop_the_work(processes, provider):
     host = processes.work(workers=2)
-    pids(2)
+    pids(4)
     for round_ in range(3):
-        until(lambda: len(living(host.pid)) == 5)
+        until(lambda: len(living(host.pid)) == 7)
         for pid in living(host.pid) - {host.pid}:
             os.kill(pid, signal.SIGKILL)
         reaches(visits(provider, round_), "succeeded")
@@ -301,12 +301,12 @@ def test_a_killed_workers_programs_die_before_its_run_goes_on(processes, provide
     run = start("starts-a-program", input={"url": provider.page("a")})
     host = processes.work()
     hung.wait()
-    assert len(living(host.pid)) == 6  # supervisor, keeper, scheduler, worker, shell, program
+    assert len(living(host.pid)) == 7  # supervisor, keeper, scheduler, 2 workers, shell, program
 
     os.kill(worker_pid(run), signal.SIGKILL)
 
     reaches(run, "succeeded")
-    assert len(living(host.pid)) == 4
+    assert len(living(host.pid)) == 5
 
 
 def test_a_host_that_freezes_while_it_renews_a_lease_loses_the_run(only_postgres, settings):
@@ -319,11 +319,12 @@ def test_a_host_that_freezes_while_it_renews_a_lease_loses_the_run(only_postgres
 
     def renew():
         with suppress(Error), connection.execute_wrapper(freeze):
-            leases.renew({held.worker: (held.run_id, "")})
+            leases.renew([held.worker])
         connection.close()
 
     settings.CHECKPOINTS_LEASE_SECONDS = 0.5
     run, held, frozen, thawed = order(), claim(), threading.Event(), threading.Event()
+    settings.CHECKPOINTS_LEASE_SECONDS = 1  # so that it is worth renewing
     (keeper := threading.Thread(target=renew)).start()
     assert frozen.wait(10)
 

@@ -34,7 +34,7 @@ class Command(base.Command):
             raise CommandError("Start the demo with `checkpoints serve --demo`.")
         host = options["host"]
         listener = _listen(host, options["port"])
-        services = [Service("web server", _serve_pages, listener)]
+        services = [Service("web server", _serve_pages, listener, connections=6)]
         schema.migrate()
         queues = all_queues()
         shown = "127.0.0.1" if host in EVERY_INTERFACE else f"[{host}]" if ":" in host else host
@@ -55,7 +55,7 @@ class Command(base.Command):
             ]
         elif not get_user_model().objects.exists():
             lines.append("Nobody can sign in yet. Run `checkpoints adduser NAME --role admin`.")
-        supervisor = Supervisor(queues, options["workers"], services)
+        supervisor = Supervisor(queues, options["workers"], options["threads"], services)
         self.say("\n".join(lines))
         supervisor.run()
 

@@ -7,7 +7,13 @@ from runs.engine import RunContext, agent
 
 
 @agent(
-    "fulfillment", title="Order {order_id}", noun="order", steps=3, stages=STAGES, warm_up=warm_up
+    "fulfillment",
+    title="Order {order_id}",
+    noun="order",
+    steps=3,
+    stages=STAGES,
+    warm_up=warm_up,
+    threaded=True,
 )
 def fulfillment(
     run: RunContext,

@@ -5,6 +5,7 @@ from django.core.management.base import CommandError
 
 from runs.engine.agents import all_queues
 from runs.management import base
+from runs.workers.sizing import USUAL_THREADS
 from runs.workers.supervisor import Supervisor
 
 
@@ -15,6 +16,13 @@ def add_workers_option(parser: ArgumentParser, least: int) -> None:
         default=2,
         metavar="N",
         help="worker processes for each queue (default: 2)",
+    )
+    parser.add_argument(
+        "--threads",
+        type=base.number_between(1, 1024),
+        default=USUAL_THREADS,
+        metavar="N",
+        help=f"runs of threaded agents that share a process (default: {USUAL_THREADS})",
     )
 
 
@@ -30,6 +38,6 @@ class Command(base.Command):
         queues = list(dict.fromkeys(options["queue"] or known))
         if unknown := [queue for queue in queues if queue not in known]:
             raise CommandError(f"No agent uses the queue {unknown[0]!r}, only {', '.join(known)}.")
-        supervisor = Supervisor(queues, options["workers"])
+        supervisor = Supervisor(queues, options["workers"], options["threads"])
         self.say(f"Working on {', '.join(queues)}, with {options['workers']} workers each.")
         supervisor.run()
