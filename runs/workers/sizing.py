@@ -38,7 +38,7 @@ def pools_for(queues: Sequence[str], workers: int, threads: int, others: int = 0
 
     # More shared processes than cores would only take memory and connections.
     shared = min(workers, max(os.cpu_count() or 1, 2))
-    while limit and shared > 1 and needed(workers, shared) > limit:
+    while limit and shared > 1 and needed(workers, shared) > limit / 2:  # leave room for others
         shared -= 1
     if limit and needed(workers, shared) > limit:
         fits = max((limit - needed(0, 1)) // len(queues), 0)
