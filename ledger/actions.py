@@ -1,7 +1,7 @@
 """Declaring an action: a kind of change to the outside world, and what its provider guarantees."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
@@ -23,6 +23,8 @@ __all__ = [
 ]
 
 F = TypeVar("F", bound=Callable[..., Any])
+Send = Callable[..., str | Awaitable[str]]
+Find = Callable[..., str | Awaitable[str | None] | None]
 
 
 class Refused(Exception):
@@ -63,15 +65,15 @@ class Action:
     name: str
     # Who it is sent to. Two actions may use one name, and a key means something to only one.
     provider: str
-    send: Callable[..., str]
+    send: Send
     dedupes_for: timedelta | None
     settles_after: timedelta | None
     retries: int | None
     timeout: timedelta
     description: Description
-    find: Callable[..., str | None] | None = None
-    reverse: Callable[..., str] | None = None
-    find_reversal: Callable[..., str | None] | None = None
+    find: Find | None = None
+    reverse: Send | None = None
+    find_reversal: Find | None = None
 
     def lookup(self, find: F) -> F:
         """Declares `find(call, **request)`: the confirmation ID if it happened, else None."""
@@ -136,13 +138,13 @@ def action(
     currency: Finder | None = None,
     wording: Wording | None = None,
     resendable: bool | None = None,
-) -> Callable[[Callable[..., str]], Action]:
+) -> Callable[[Send], Action]:
     """Declares `send(call, **request)`, which makes the change and returns its confirmation ID."""
     description = declare_name(
         name, amount=amount, currency=currency, wording=wording, resendable=resendable
     )
 
-    def declare(send: Callable[..., str]) -> Action:
+    def declare(send: Send) -> Action:
         _check_keys(name, send, description)
         declared = Action(
             name,
@@ -184,7 +186,7 @@ def declare_name(
     return description
 
 
-def _check_keys(name: str, send: Callable[..., str], description: Description) -> None:
+def _check_keys(name: str, send: Send, description: Description) -> None:
     """A misspelt key would leave every page without the amount."""
     for key in (description.amount, description.currency):
         if isinstance(key, str):

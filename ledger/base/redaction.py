@@ -25,6 +25,8 @@ _SECRET_PARAMETER = re.compile(
     rf"([?&][\w.\[\]%-]{{0,40}}{_SECRET_NAME}=)[^&\s'\")]+",
     re.I,
 )
+# Bounds on what the patterns take for a secret's name, and for the login in a URL.
+_LONGEST_NAME, _LONGEST_LOGIN = 100, 700
 # Group 1 is kept. Repeats are bounded, so the time is linear in the text.
 _PATTERNS = [
     re.compile(r"(://)[^/\s]{1,500}(?=@)"),
@@ -39,18 +41,45 @@ _PATTERNS = [
 ]
 
 
-def redact(text: str, *, links_kept: bool = False) -> str:
+def redact(text: str, *, links_kept: bool = False, most: int = 200_000) -> str:
+    """Of a text longer than `most`, only the ends are kept, since the patterns are slow."""
     for secret in sorted(_known_secrets(), key=len, reverse=True):
         text = text.replace(secret, MASK)
+    if len(text) <= most:
+        return _masked(text, links_kept)
+    return f"{_head(text, most // 2, links_kept)} … {_tail(text, most // 2, links_kept)}"
+
+
+def _masked(text: str, links_kept: bool) -> str:
     for pattern in _PATTERNS:
         pattern = _SECRET_PARAMETER if links_kept and pattern is _ANY_PARAMETER else pattern
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 
 
+def _head(text: str, size: int, links_kept: bool) -> str:
+    """A secret that the cut has halved is given an ending, so that its pattern still finds it."""
+    ending = "00000000@"
+    return _masked(text[:size] + ending, links_kept).removesuffix(ending).removesuffix("@")
+
+
+def _tail(text: str, size: int, links_kept: bool) -> str:
+    """A secret that the cut has parted from its name is dropped, up to where it must have ended."""
+    start = len(text) - size
+    edge = start + _LONGEST_NAME
+    opened = max(0, *(text.rfind(mark, 0, edge) for mark in "'\"\n"))
+    named = max(0, opened - _LONGEST_NAME)
+    may_hold_spaces = re.search(_SECRET_WORD, text[named:opened], re.I) or any(
+        text.find(header, named, edge) >= 0 for header in ("Authorization", "Cookie")
+    )
+    tail = _masked(text[start:], links_kept)
+    end = re.compile(r"['\"\n]" if may_hold_spaces else r"['\"\s]").search(tail, _LONGEST_LOGIN)
+    return tail[end.end() :] if end else ""
+
+
 def safe_text(text: str, limit: int = 2000, *, links_kept: bool = False) -> str:
     """Redacted, storable on both databases, and cut in the middle if it is long."""
-    text = storable(redact(text, links_kept=links_kept))
+    text = storable(redact(text, links_kept=links_kept, most=limit + 8000))
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
 
 
@@ -61,17 +90,32 @@ def typed_text(text: str, limit: int = 2000) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception as one clause for a person. Its type is named where the message needs it."""
+    if isinstance(error, BaseExceptionGroup):
+        inner = leaves(error)
+        more = [f"and {len(inner) - 5:,} more"] if len(inner) > 5 else []
+        return safe_text("; ".join([*dict.fromkeys(map(describe, inner[:5])), *more]))
     try:
         message = str(error).strip()
     except Exception:
         message = ""
-    if not message or isinstance(error, LookupError | TypeError | AttributeError | SystemExit):
+    cryptic = isinstance(error, LookupError | TypeError | AttributeError)
+    if not message or cryptic or not isinstance(error, Exception):
         message = f"{type(error).__name__}: {message}".removesuffix(": ")
     return safe_text(message)
 
 
 def trace(error: BaseException) -> str:
-    return safe_text("".join(traceback.format_exception(error)), 20_000)
+    """A huge message is cut by itself first, so that the frames around it are kept."""
+    parts = traceback.format_exception(error)
+    cut = (part if len(part) < 20_000 else safe_text(part, 4000) + "\n" for part in parts)
+    return safe_text("".join(cut), 20_000)
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors in an exception group, however deep."""
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    return [leaf for inner in error.exceptions for leaf in leaves(inner)]
 
 
 def _known_secrets() -> set[str]:

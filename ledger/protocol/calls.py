@@ -1,5 +1,6 @@
 """Calls an action's own code, and reads whatever comes back as one of the ledger's states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 from django.db import connection
 from django.utils import timezone
 
-from ledger.actions import Action, Call, InProgress, NotSent, Refused
+from ledger.actions import Action, Call, InProgress, Mismatch, NotSent, Refused
+from ledger.base import authored
+from ledger.base.event_loop import off_the_loop
 from ledger.base.redaction import describe
 from ledger.base.values import storable
 from ledger.models import Entry, Finding, State
@@ -31,9 +34,13 @@ def prepare(action: Action, entry: Entry) -> Call:
 def _remember(entry_id: int, key: str, reference: str) -> str:
     """The first one wins, so senders that race under one key all commit the same object."""
     current = Entry.objects.filter(pk=entry_id, key=key)
-    current.filter(reference="").update(reference=reference)
-    saved: str | None = current.values_list("reference", flat=True).first()
-    if not saved:
+
+    def save() -> str | None:
+        current.filter(reference="").update(reference=reference)
+        first: str | None = current.values_list("reference", flat=True).first()
+        return first
+
+    if not (saved := off_the_loop(save)):
         raise NotSent("its key was replaced while it was being prepared")
     return saved
 
@@ -42,7 +49,8 @@ def send(action: Action, call: Call) -> Answer:
     if timezone.now() >= call.deadline:
         return Answer(State.UNSENT, "its worker stalled until the call's deadline had passed")
     try:
-        return Answer(State.CONFIRMED, _confirmation_id(action.send(call, **call.request)))
+        returned = authored.call(_agreed, action.send, call, **call.request)
+        return Answer(State.CONFIRMED, _confirmation_id(returned))
     except Refused as error:
         return Answer(State.REFUSED, describe(error), error)
     except NotSent as error:
@@ -56,7 +64,7 @@ def look_up(action: Action, entry: Entry) -> Answer:
     assert not connection.in_atomic_block
     call = prepare(action, entry)
     try:
-        found = action.find(call, **call.request)
+        found = authored.call(_agreed, action.find, call, **call.request)
         if found is None:
             return Answer(Finding.Kind.NOT_FOUND)
         return Answer(Finding.Kind.FOUND, _confirmation_id(found))
@@ -66,6 +74,14 @@ def look_up(action: Action, entry: Entry) -> Answer:
         return Answer(Finding.Kind.IN_PROGRESS, describe(error), error)
     except (Exception, SystemExit) as error:
         return Answer(Finding.Kind.FAILED, describe(error), error)
+
+
+def _agreed(errors: Sequence[BaseException]) -> BaseException | None:
+    """Beside any other error, a refusal doesn't prove that nothing happened."""
+    for kind in (Refused, NotSent, InProgress):
+        if all(isinstance(error, kind) for error in errors):
+            return errors[0]
+    return next((error for error in errors if isinstance(error, Mismatch)), None)
 
 
 def _confirmation_id(returned: Any) -> str:

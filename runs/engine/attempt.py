@@ -1,20 +1,23 @@
 """One attempt at a run: what it has replayed, what it may write, and when it must stop."""
 
 import hashlib
+import os
 import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, InterfaceError, connections, transaction
+from django.db.models import Subquery
 
-from ledger.base import clock
+from ledger.base import authored, clock, event_loop
+from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text, trace, typed_text
 from ledger.base.values import check_name
@@ -22,13 +25,16 @@ from runs.engine import sql
 from runs.engine.errors import EngineFailed, Fatal, LeaseLost, RetryLater, Stop
 from runs.engine.usage import Usage
 from runs.engine.watch import Watch
-from runs.models import Event, Step
+from runs.models import Event, Run, Step
 from runs.models.states import STATE_FOR
+
+T = TypeVar("T")
 
 LONGEST_RETRY_SECONDS = 300
 # Being asked to wait is hardly a failure, but a spent quota must not be waited on for ever.
 PATIENT_RETRIES = 12
 LONGEST_ASKED_SECONDS = 86_400
+LEFT_OPEN = "left a transaction open or autocommit off, so what it wrote there was rolled back"
 
 
 class Attempt:
@@ -43,6 +49,7 @@ class Attempt:
         self.stop: Stop | None = None
         self.pause_requested = False
         self.progressed = False
+        self.made_an_effect = False
         self._marks: set[str] | None = None
         self._inside: str | None = None
         self._thread = threading.get_ident()
@@ -80,6 +87,7 @@ class Attempt:
                     name, kind, "", 0, 0, 0, None, None, None
                 )
                 yield StepCall(self, name, saved, retries, seconds)
+                self.made_an_effect |= kind == "effect"
             finally:
                 self._inside = self.about["step"] = None
                 self.watch.enter_agent()
@@ -100,7 +108,9 @@ class Attempt:
             problem = f"was called inside the step {self._inside!r}. Steps can't be nested"
         elif threading.get_ident() != self._thread:
             problem = "was called from another thread. Call run.* from the agent's own"
-        elif connection.in_atomic_block:
+        elif event_loop.running() and not os.environ.get("DJANGO_ALLOW_ASYNC_UNSAFE"):
+            problem = "was called from async code. Call run.* outside it, with an async function"
+        elif authored.in_a_transaction(connections[DEFAULT_DB_ALIAS]):
             problem = "was called inside a transaction, where its checkpoint would not be durable"
         elif name in self.replayed:
             problem = "is used twice in this run. Give each step a name of its own"
@@ -116,17 +126,29 @@ class Attempt:
         if self._slice_ends is None:  # at least as long as the replay took, or replays would win
             self._slice_ends = now + max(settings.CHECKPOINTS_SLICE_SECONDS, now - self._began)
         slice_over = now > self._slice_ends
-        if (
-            self.pause_requested
-            or self.watch.stopping()
-            or (slice_over and self.progressed and self.watch.others_are_waiting())
-        ):
+        if self.pause_requested or self.watch.stopping():
             raise Stop(reason=None)
+        if slice_over and self.progressed and self.watch.others_are_waiting():
+            if not self.made_an_effect or self.surely(self._another_is_ahead):
+                raise Stop(reason=None)
+            self._slice_ends = now + settings.CHECKPOINTS_SLICE_SECONDS
+
+    def _another_is_ahead(self) -> bool:
+        """A run that has made an effect keeps its place, so it could give way only to these."""
+        own = Run.objects.filter(pk=self.claim.run_id)
+        return Run.objects.filter(
+            queue=Subquery(own.values("queue")), due_at__lt=Subquery(own.values("created_at"))
+        ).exists()
+
+    def surely(self, write: Callable[[], T]) -> T:
+        """Repeats `write` through a lost connection. It is for between an author's calls."""
+        return surely(write, self.watch.enter_engine)
 
     def note(self, text: str) -> None:
         mark = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
         notes = Event.objects.filter(run=self.claim.run_id)
-        try:
+
+        def add() -> None:
             if self._marks is None:
                 self._marks = set(notes.exclude(mark="").values_list("mark", flat=True))
             if mark in self._marks:
@@ -145,6 +167,14 @@ class Attempt:
                     },
                 )
             self._marks.add(mark)
+
+        if self._marks and mark in self._marks:
+            return
+        try:
+            if event_loop.running():  # other runs' steps share the loop, so it waits for no outage
+                event_loop.off_the_loop(add)
+            else:
+                surely(add, alive=lambda: None)  # the author's time limit goes on
         except (DatabaseError, InterfaceError) as error:
             self.stop = self.stop or EngineFailed(error)
             raise self.stop from None
@@ -181,9 +211,53 @@ class StepCall:
         seconds = limit.total_seconds() if limit else self.seconds
         self.attempt.watch.enter_step(self.name, self.saved.kind, seconds)
         try:
-            yield
+            try:
+                yield
+            finally:
+                left_open = authored.roll_back(connections[DEFAULT_DB_ALIAS])
+            if left_open and not self.attempt.stop:
+                # Not raised here, since a provider's answer must still be recorded.
+                sentence = f"The step {self.name!r} {LEFT_OPEN}."
+                self.attempt.stop = Stop(Reason.AGENT_ERROR, sentence, step_name=self.name)
         finally:
             self.attempt.watch.enter_engine()
+
+    def save(
+        self,
+        value_json: str,
+        *,
+        done: bool = True,
+        also: Callable[[sql.Written], None] | None = None,
+        **more: Any,
+    ) -> None:
+        """Commits a checkpoint, and what `also` writes, once, through any lost connection."""
+        tries = 0
+
+        def write() -> None:
+            nonlocal tries
+            tries += 1
+            if tries == 1 and not also:
+                self.checkpoint(value_json, done=done, **more)
+                return
+            with transaction.atomic():
+                # The lock waits for an earlier try that the database is still committing.
+                if (fence := sql.lock(self.attempt.claim)) is None:
+                    raise LeaseLost
+                if tries > 1 and (stood := self._commit_that_stood(fence)):
+                    transaction.on_commit(self.attempt.usage.committed)
+                    transaction.on_commit(lambda: self.remember(stood, value_json, done))
+                    return
+                written = self.checkpoint(value_json, done=done, **more)
+                if also:
+                    also(written)
+
+        self.attempt.surely(write)
+
+    def _commit_that_stood(self, fence: sql.Fence) -> sql.Written | None:
+        """Only this attempt writes under its fence, so a newer checkpoint is the one in hand."""
+        steps = Step.objects.filter(run=self.attempt.claim.run_id, name=self.name)
+        newer = steps.filter(saved__gt=self.saved.saved).values_list("pk", "saved").first()
+        return sql.Written(*newer, fence.pause_requested) if newer else None
 
     def checkpoint(self, value_json: str, *, done: bool = True, **more: Any) -> sql.Written:
         usage = self.attempt.usage
@@ -193,7 +267,7 @@ class StepCall:
             self.attempt.hold_fence()
             written = self._write(value_json, done, more)
             usage.save()
-            summary, usage.summary = safe_text(usage.summary, 300), ""
+            summary = safe_text(usage.summary, 300)
             Step.objects.filter(pk=written.step_id).update(summary=summary)
         return written
 

@@ -1,13 +1,13 @@
 """The `run` that an agent receives."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from django.conf import settings
 
 from ledger.actions import Action
-from ledger.base import values
+from ledger.base import authored, values
 from ledger.base.clock import Duration, span
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
@@ -16,7 +16,7 @@ from runs.engine.attempt import Attempt, StepCall
 from runs.engine.batches.shards import Batch, Totals
 from runs.engine.batches.sources import Source, pager
 from runs.engine.effects import Receipt, run_effect
-from runs.engine.errors import Fatal
+from runs.engine.errors import Fatal, weightiest
 from runs.models import Rejection, Step
 
 T = TypeVar("T")
@@ -32,12 +32,12 @@ class RunContext:
     def step(
         self,
         name: str,
-        fn: Callable[..., T],
+        fn: Callable[..., Awaitable[T]] | Callable[..., T],
         /,
         *args: Any,
         retries: int | None = None,
         timeout: Duration | None = None,
-        fallback: Callable[[BaseException], T] | None = None,
+        fallback: Callable[[BaseException], Awaitable[T] | T] | None = None,
     ) -> T:
         """The value saved under `name`; if there is none, calls `fn(*args)` and saves that."""
         if (saved := self._attempt.replay(name)) is None:
@@ -66,7 +66,7 @@ class RunContext:
         self,
         name: str,
         source: Source,
-        work: Callable[[Any], dict[str, Any]],
+        work: Callable[[Any], dict[str, Any] | Awaitable[dict[str, Any]]],
         /,
         *,
         size: int = 500,
@@ -92,7 +92,7 @@ class RunContext:
             if not step_call.saved.state:
                 raise step_call.failure(Fatal(reason), Reason.HALTED, refusal_seen=1)
             if not step_call.done:
-                step_call.checkpoint("null")
+                step_call.save("null")
 
     def note(self, text: str) -> None:
         """Adds to the run's thread. The same text is added once, however often it is replayed."""
@@ -113,20 +113,21 @@ def _first_time(
     overdue = step_call.overdue()
     outcome = overdue or _try(step_call, call)
     error = ""
+    step_call.raise_if_stopped()
     if isinstance(outcome, BaseException) and fallback and not step_call.may_retry(outcome):
         cause, error = outcome, describe(outcome)
         outcome = _try(step_call, lambda: fallback(cause))
     if isinstance(outcome, BaseException):
         raise step_call.failure(outcome)
     step_call.raise_if_stopped()
-    step_call.checkpoint(outcome, error=error)
+    step_call.save(outcome, error=error)
     return outcome
 
 
 def _try(step_call: StepCall, call: Callable[[], Any]) -> str | BaseException:
     try:
         with step_call.authors_code():
-            value = call()
+            value = authored.call(weightiest, call)
     except (Exception, SystemExit) as error:
         return error
     try:

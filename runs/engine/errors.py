@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
+
+from ledger.base.authored import Unwinding
 from ledger.base.reasons import Reason
 
 
@@ -15,9 +20,22 @@ class Fatal(Exception):
 class RetryLater(Exception):
     """Raise in a step when a service has asked for patience, as with a 429."""
 
-    def __init__(self, reason: str, seconds: float = 0) -> None:
+    seconds: float = 0
+
+    def __init__(self, reason: str, seconds: float | timedelta = 0) -> None:
         super().__init__(reason)
-        self.seconds = seconds
+        self.seconds = seconds  # type: ignore[assignment]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A bad wait is refused here, while the traceback still shows the author's line."""
+        if name == "seconds":
+            value = value.total_seconds() if isinstance(value, timedelta) else value
+            if not isinstance(value, Real | Decimal):
+                raise Fatal(
+                    f"RetryLater takes a timedelta or a number of seconds, not {value!r} ({self})"
+                )
+            value = value if isinstance(value, int) else float(value)
+        super().__setattr__(name, value)
 
 
 class Reject(Exception):
@@ -78,8 +96,18 @@ class AlreadyDone(NotPossible):
     """Someone got there first, so there is nothing to do."""
 
 
+def weightiest(errors: Sequence[BaseException]) -> BaseException | None:
+    """Of the errors in an exception group, the one that says what is to become of the step."""
+    for kind in (Fatal, ImproperlyConfigured, InvalidInput, Reject):
+        for error in errors:
+            if isinstance(error, kind):
+                return error
+    waits = [error for error in errors if isinstance(error, RetryLater)]
+    return max(waits, key=lambda wait: wait.seconds, default=None)
+
+
 @dataclass(eq=False)
-class Stop(BaseException):
+class Stop(Unwinding):
     """Unwinds an attempt. Not an `Exception`, so no `except Exception` sees a payment in doubt."""
 
     reason: Reason | None  # with none, the run is queued again

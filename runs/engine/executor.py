@@ -1,24 +1,27 @@
 """Runs a claimed attempt to its end, and writes down how it ended."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connection, transaction
-from django.db.models import F
+from django.db import connections, transaction
+from django.db.models import F, Q
 
-from ledger.base import clock, values
+from ledger.base import authored, clock, values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, trace
+from ledger.models import MAY_STAND
 from runs.engine import sql
 from runs.engine.agents import find_agent
-from runs.engine.attempt import Attempt
+from runs.engine.attempt import LEFT_OPEN, Attempt
 from runs.engine.batches.uploads import Upload, note_encoding, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
-from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop
+from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop, weightiest
+from runs.engine.forks import kept_from_children
 from runs.engine.watch import Watch
 from runs.logs import get_logger, working_on
 from runs.models import Run, Snapshot, Step
@@ -32,7 +35,7 @@ MakeContext = Callable[[Attempt, int], RunContext]
 def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
     """If this raises, the attempt could not write its ending, and its process must not go on."""
     attempt = Attempt(claim, watch)
-    with working_on(attempt.about):
+    with working_on(attempt.about), kept_from_children(attempt):
         _see_through(attempt, context)
 
 
@@ -46,28 +49,39 @@ def _see_through(attempt: Attempt, context: MakeContext) -> None:
     except EngineFailed as failed:
         raise failed.cause from None
     except Stop as stop:
-        _record_stop(attempt, stop)
+        # Repeating is safe: a commit that stood has ended the attempt, and so lifted its fence.
+        attempt.surely(partial(_record_stop, attempt, stop))
     else:
-        end(Success(claim, result_json))
+        attempt.surely(lambda: end(Success(claim, result_json)))
 
 
 def _call_agent(attempt: Attempt, context: MakeContext) -> str:
     claim = attempt.claim
     upload = _upload(attempt)
-    attempt.watch.enter_agent()
-    try:
+
+    def call() -> list[Any]:
         agent = find_agent(claim.agent, on_a_worker=True)
         arguments = agent.parameters.arguments(values.decode(claim.input_json))
         if upload is not None and agent.parameters.file:
             arguments[agent.parameters.file] = upload
-        result = agent.function(context(attempt, agent.retries), **arguments)
+        # In a list, so that a coroutine is refused as a result, and not awaited.
+        return [agent.function(context(attempt, agent.retries), **arguments)]
+
+    attempt.watch.enter_agent()
+    try:
+        (result,) = authored.call(weightiest, call)
     except (Exception, SystemExit) as error:
         raise attempt.stop or _failure(error) from None
     finally:
+        left_open = [
+            each for each in connections.all(initialized_only=True) if authored.roll_back(each)
+        ]
         attempt.watch.enter_engine()
     if attempt.stop:
         raise attempt.stop
-    check_all_replayed(attempt)
+    if left_open:
+        raise Stop(Reason.AGENT_ERROR, f"The agent {LEFT_OPEN}.")
+    attempt.surely(lambda: check_all_replayed(attempt))
     try:
         # Unlike a step's value, a result is never replayed, so its JSON form will do.
         return values.encode(
@@ -75,6 +89,8 @@ def _call_agent(attempt: Attempt, context: MakeContext) -> str:
         )
     except values.Unstorable as error:
         raise Stop(Reason.AGENT_ERROR, f"The result's {error}.") from None
+    except Exception as error:  # from the model's own serializer
+        raise _failure(error) from None
 
 
 def _failure(error: BaseException) -> Stop:
@@ -101,10 +117,10 @@ def _upload(attempt: Attempt) -> Upload | None:
             Path(claim.file_path), claim.file_path, attempt.watch.enter_agent, encoding=encoding
         )
         try:
-            agent.plan_for(agent.parameters.with_file(input, snapshot))
-        except InvalidInput:
+            authored.call(weightiest, agent.plan_for, agent.parameters.with_file(input, snapshot))
+        except (Exception, SystemExit) as error:
             snapshot.delete()  # so that a resume reads the mended file
-            raise
+            raise _failure(error) from None
     except (InvalidInput, ImproperlyConfigured) as error:
         raise _failure(error) from None
     finally:
@@ -118,8 +134,6 @@ def _upload(attempt: Attempt) -> Upload | None:
 
 def _record_stop(attempt: Attempt, stop: Stop) -> None:
     claim = attempt.claim
-    if not connection.is_usable():  # often the very reason that the step failed
-        connection.close()
     with transaction.atomic():
         if sql.lock(claim) is None:
             return
@@ -135,11 +149,17 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
             if reason := Reason.PAUSED if run.pause_requested else stop.reason:
                 run.suspend(reason, now, now + stop.delay, **columns)
             else:
-                run.enqueue(now, **columns)
+                run.enqueue(now, run.created_at if _holds_an_effect(run) else now, **columns)
     if stop.error:
         log.info(
             "%s (%s): %s", run, run.state, stop.error, extra={"about": {"step": stop.step_name}}
         )
+
+
+def _holds_an_effect(run: Run) -> bool:
+    """Such a run keeps its place in the queue, so that started work finishes first."""
+    made = Q(saved__gt=0) | Q(entry__state__in=MAY_STAND)
+    return run.steps.filter(made, kind=Step.Kind.EFFECT).exists()
 
 
 def write_step(run: Run, name: str, changes: dict[str, Any]) -> None:

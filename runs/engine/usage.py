@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 
+from django.db import transaction
 from django.db.models import F
 
 from runs.engine import sql
@@ -14,6 +15,7 @@ class Usage:
         self.turns, self.tokens = claim.turns, claim.tokens
         self.unsaved = Counter[str]()
         self.summary = ""  # for the step in hand
+        self._saving = Counter[str]()
         self._lock = threading.Lock()
 
     def add(self, **counts: int) -> None:
@@ -24,7 +26,14 @@ class Usage:
             self.tokens += counts.get("tokens_in", 0) + counts.get("tokens_out", 0)
 
     def save(self) -> None:
+        """The counts stay unsaved until the caller's transaction commits, so it can be repeated."""
         with self._lock:
-            counts, self.unsaved = self.unsaved, Counter()
+            counts = self._saving = self.unsaved.copy()
         if counts:
             sql.fenced_run(self.claim).update(**{name: F(name) + n for name, n in counts.items()})
+        transaction.on_commit(self.committed)
+
+    def committed(self) -> None:
+        with self._lock:
+            self.unsaved -= self._saving
+            self._saving, self.summary = Counter(), ""

@@ -5,7 +5,6 @@ A turn saves only the model's answer, never the history, which a replay builds u
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from itertools import count
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-from django.db import connections
 from pydantic import TypeAdapter
 from pydantic_ai import AgentRunResult, RunUsage, ToolReturn, UsageLimits, exceptions
 from pydantic_ai.agent import AbstractAgent
@@ -25,6 +23,7 @@ from pydantic_ai.toolsets import AbstractToolset, WrapperToolset
 from pydantic_core import to_jsonable_python
 
 from ledger.base import values
+from ledger.base.event_loop import TidyThreads
 from ledger.base.redaction import describe
 from runs.engine import Fatal, RunContext
 from runs.llm import requests
@@ -78,10 +77,16 @@ class DurableAgent:
 
     async def _converse(self, conversation: "Conversation", arguments: Any, options: Any) -> Any:
         current.set(conversation)
-        # In order, so that a replay meets the same steps.
-        with self.agent.parallel_tool_call_execution_mode("sequential"):  # noqa: SIM117
-            with _Tidy(8) as threads, self.agent.using_thread_executor(threads):
+        threads = TidyThreads(8)  # for plain `def` tools
+        try:
+            # In order, so that a replay meets the same steps.
+            with (
+                self.agent.parallel_tool_call_execution_mode("sequential"),
+                self.agent.using_thread_executor(threads),
+            ):
                 return await self.agent.run(*arguments, **options)
+        finally:
+            threads.shutdown(wait=False)  # or a tool that hangs would hold up every run's loop
 
 
 def _verdict(turn: str) -> str:
@@ -212,16 +217,3 @@ class _SavedCalls(WrapperToolset[Any]):
         if (tool.tool_def.metadata or {}).get(THROUGH_THE_LEDGER):
             return await call()
         return await self.conversation.tool_call(name, tool_args, call, ctx.usage)
-
-
-class _Tidy(ThreadPoolExecutor):
-    """Runs plain `def` tools, and closes any database connection that one has opened."""
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        def tidily() -> Any:
-            try:
-                return fn(*args, **kwargs)
-            finally:
-                connections.close_all()
-
-        return super().submit(tidily)

@@ -1,30 +1,25 @@
-"""One event loop a process, on a thread of its own. A model's open connections belong to a loop."""
+"""Waits for a model's coroutines, which run on the process's one event loop."""
 
 import asyncio
-import os
-import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from ledger.base import event_loop
+from runs.engine import Fatal
 
-_starting = threading.Lock()
+T = TypeVar("T")
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    with _starting:
-        loop = _loop_of(os.getpid())
+    loop = event_loop.shared()
+    if event_loop.running() is loop:  # it would wait for itself, and so would every other run
+        coroutine.close()
+        raise Fatal(
+            "this call waits for a model, so async code must make it with asyncio.to_thread"
+        )
     return asyncio.run_coroutine_threadsafe(_without_exits(coroutine), loop)
-
-
-@cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
 
 
 async def _without_exits(work: Awaitable[T]) -> T:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ledger import amendments
 from ledger.actions import Action, Call
-from ledger.base import values
+from ledger.base import authored, values
 from ledger.models import UNSETTLED, Amendment, Entry
 from runs.engine import RunContext, leases, sql
 from runs.engine.attempt import Attempt
@@ -104,7 +104,7 @@ class Trial(Watch):
         def send(call: Call, /, **request: Any) -> str:
             made = self.done.setdefault(f"{action.name}:{call.subject}", [])
             if self.real_actions:
-                confirmation = str(action.send(call, **request))
+                confirmation = str(authored.call(lambda _: None, action.send, call, **request))
             elif action.dedupes_for and call.key in self._by_key:
                 confirmation = self._by_key[call.key]
             else:

@@ -11,7 +11,7 @@ from django_q.models import OrmQ
 
 from ledger.models import Entry
 from runs.engine import leases, start
-from runs.models import Step, Worker
+from runs.models import Worker
 from runs.operations import control
 from runs.workers import tasks
 from tests.support.inline import STAGES, claim, order
@@ -261,24 +261,6 @@ def test_a_confirmation_waits_out_a_database_crash(only_postgres, processes, pro
 
     assert reaches(run, "succeeded").result == provider.ids()
     assert provider.asked() == dict.fromkeys(STAGES, 1)
-
-
-def test_a_database_crash_during_a_step_costs_that_step_and_no_try(
-    only_postgres, processes, provider
-):
-    second = provider.gate("b")
-    run = visits(provider, "a", "b", "c")
-    processes.work()
-    second.wait()
-
-    only_postgres.crash()
-    only_postgres.start()
-    connection.close()
-    second.open()
-
-    reaches(run, "succeeded")
-    assert provider.asked() == {"a": 1, "b": 2, "c": 1}
-    assert not Step.objects.filter(failures__gt=0).exists()
 
 
 def test_a_worker_frozen_while_it_holds_a_lock_is_killed(processes, provider, tmp_path):

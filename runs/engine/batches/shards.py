@@ -8,15 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
-from django.db import connections, transaction
+from django.db import connections
 
-from ledger.base import values
+from ledger.base import authored, values
+from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text
 from runs.engine import sql
-from runs.engine.attempt import StepCall
+from runs.engine.attempt import LEFT_OPEN, StepCall
 from runs.engine.batches.sources import Pager, Slice, record_json
-from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater
+from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater, weightiest
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
 from runs.models.batches import packed
@@ -79,8 +80,7 @@ class Batch:
             self.at, shard = None, Shard()
             try:
                 with step_call.authors_code():
-                    self.total = self.source.count() if self.total is None else self.total
-                    part = self.source.after(self.cursor, self.size, self.done + self.rejected)
+                    part = authored.call(weightiest, self._next_part)
                     self._raise_if_overdue(part)
                     self._work_through(part, shard)
             except (Exception, SystemExit) as error:
@@ -94,6 +94,10 @@ class Batch:
             self._commit(shard, part.cursor, last=part.last)
             self._stop_if_too_many_are_rejected()
         return Totals(self.done, self.rejected)
+
+    def _next_part(self) -> Slice:
+        self.total = self.source.count() if self.total is None else self.total
+        return self.source.after(self.cursor, self.size, self.done + self.rejected)
 
     def _keep_the_start_of(self, shard: Shard, part: Slice) -> None:
         """With a flaky model or a rate limit, a shard that always began anew might never end."""
@@ -120,8 +124,8 @@ class Batch:
                 self.at = at
                 attempt.watch.at_record(number)
                 # Written down first, so the record at fault is known even if the whole host dies.
-                if careful and not sql.fenced_run(attempt.claim).update(**_about(part, at)):
-                    raise LeaseLost
+                if careful:
+                    self._name_the_record(part, at)
                 outcome = next(outcomes)
                 if isinstance(outcome, Rejection):
                     outcome.number, outcome.record_json = number, record_json(part.records[at])
@@ -129,6 +133,14 @@ class Batch:
                 else:
                     shard.rows.append(outcome[0])
                     shard.columns.update(outcome[1])
+
+    def _name_the_record(self, part: Slice, at: int) -> None:
+        attempt = self.step_call.attempt
+        if not surely(
+            lambda: sql.fenced_run(attempt.claim).update(**_about(part, at)),
+            alive=lambda: attempt.watch.at_record(part.numbers[at]),
+        ):
+            raise LeaseLost
 
     def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
         records, run_id = list(part.records), self.step_call.attempt.claim.run_id
@@ -178,7 +190,10 @@ class Batch:
 
     def _one_on_a_thread(self, record: Any) -> Outcome:
         try:
-            return self._one(record)
+            outcome = self._one(record)
+            if any(map(authored.in_a_transaction, connections.all(initialized_only=True))):
+                raise Fatal(f"work {LEFT_OPEN}")
+            return outcome
         finally:
             connections.close_all()
 
@@ -186,7 +201,7 @@ class Batch:
         if isinstance(record, BadRecord):
             return Rejection(reason=safe_text(record.reason))
         try:
-            output = self.work(record)
+            output = authored.call(weightiest, self.work, record)
         except Reject as reject:
             return Rejection(reason=describe(reject))
         if not isinstance(output, dict):
@@ -213,9 +228,8 @@ class Batch:
             "size": self.size,
         }
         state_json, data = values.encode(state), shard.data()
-        with transaction.atomic():
-            self.step_call.attempt.hold_fence()
-            written = self.step_call.checkpoint(state_json, done=last)
+
+        def outputs(written: sql.Written) -> None:
             ShardOutput.objects.create(
                 step_id=written.step_id,
                 number=written.number,
@@ -228,6 +242,8 @@ class Batch:
             sql.fenced_run(self.step_call.attempt.claim).update(
                 records_done=seen, records_rejected=self.rejected, records_total=self.total
             )
+
+        self.step_call.save(state_json, done=last, also=outputs)
 
 
 def _about(part: Slice, at: int) -> dict[str, Any]:
