@@ -25,13 +25,11 @@ class Answer:
 
 def prepare(action: Action, entry: Entry) -> Call:
     deadline = timezone.now() + action.timeout
-    remember = partial(_remember, entry.pk, entry.key)
-    return Call(
-        entry.key, entry.subject, entry.request, deadline, entry.reference or None, remember
-    )
+    save = partial(remember, entry.pk, entry.key)
+    return Call(entry.key, entry.subject, entry.request, deadline, entry.reference or None, save)
 
 
-def _remember(entry_id: int, key: str, reference: str) -> str:
+def remember(entry_id: int, key: str, reference: str) -> str:
     """The first one wins, so senders that race under one key all commit the same object."""
     current = Entry.objects.filter(pk=entry_id, key=key)
 

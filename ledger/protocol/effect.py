@@ -54,6 +54,13 @@ class Effect:
                     self._propose(self.entry)
                 return outcome
 
+    def take_over(self, send: Send, answer: calls.Answer) -> Outcome | None:
+        """As `perform`, from the answer to a first send that the sender committed by itself."""
+        outcome = self._conclude(send, answer, in_doubt=False)
+        if outcome and self.entry and not self._asks_the_same():
+            self._propose(self.entry)
+        return outcome or self.perform()
+
     @transaction.atomic
     def _take(self, seen: Entry) -> bool:
         """Makes a confirmed entry this run's own. False if it has changed since it was read.

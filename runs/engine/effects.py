@@ -16,6 +16,7 @@ from ledger.protocol.outcomes import Lingering
 from runs.engine import sql
 from runs.engine.attempt import Attempt, StepCall
 from runs.engine.errors import Fatal, LeaseLost, Stop
+from runs.engine.first_send import FirstSend
 from runs.models import Step
 from runs.models.states import FINAL
 
@@ -44,7 +45,14 @@ def run_effect(
     if overdue := step_call.overdue():
         sentence = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
         effect.cut_short = protocol.Unfinished(Reason.NO_ANSWER, sentence)
-    outcome = effect.perform()
+    first = FirstSend(step_call, action, subject, request_json, sender.name)
+    if not first.send():
+        outcome = effect.perform()
+    elif first.confirm(_receipt_json(first.answer.detail)):
+        return Receipt(first.answer.detail)
+    else:
+        sender.take_over()
+        outcome = effect.take_over(first.row(), first.answer)
     lingering = isinstance(outcome, Lingering)
     if isinstance(outcome, protocol.Wait) and effect.cut_short and not lingering:
         outcome = effect.cut_short  # or a send that always hangs would never spend its tries
@@ -103,6 +111,10 @@ class _Sender:
         self._fence: sql.Fence | None = None
         self._checkpointing = self._intended = False
 
+    def take_over(self) -> None:
+        """From a FirstSend, whose checkpoint may stand although its answer was lost."""
+        self._checkpointing = self._intended = True
+
     def lock(self) -> bool:
         self._fence = sql.lock(self.claim)
         return self._fence is not None
@@ -135,13 +147,15 @@ class _Sender:
         step_call = self.step_call
         if self._checkpointing and not step_call.done:  # a commit whose answer was lost may stand
             step_call.saved = sql.saved_steps(self.claim).get(step_call.name, step_call.saved)
-        return step_call.done and step_call.saved.value_json == _receipt_json(entry)
+        return step_call.done and step_call.saved.value_json == _receipt_json(entry.confirmation_id)
 
     def confirmed(self, entry: Entry) -> None:
         """The checkpoint is only a record. Replay reads the ledger, so amendments take effect."""
         if not self.has_taken(entry):
             self._checkpointing = True
-            written = self.step_call.checkpoint(_receipt_json(entry), entry_id=entry.pk)
+            written = self.step_call.checkpoint(
+                _receipt_json(entry.confirmation_id), entry_id=entry.pk
+            )
             if not self._intended:
                 Step.objects.filter(pk=written.step_id).update(request_json=self.request_json)
 
@@ -155,5 +169,5 @@ class _Sender:
         self.step_call.attempt.watch.enter_engine()
 
 
-def _receipt_json(entry: Entry) -> str:
-    return values.encode({"confirmation_id": entry.confirmation_id})
+def _receipt_json(confirmation_id: str) -> str:
+    return values.encode({"confirmation_id": confirmation_id})

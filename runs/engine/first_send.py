@@ -1,0 +1,113 @@
+"""The usual effect: nothing is known of it, nothing holds it back, and the provider confirms it.
+
+That takes one commit before the call and one after. Anything else goes to the ledger's protocol,
+which finds the rows that it would itself have written.
+"""
+
+import time
+from datetime import datetime
+from functools import partial
+
+from django.db import transaction
+from django.utils import timezone
+
+from ledger.actions import Action, Call, description_of
+from ledger.base import values
+from ledger.base.outages import surely
+from ledger.models import Installation, Send, State, installation
+from ledger.protocol import calls
+from ledger.protocol.outcomes import GRACE
+from runs.engine import effect_sql, sql
+from runs.engine.attempt import StepCall
+from runs.engine.effect_sql import Intent
+from runs.models import Step
+
+
+class FirstSend:
+    # Set once the intent has been committed and the call made.
+    intent: Intent
+    answer: calls.Answer
+
+    def __init__(
+        self, step_call: StepCall, action: Action, subject: str, request_json: str, sender: str
+    ) -> None:
+        self.step_call, self.action, self.subject = step_call, action, subject
+        self.request_json, self.sender = request_json, sender
+        self.claim, self.watch = step_call.attempt.claim, step_call.attempt.watch
+        self._deadline: datetime | None = None
+
+    def send(self) -> bool:
+        """Commits the intent and calls the provider. False, with neither done, if it is unusual."""
+        step_call, action = self.step_call, self.action
+        is_an_undo = ":" in action.name
+        if step_call.saved.state or is_an_undo:
+            return False
+        if not (intent := surely(self._begin, self.watch.enter_engine)):
+            return False
+        # The intent is durable. From here a crash leaves doubt, never a forgotten effect.
+        self.intent = intent
+        step_call.saved = step_call.saved._replace(state=Step.State.STARTED)
+        assert self._deadline
+        remember = partial(calls.remember, intent.entry_id, self._key)
+        request = values.decode(self.request_json)
+        call = Call(self._key, self.subject, request, self._deadline, None, remember)
+        with step_call.authors_code(action.timeout + GRACE):
+            self.answer = calls.send(action, call)
+        return True
+
+    def _begin(self) -> Intent | None:
+        if self._deadline and (intent := self._committed_unheard()):
+            return intent
+        if self.watch.stopping():
+            return None
+        action, identity = self.action, Installation.last_identity()
+        self._key = installation.derive_key(identity, action.name, self.subject, 1)
+        # Taken before the commit, so that the call never outlasts the deadline in the ledger.
+        self._deadline = timezone.now() + action.timeout
+        return effect_sql.begin(
+            self.claim,
+            identity,
+            action.timeout + GRACE,
+            action.dedupes_for or None,
+            action=action.name,
+            subject=self.subject,
+            provider=action.provider,
+            request=self.request_json,
+            key=self._key,
+            name=self.step_call.name,
+            sender=self.sender,
+        )
+
+    @transaction.atomic
+    def _committed_unheard(self) -> Intent | None:
+        """The intent, if its commit stood although the connection was lost. Nothing has left."""
+        sql.lock(self.claim)  # waits for that commit, if it is still on its way
+        ours = Step.objects.filter(
+            run=self.claim.run_id, name=self.step_call.name, entry__sends__sender=self.sender
+        )
+        found = ours.values_list("entry", "pk", "entry__sends").first()
+        return Intent(*found) if found else None
+
+    def confirm(self, receipt_json: str) -> bool:
+        """Commits a confirmation. False if the protocol must record the answer instead."""
+        step_call, action = self.step_call, self.action
+        usage = step_call.attempt.usage
+        if self.answer.kind != State.CONFIRMED or usage.unsaved or usage.summary:
+            return False
+        money = description_of(action.provider, action.name).money(values.decode(self.request_json))
+        write = partial(
+            effect_sql.confirm,
+            self.claim,
+            self.intent,
+            money,
+            time.monotonic() - step_call.began,
+            confirmation=self.answer.detail,
+            sender=self.sender,
+            value=receipt_json,
+        )
+        if written := surely(write, self.watch.enter_engine):
+            step_call.remember(written, receipt_json)
+        return written is not None
+
+    def row(self) -> Send:
+        return surely(lambda: Send.objects.get(pk=self.intent.send_id), self.watch.enter_engine)
