@@ -3,16 +3,20 @@
 import http.client
 import json
 import re
+import select
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from ledger.actions import Action, Call, NotSent, Refused, action
 from ledger.base import values
 from ledger.base.redaction import MASK
+from runs.providers.idle import Idle
 
 MAX_ANSWER_BYTES = 1_000_000
 NOT_SENT = {401, 403, 404, 429}
+
+_idle: Idle[http.client.HTTPConnection] = Idle()
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class HttpProvider:
     action: str
     url: str
     token: str = field(repr=False)
+    dedupes: bool = False
 
     def send(self, call: Call, /, **request: Any) -> str:
         body = {"action": self.action, "subject": call.subject, "request": request}
@@ -52,7 +57,11 @@ class HttpProvider:
         return _confirmation(self._ask("POST", "/undo", call, {**body, "id": confirmation_id}))
 
     def _ask(self, method: str, suffix: str, call: Call, body: Any = None) -> Reply:
-        """One request on a connection of its own: no redirect, and no retry that we can't see."""
+        """One request: no redirect, and no retry that we can't see.
+
+        A kept connection may be dropped just as it is used, and nobody can tell whether the request
+        arrived. So only a lookup, or a send that its key makes safe to repeat, is given one.
+        """
         headers = {"Content-Type": "application/json", "User-Agent": "Checkpoints"}
         if body is not None:
             headers["Idempotency-Key"] = call.key
@@ -60,19 +69,15 @@ class HttpProvider:
             headers["Authorization"] = f"Bearer {self.token}"
         url = urlsplit(self.url)
         path = (url.path.rstrip("/") + suffix if suffix else url.path) or "/"
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        connection = kind(url.hostname or "", url.port, timeout=call.seconds_left())
+        repeatable, reusable = self.dedupes or method == "GET", False
+        connection = (_kept_connection(url) if repeatable else None) or _connect(url, call)
         try:
-            try:
-                connection.connect()
-            except OSError as error:
-                why = error.strerror or error
-                raise NotSent(f"no connection to {url.hostname}: {why}") from error
             payload = None if body is None else values.as_json(body).encode()
             connection.sock.settimeout(call.seconds_left())
             connection.request(method, f"{path}?{url.query}".rstrip("?"), payload, headers)
             response = connection.getresponse()
             said = _json_object(response.read(MAX_ANSWER_BYTES))
+            reusable = repeatable and response.isclosed() and not response.will_close
             for name in ("refused", "error"):  # it may quote a token too short to be known as one
                 if self.token and isinstance(said.get(name), str):
                     said[name] = re.sub(rf"(?<!\w){re.escape(self.token)}(?!\w)", MASK, said[name])
@@ -82,11 +87,35 @@ class HttpProvider:
         except (ConnectionError, http.client.HTTPException) as error:
             raise ConnectionError("the connection dropped before the answer came") from error
         finally:
-            connection.close()
+            if reusable:
+                _idle.keep((url.scheme, url.netloc), connection)
+            else:
+                connection.close()
+
+
+def _kept_connection(url: SplitResult) -> http.client.HTTPConnection | None:
+    while connection := _idle.take((url.scheme, url.netloc)):
+        poll = select.poll()
+        poll.register(connection.sock, select.POLLIN)
+        if not poll.poll(0):  # anything to read is the provider's close, or an answer to nothing
+            return connection
+        connection.close()
+    return None
+
+
+def _connect(url: SplitResult, call: Call) -> http.client.HTTPConnection:
+    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+    connection = kind(url.hostname or "", url.port, timeout=call.seconds_left())
+    try:
+        connection.connect()
+    except OSError as error:
+        connection.close()
+        raise NotSent(f"no connection to {url.hostname}: {error.strerror or error}") from error
+    return connection
 
 
 def http_action(name: str, config: dict[str, Any], **described: Any) -> Action:
-    provider = HttpProvider(name, config["url"], config["token"])
+    provider = HttpProvider(name, config["url"], config["token"], bool(config["dedupes_for"]))
     declared = action(
         name,
         dedupes_for=config["dedupes_for"] or None,

@@ -9,9 +9,12 @@ from typing import Any
 
 from ledger.actions import Call
 from ledger.base.redaction import MASK
+from runs.providers.idle import Idle
 
 Object = dict[str, Any]
 KEY_FIELD = "checkpoints_key"
+
+_idle: Idle[Any] = Idle()
 
 
 @dataclass(frozen=True)
@@ -123,13 +126,17 @@ class Api:
 
 @contextmanager
 def connected(secret_key: str, stand_in: str | None, deadline: datetime) -> Iterator[Api]:
-    """The requests of one call share a connection, which ends with the call."""
+    """The requests of one call share a connection. urllib3 checks a kept one before it is used."""
     import requests
 
-    with requests.Session() as session:
-        session.max_redirects = 0
-        session.trust_env = stand_in is None  # no proxy for loopback
+    session = _idle.take(stand_in) or requests.Session()
+    session.max_redirects = 0
+    session.trust_env = stand_in is None  # no proxy for loopback
+    try:
         yield Api(secret_key, stand_in, deadline, session)
+    finally:
+        session.cookies.clear()
+        _idle.keep(stand_in, session)
 
 
 def _object(body: object) -> Object:
