@@ -16,11 +16,13 @@ from django.db import connection
 
 from ledger import actions
 from ledger.base import clock
+from ledger.base.authored import Unwinding
 from ledger.base.money import Money
 from ledger.models import Entry
 from runs.agents.fulfillment.wording import PAYMENT
 from runs.engine import Fatal, agent, leases, sql, start
 from runs.engine.executor import execute
+from runs.engine.first_send import FirstSend
 from runs.engine.watch import Watch
 from runs.models import Run, Step
 from runs.models.states import DUE, FINAL, STOPPED
@@ -38,7 +40,7 @@ PRICES = [Money.of(*each) for each in [(10000, "usd"), (6001, "usd"), (95000, "e
 _here = threading.local()
 
 
-class Killed(BaseException):
+class Killed(Unwinding):
     pass
 
 
@@ -109,10 +111,13 @@ class Worker:
     def _statement(self, execute, statement, *rest):
         self.reach("statement")
         if not _in_a_transaction():
-            begins = connection.in_atomic_block or statement.startswith("BEGIN")
+            begins = connection.in_atomic_block or statement.startswith(("BEGIN", "WITH entry"))
             self.reach("transaction" if begins else "query")
-        if statement.startswith('UPDATE "ledger_entry"'):
+        if statement.startswith('UPDATE "ledger_entry"') or "UPDATE ledger_entry" in statement:
             self.reach("write")
+        if statement.startswith("WITH entry"):  # a first send reads the database's clock itself
+            ahead = f"(statement_timestamp() + interval '{self.world.ahead.total_seconds()} s')"
+            statement = statement.replace("statement_timestamp()", ahead)
         return execute(statement, *rest)
 
 
@@ -146,6 +151,9 @@ class World(ExitStack):
         if self.ahead:
             Step.objects.filter(pk=written.step_id).update(finished_at=clock.now())
         return written
+
+    def leave_all_to_the_protocol(self):
+        self.enter_context(patch.object(FirstSend, "send", lambda first: False))
 
     def _declare(self):
         @actions.action(
@@ -219,8 +227,9 @@ class World(ExitStack):
         if fresh(run).state in STOPPED:
             control.resume(run.pk, "operator")
         assert Run.objects.filter(pk=run.pk, state__in=DUE).update(due_at=LONG_AGO)
-        self.workers.append(Worker(claim(), reply, **fate))
-        return self.workers[-1]
+        self.workers.append(worker := Worker(claim(), reply, **fate))
+        worker.world = self
+        return worker
 
     def attempt(self, run, reply=Reply.OK, **fate):
         worker = self.worker_for(run, reply, **fate)

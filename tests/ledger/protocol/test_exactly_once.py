@@ -77,10 +77,13 @@ class Order(RuleBasedStateMachine):
         rival=st.sampled_from([None, *PRICES[:2]]),
         trouble=troubles,
         pause=st.sampled_from([A_WHILE, KEY_LIFE * 2]),
+        short_path=st.booleans(),
     )
-    def the_order_comes_in(self, refunding, rival, trouble, pause):
+    def the_order_comes_in(self, refunding, rival, trouble, pause, short_path):
         """Most histories begin in trouble, since few would get there by chance."""
         self.pause = pause
+        if not short_path:
+            self.world.leave_all_to_the_protocol()
         run = self.world.start()
         if refunding:
             self.world.attempt(run)
@@ -324,15 +327,18 @@ def test_the_ledger_adds_up_in_a_history_where_everything_is_said_twice():
 
 
 @pytest.mark.parametrize("kind", ["both", "neither"])
-def test_a_death_before_any_statement_ends_in_one_charge(kind):
+@pytest.mark.parametrize("short_path", [True, False])
+def test_a_death_before_any_statement_ends_in_one_charge(kind, short_path):
     for nth in count(1):
         with World(kind) as world:
+            if not short_path:
+                world.leave_all_to_the_protocol()
             worker = world.attempt(world.start(), dies="statement", nth=nth)
             if not worker.dead:
                 break
             world.release_dead_worker(worker)
             come_to_rest(world, Admin(world))
-    assert nth > 10
+    assert nth > (3 if short_path else 10)
 
 
 def something_happens_twice(kind, monkeypatch):

@@ -240,11 +240,13 @@ def test_the_confirmation_waits_for_the_run_before_it_locks_the_entry(only_postg
 @pytest.mark.parametrize("stands", [True, False])
 def test_a_commit_whose_answer_is_lost_is_made_once(monkeypatch, commit, stands):
     def lost(*given, **named):
-        monkeypatch.setattr(effect_sql, commit, real)
+        if not losses:
+            return real(*given, **named)
         if stands:
             real(*given, **named)
-        raise OperationalError("the connection was lost")
+        raise losses.pop()
 
+    losses = [OperationalError("the connection was lost")]
     shop, real = Shop(), getattr(effect_sql, commit)
     monkeypatch.setattr(effect_sql, commit, lost)
 
