@@ -50,6 +50,7 @@ class Attempt:
         self.pause_requested = False
         self.progressed = False
         self.made_an_effect = False
+        self.database = connections[DEFAULT_DB_ALIAS]  # this thread's, which is slow to look up
         self._marks: set[str] | None = None
         self._inside: str | None = None
         self._thread = threading.get_ident()
@@ -110,7 +111,7 @@ class Attempt:
             problem = "was called from another thread. Call run.* from the agent's own"
         elif event_loop.running() and not os.environ.get("DJANGO_ALLOW_ASYNC_UNSAFE"):
             problem = "was called from async code. Call run.* outside it, with an async function"
-        elif authored.in_a_transaction(connections[DEFAULT_DB_ALIAS]):
+        elif authored.in_a_transaction(self.database):
             problem = "was called inside a transaction, where its checkpoint would not be durable"
         elif name in self.replayed:
             problem = "is used twice in this run. Give each step a name of its own"
@@ -214,7 +215,7 @@ class StepCall:
             try:
                 yield
             finally:
-                left_open = authored.roll_back(connections[DEFAULT_DB_ALIAS])
+                left_open = authored.roll_back(self.attempt.database)
             if left_open and not self.attempt.stop:
                 # Not raised here, since a provider's answer must still be recorded.
                 sentence = f"The step {self.name!r} {LEFT_OPEN}."
