@@ -5,8 +5,9 @@ import os
 import resource
 import time
 
+from ledger.base import clock
 from runs.engine import agent
-from runs.models import Run
+from runs.models import Event, Run
 
 GROWTH_MB = 200
 # Far past every deadline, so only a kill ends it.
@@ -39,8 +40,13 @@ HARMS = {each.__name__: each for each in (hang, leak, hold_the_gil, segfault)}
 
 @agent("bad-neighbour", title="Bad neighbour: {harm}", threaded=True, retries=0)
 def bad_neighbour(run, harm: str):
+    run.step(harm, strike, run.id, harm, timeout=10 if harm == "leak" else 1)
+
+
+def strike(run_id, harm):
     """Notes its process and the orders in it first, to show that there were some to harm."""
-    worker = Run.objects.get(pk=run.id).worker
-    beside = Run.objects.filter(agent="fulfillment", state="running", worker=worker).count()
-    run.note(f"{os.getpid()} {beside}")
-    run.step(harm, HARMS[harm], timeout=10 if harm == "leak" else 1)
+    run = Run.objects.get(pk=run_id)
+    beside = Run.objects.filter(agent="fulfillment", state="running", worker=run.worker).count()
+    seen = f"{os.getpid()} {beside}"
+    run.events.create(kind=Event.Kind.NOTE, attempt=run.attempt, detail=seen, at=clock.now())
+    HARMS[harm]()

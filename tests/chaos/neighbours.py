@@ -63,12 +63,17 @@ class Neighbourhood:
                 harmed & living(host.process.pid) for host in self.hosts
             )
 
+        def seen():
+            states = dict(Counter(Run.objects.values_list("state", flat=True)))
+            logs = "\n".join(host.process.log.read_text()[-3000:] for host in self.hosts)
+            return f"{run}, which is {fresh(run).state} after {_strikes(run)}, in {states}:\n{logs}"
+
         self._top_up()
         until(Run.objects.filter(state="running").exists, "an order to start", PATIENCE_SECONDS)
         run = start_bad_neighbour(harm)
-        until(is_over, f"{run} and its processes to end", PATIENCE_SECONDS, every=0.1)
+        until(is_over, seen, PATIENCE_SECONDS, every=0.1)
         moving = Run.objects.filter(state__in=MOVING)
-        until(lambda: not moving.exists(), f"the orders beside {run}", PATIENCE_SECONDS, every=0.1)
+        until(lambda: not moving.exists(), seen, PATIENCE_SECONDS, every=0.1)
         return fresh(run), max((beside for _, beside in _strikes(run)), default=0)
 
     @transaction.atomic
