@@ -9,7 +9,8 @@ from urllib.request import urlopen
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, QuerySet
+from django.db.models.functions import Now
 
 from ledger.base import clock
 from ledger.base.mount import mounted
@@ -36,6 +37,10 @@ def check_addresses() -> None:
             raise ImproperlyConfigured(
                 f"Address {number} in CHECKPOINTS_ALERT_URLS is not one that apprise understands."
             )
+
+
+def any_due() -> Exists:
+    return Exists(Alert.objects.filter(next_try_at__lte=Now()))
 
 
 def send_next() -> None:

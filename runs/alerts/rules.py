@@ -6,7 +6,7 @@ from itertools import groupby
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import BooleanField, Exists, Expression, ExpressionWrapper, Q
 from django.urls import reverse
 
 from ledger.base import clock
@@ -29,6 +29,13 @@ LOOSE_ENDS_KEPT = 1000
 CONTRADICTIONS = PAUSED_RUNS = 20
 
 Condition = tuple[str, str, str]  # key, sentence, path
+
+
+def any_news() -> Expression:
+    """A run has stopped, or an alert is about to go whose cause may have ended."""
+    stopped = Exists(Run.objects.filter(alert_due=True))
+    unsent = Exists(Alert.objects.filter(next_try_at__isnull=False, tries=0))
+    return ExpressionWrapper(stopped | unsent, BooleanField())
 
 
 def raise_alerts() -> None:

@@ -13,6 +13,7 @@ from runs.models import BulkResume, Risk, Run, State, Step
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING
 from runs.operations import control
+from runs.operations.waking import BATCH
 from runs.status.groups import Group
 from runs.status.words import counted
 
@@ -36,10 +37,13 @@ def resumable(group: Group, risk: str, shown_at: datetime | None = None) -> RunQ
 
 def reclassify_amended() -> None:
     """A run that had done something which an admin has since amended is no longer safe."""
-    recent = Amendment.objects.order_by("-pk").values("entry")[:200]
-    runs = _amended_steps().filter(entry__in=recent, run__risk=Risk.SAFE)
-    if found := list(runs.values_list("run", flat=True)):
+    if found := list(no_longer_safe().values_list("run", flat=True)[:BATCH]):
         Run.objects.filter(pk__in=found, risk=Risk.SAFE).update(risk=Risk.DOUBT)
+
+
+def no_longer_safe() -> QuerySet[Step]:
+    recent = Amendment.objects.order_by("-pk").values("entry")[:200]
+    return _amended_steps().filter(entry__in=recent, run__risk=Risk.SAFE)
 
 
 def _amended_steps() -> QuerySet[Step]:
@@ -101,8 +105,12 @@ def stop(group: Group, by: str, bulk_id: int | None = None) -> None:
     )
 
 
+def under_way() -> QuerySet[BulkResume]:
+    return BulkResume.objects.filter(state=BulkResume.State.RUNNING)
+
+
 def advance_bulk_resumes() -> None:
-    going = BulkResume.objects.filter(state=BulkResume.State.RUNNING)
+    going = under_way()
     for bulk_id in going.values_list("pk", flat=True):
         with transaction.atomic():
             locks.expire_if_idle()

@@ -2,9 +2,11 @@
 
 import hashlib
 from contextlib import suppress
+from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.amendments import NotAmended, amending
 from ledger.base import clock, locks
@@ -19,7 +21,8 @@ from runs.engine.creation import start_for
 from runs.engine.endings import Cancellation, end
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
 from runs.models import Event, Rejection, Run, State, Step
-from runs.models.states import STOPPED, TROUBLED
+from runs.models.states import FINAL, STOPPED, TROUBLED
+from runs.operations.waking import effects_made
 
 NOTE_CHARACTERS = 2000
 
@@ -50,7 +53,9 @@ def resume(
         run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
             state=Step.State.FAILED
         )
-        run.enqueue(clock.now(), crashes=0, error="", traceback="", record=None)
+        # Started work goes ahead of the runs that have not begun.
+        due_at = run.created_at if effects_made().filter(run=run).exists() else None
+        run.enqueue(clock.now(), due_at, crashes=0, error="", traceback="", record=None)
     else:
         raise _not_resumed(run)
     _note(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # the log has the bulk resume itself
@@ -171,14 +176,33 @@ def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
 
 
 def settle_undo_runs(**_: object) -> None:
-    """Ends each undo's run that has nothing left to send, so nobody is asked to resume it."""
-    for run in Run.objects.filter(agent=ledger_runs.UNDO, state__in=[*STOPPED, State.WAITING]):
-        undo = Entry.objects.get(pk=run.input["entry_id"])
-        with suppress(NotPossible):
-            if undo.state in DID_NOT_HAPPEN and not still_wanted(undo):
-                cancel(run.pk, "the calling off of its undo")
-            elif undo.state == EntryState.CONFIRMED and run.state in TROUBLED:
-                resume(run.pk, "the confirmation of its undo", attempt=run.attempt, by_itself=True)
+    for run in undo_runs_at_rest():
+        settle_undo_run(run)
+
+
+def undo_runs_at_rest(changed_since: datetime | None = None) -> QuerySet[Run]:
+    # The states are named by exclusion, so the database doesn't read every waiting run by state.
+    runs = Run.objects.filter(agent=ledger_runs.UNDO).exclude(
+        state__in=[State.QUEUED, State.RUNNING, *FINAL]
+    )
+    if not changed_since:
+        return runs
+    changed = Entry.objects.filter(changed_at__gt=changed_since)
+    return runs.filter(
+        Q(changed_at__gt=changed_since)
+        | Exists(changed.filter(pk=OuterRef("for_entry")))
+        | Exists(changed.filter(undoes=OuterRef("for_entry")))
+    )
+
+
+def settle_undo_run(run: Run) -> None:
+    """Ends an undo's run if it has nothing left to send, so nobody is asked to resume it."""
+    undo = Entry.objects.get(pk=run.input["entry_id"])
+    with suppress(NotPossible):
+        if undo.state in DID_NOT_HAPPEN and not still_wanted(undo):
+            cancel(run.pk, "the calling off of its undo")
+        elif undo.state == EntryState.CONFIRMED and run.state in TROUBLED:
+            resume(run.pk, "the confirmation of its undo", attempt=run.attempt, by_itself=True)
 
 
 def _not_resumed(run: Run) -> NotPossible:

@@ -28,12 +28,13 @@ SMALL_ROWS, LARGE_ROWS = 500, 20
 _passes: list[Iterator[int]] = []
 
 
-def prune_a_little() -> None:
-    """Goes on with the pass that it was in, so the runs that are kept are not all read again."""
+def prune_a_little() -> bool:
+    """Goes on with its pass, so the runs that are kept are not all read again. False at its end."""
     give_up = time.monotonic() + 0.25
     _passes[:] = _passes or [pruning(settings.CHECKPOINTS_KEEP_DAYS)]
     if not any(time.monotonic() > give_up for _ in _passes[0]):
         _passes.clear()
+    return bool(_passes)
 
 
 def pruning(days: float) -> Iterator[int]:
@@ -46,9 +47,12 @@ def pruning(days: float) -> Iterator[int]:
         yield from _in_batches(
             Alert.objects.filter(Q(sent_at__lt=cutoff) | dismissed, is_open=False)
         )
-        yield from _in_batches(
-            BulkResume.objects.filter(paced_at__lt=cutoff).exclude(state="running")
-        )
+        for bulk in BulkResume.objects.filter(paced_at__lt=cutoff).exclude(state="running"):
+            while ids := list(bulk.runs.values_list("pk", flat=True)[:SMALL_ROWS]):
+                bulk.runs.filter(pk__in=ids).update(bulk_resume=None)
+                yield 0
+            bulk.delete()
+            yield 0
     unused = Snapshot.objects.filter(~Exists(Run.objects.filter(snapshot=OuterRef("pk"))))
     for snapshot in unused.filter(created_at__lt=now - UNUSED_SNAPSHOT).only("pk"):
         yield from _in_batches(snapshot.chunks.all(), "end", LARGE_ROWS)

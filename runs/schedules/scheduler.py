@@ -8,9 +8,18 @@ from itertools import takewhile
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import (
+    BooleanField,
+    Exists,
+    Expression,
+    ExpressionWrapper,
+    OuterRef,
+    Q,
+    QuerySet,
+)
+from django.db.models.functions import Now
 
-from ledger.base import clock, locks, values
+from ledger.base import clock, locks, outages, values
 from ledger.base.reasons import Reason
 from ledger.models import AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
@@ -31,6 +40,14 @@ QUIET_SECONDS = 10
 # In place of the stamp of the file last tried: whatever file is there is worth a try.
 CORRECTED = "corrected"
 
+_failing: set[int] = set()  # the schedules whose fault has been logged
+
+
+def any_due() -> Expression:
+    due = Exists(Schedule.objects.filter(next_at__lte=Now()))
+    pending = Exists(Night.objects.filter(state__in=PENDING))
+    return ExpressionWrapper(due | pending, BooleanField())
+
 
 def fire_due() -> None:
     due = Schedule.objects.filter(next_at__lte=clock.now()).values_list("pk", flat=True)
@@ -42,10 +59,13 @@ def fire_due() -> None:
                     now = clock.now()
                     note_firings(schedule, now)
                     start_pending(schedule, now)
-        except (InterfaceError, OperationalError):
-            raise
-        except Exception:  # it shows as never started, and the others still fire
-            log.exception("Schedule %s could not be fired.", schedule_id)
+            _failing.discard(schedule_id)
+        except Exception as error:  # it shows as never started, and the others still fire
+            if isinstance(error, InterfaceError | OperationalError) and outages.is_lost(error):
+                raise
+            if schedule_id not in _failing:
+                log.exception("Schedule %s could not be fired.", schedule_id)
+            _failing.add(schedule_id)
 
 
 def lockable(*, skip_locked: bool = False) -> QuerySet[Schedule]:
@@ -142,11 +162,16 @@ def unskip(schedule_id: int, at: datetime, by: str) -> tuple[Night, datetime | N
     return night, None
 
 
+def nights_without_files() -> QuerySet[Night]:
+    unread = Run.objects.filter(state=State.FAILED, snapshot=None).exclude(file_path="")
+    return Night.objects.filter(
+        Exists(unread.filter(pk=OuterRef("run"))), schedule__next_at__isnull=False
+    )
+
+
 def resume_for_files() -> None:
     """A night that failed for want of a readable file goes on once that file has changed."""
-    unread = Run.objects.filter(state=State.FAILED, snapshot=None).exclude(file_path="")
-    nights = Night.objects.filter(run__in=unread, schedule__next_at__isnull=False)
-    for night in nights.select_related("run").order_by("at"):
+    for night in nights_without_files().select_related("run").order_by("at"):
         assert night.run
         with suppress(OSError, ValueError, NotPossible):
             _resume_if_arrived(night, night.run)
@@ -192,7 +217,8 @@ def night_at(schedule: Schedule, at: datetime, now: datetime) -> Night:
 
 
 def _is_going(schedule: Schedule) -> bool:
-    return Run.objects.filter(state__in=MOVING, night__schedule=schedule).exists()
+    moving = Run.objects.filter(pk=OuterRef("run"), state__in=MOVING)
+    return schedule.nights.filter(Exists(moving)).exists()
 
 
 def mark(night: Night, state: str, reason: str) -> None:

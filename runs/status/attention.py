@@ -108,8 +108,8 @@ class Attention:
     def nights_with_a_deadline(self) -> list[Night]:
         """The unfinished ones. One that a person started after its hour is no surprise."""
         expected = Q(due_at__gt=F("run__created_at")) | Q(by_hand=False, due_at__isnull=False)
-        unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED])
-        return list(with_runs(Night.objects.filter(expected, run__in=unfinished).order_by("-at")))
+        unfinished = Run.objects.filter(pk=OuterRef("run"), state__in=[*MOVING, *STOPPED])
+        return list(with_runs(Night.objects.filter(expected, Exists(unfinished)).order_by("-at")))
 
     @cached_property
     def late_nights(self) -> list[tuple[Night, str]]:

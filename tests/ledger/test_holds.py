@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from ledger import holds
-from runs.engine import leases
+from runs.operations import waking
 from tests.support.inline import STAGES, finish, order
 from tests.support.ledger_pages import words
 from tests.support.provider import DROP
@@ -19,7 +19,7 @@ def do(request, admin):
         else:
             assert f'name="{verb}" value="{action}"' in admin.get("/ledger/holds/").text
             admin.post("/ledger/holds/", {verb: action})
-        leases.wake_released()
+        waking.wake_released()
 
     return press
 

@@ -4,10 +4,10 @@ import pytest
 
 from ledger import holds
 from ledger.amendments import NotAmended
-from runs.engine import leases, ledger_runs
+from runs.engine import ledger_runs
 from runs.engine.errors import NotPossible
 from runs.models import Run
-from runs.operations import control
+from runs.operations import control, waking
 from tests.support.inline import drain, finish, order, resumed
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
 from tests.support.provider import DROP, LOSE
@@ -121,7 +121,7 @@ def test_an_undo_that_is_called_off_is_never_sent_even_beside_a_later_one(
     first = refund(admin)
     amend(admin, entry_of(), "Call off the undo")
     holds.release("payment", "ada")
-    leases.wake_released()
+    waking.wake_released()
     drain()
     assert (finish(first).state, entry_of().state) == ("cancelled", "confirmed")
     assert (provider.undone(), needs_a_person(admin)) == ([], "")

@@ -9,8 +9,7 @@ import pytest
 
 from ledger import actions, holds
 from ledger.models import AuditEvent
-from runs.engine import leases
-from runs.operations import control
+from runs.operations import control, waking
 from tests.support.forms import Button
 from tests.support.inline import drain, finish, order, ran, resumed
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
@@ -98,7 +97,7 @@ def test_a_held_order_that_is_started_anew_shows_its_own_amount(admin, provider)
     for address in (second.get_absolute_url(), entry_of().get_absolute_url(), "/ledger/"):
         assert "€950.00" in words(admin.get(address)), address
     holds.release("payment", "ada")
-    leases.wake_released()
+    waking.wake_released()
     drain()
 
     assert charges(provider) == [(95000, "eur")]

@@ -6,9 +6,10 @@ from django.db import connection, transaction
 from ledger import amendments, holds
 from ledger.models import Entry
 from ledger.reconciliation import compare_all
-from runs.engine import leases, ledger_runs
+from runs.engine import ledger_runs
 from runs.models import Run
-from runs.operations import control
+from runs.operations import control, waking
+from runs.workers.periodic import EVER
 from tests.runs.providers.test_stripe_payments import card_order, one_attempt, stripe  # noqa: F401
 from tests.support.inline import STAGES, drain, finish, order, resumed
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person
@@ -67,7 +68,7 @@ def test_after_a_restore_each_stage_is_reconciled_before_the_release(provider):
     for stage in STAGES:
         assert provider.ids()[stage] in differences()[0]
         say("happened", stage, confirmation_id=provider.ids()[stage])
-        leases.wake_released()
+        list(waking.wake_amended(EVER))
         drain()
 
     assert (finish(run).state, provider.done(), differences()) == ("succeeded", STAGES, [])
