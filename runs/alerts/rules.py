@@ -177,6 +177,8 @@ def _conditions(attention: Attention) -> Iterator[Condition]:
         waiting = counted(queue.due)
         sentence = f"No worker is running for the {queue.name} queue, where {waiting} must wait."
         yield f"workers:{queue.name}", sentence, _home()
+    for agent in attention.unserved_agents:
+        yield f"agent:{agent.queue}:{agent.name}", agent.sentence, _home()
     if run := attention.stalled_runs.defer(*BULKY).order_by("pk").first():
         sentence = f"{run} has stalled: its worker was lost, and no other has taken it up."
         yield "stalled", sentence, run.get_absolute_url()

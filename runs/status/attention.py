@@ -10,13 +10,20 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger.models import Entry
 from ledger.models import State as EntryState
-from runs.models import Alert, Night, Run, State, Step, Worker
+from runs.models import Alert, Night, Run, State, Step
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, STOPPED
 from runs.status.groups import in_trouble
 from runs.status.loose_ends import LooseEnd, in_doubt, loose_end_ids, loose_ends
 from runs.status.nights import NightRow, count_nights_amiss, lateness, nights_amiss, with_runs
-from runs.status.queues import Queue, live_queues, waiting_queues
+from runs.status.queues import (
+    LiveWorkers,
+    Queue,
+    UnservedAgent,
+    live_queues,
+    unserved_agents,
+    waiting_queues,
+)
 from runs.status.run import PATIENCE
 
 MOST_NIGHTS = 200
@@ -27,6 +34,7 @@ class Need(StrEnum):
 
     NO_WORKERS = "no_workers"
     UNSERVED_QUEUE = "unserved_queue"
+    UNSERVED_AGENT = "unserved_agent"
     STOPPED_RUN = "stopped_run"
     STALLED_RUN = "stalled_run"
     PAUSED_RUN = "paused_run"
@@ -52,6 +60,7 @@ class Attention:
         return {
             Need.NO_WORKERS: lambda: int(self.no_workers),
             Need.UNSERVED_QUEUE: lambda: len(self.unserved_queues),
+            Need.UNSERVED_AGENT: lambda: len(self.unserved_agents),
             Need.STOPPED_RUN: self.stopped_runs.count,
             Need.STALLED_RUN: self.stalled_runs.count,
             Need.PAUSED_RUN: self.paused_runs.count,
@@ -66,17 +75,21 @@ class Attention:
         return live_queues(self.now)
 
     @cached_property
-    def _served(self) -> set[str]:
-        return Worker.served_queues(self.now)
+    def _alive(self) -> LiveWorkers:
+        return LiveWorkers(self.now)
 
     @property
     def no_workers(self) -> bool:
-        return not self._served
+        return not self._alive.queues
 
     @cached_property
     def unserved_queues(self) -> list[Queue]:
         """Those whose due runs have no worker, although another queue has."""
-        return [] if self.no_workers else waiting_queues(self.now, self._served)
+        return [] if self.no_workers else waiting_queues(self.now, self._alive.queues)
+
+    @cached_property
+    def unserved_agents(self) -> list[UnservedAgent]:
+        return unserved_agents(self.now, self._alive)
 
     @property
     def stopped_runs(self) -> RunQuerySet:

@@ -3,15 +3,19 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 
 from runs.models import Run, State, Worker
 from runs.models.run import BULKY
 from runs.models.worker import SILENCE
+from runs.status.words import counted
 
 # A worker that has gone quiet is still shown for this long.
 REMEMBERED = timedelta(minutes=10)
+ADD_THE_AGENT = "Name its module in a worker's CHECKPOINTS_AGENTS, and restart that worker."
 
 
 @dataclass
@@ -20,6 +24,43 @@ class Queue:
     workers: int = 0
     due: int = 0
     oldest: datetime | None = None
+
+
+@dataclass
+class UnservedAgent:
+    queue: str
+    name: str
+    due: int
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"No worker of the {self.queue} queue has the agent {self.name}, "
+            f"so {counted(self.due)} must wait. {ADD_THE_AGENT}"
+        )
+
+
+class LiveWorkers:
+    """Which agents the workers of each queue have, read in one query."""
+
+    def __init__(self, now: datetime) -> None:
+        alive = Worker.objects.filter(seen_at__gt=now - SILENCE)
+        self._agents: dict[str, list[list[str] | None]] = {}
+        self.with_threads: set[str] = set()  # the queues that have a shared process
+        for queue, agents, threads in alive.values_list("queue", "agents", "threads"):
+            if threads > 1:
+                self.with_threads.add(queue)
+            self._agents.setdefault(queue, []).append(agents)
+        self.queues = set(self._agents)
+
+    def agents_of(self, queue: str) -> set[str] | None:
+        """None if one of its workers takes any."""
+        lists = self._agents[queue]
+        return None if None in lists else {name for each in lists for name in each or []}
+
+    def which_have(self, run: Run) -> list[bool]:
+        """For each worker of the run's queue, whether it has the run's agent."""
+        return [each is None or run.agent in each for each in self._agents.get(run.queue, [])]
 
 
 def live_queues(now: datetime) -> list[Queue]:
@@ -39,10 +80,28 @@ def waiting_queues(now: datetime, but: Collection[str] = ()) -> list[Queue]:
     return [Queue(name, due=count, oldest=oldest) for name, count, oldest in rows]
 
 
-def recent_workers(now: datetime) -> list[tuple[Worker, bool, Run | None]]:
-    """Each with whether it is alive, and the run that it is on."""
+def unserved_agents(now: datetime, alive: LiveWorkers) -> list[UnservedAgent]:
+    """Those with due runs in a queue that has workers, none of which has the agent."""
+    lacking = [
+        Q(queue=queue) & ~Q(agent__in=agents)
+        for queue in alive.queues
+        if (agents := alive.agents_of(queue)) is not None
+    ]
+    if not lacking:
+        return []
+    due = Run.objects.filter(reduce(or_, lacking), due_at__lte=now).order_by("queue", "agent")
+    return [UnservedAgent(*row) for row in due.values_list("queue", "agent").annotate(Count("pk"))]
+
+
+def recent_workers(now: datetime) -> list[tuple[Worker, bool, Run | None, int]]:
+    """Each with whether it is alive, its run if it takes one at a time, and how many it has."""
     seen = list(Worker.objects.filter(seen_at__gt=now - REMEMBERED))
-    running = Run.objects.defer(*BULKY).filter(state=State.RUNNING)
-    on = {run.worker: run for run in running}
+    running = Run.objects.filter(state=State.RUNNING)
+    counts = dict(running.values_list("worker").annotate(Count("pk")))
+    alone = running.defer(*BULKY).filter(worker__in=[each.pk for each in seen if each.threads == 1])
+    on = {run.worker: run for run in alone}
     seen.sort(key=lambda each: (each.seen_at < now - SILENCE, each.host, each.queue, each.pid))
-    return [(each, each.seen_at > now - SILENCE, on.get(each.pk)) for each in seen]
+    return [
+        (each, each.seen_at > now - SILENCE, on.get(each.pk), counts.get(each.pk, 0))
+        for each in seen
+    ]

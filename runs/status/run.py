@@ -11,9 +11,10 @@ from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
-from runs.models import Run, State, Step, Worker
+from runs.models import Run, State, Step
 from runs.models.states import DUE, STOPPED
 from runs.status.night_files import goes_on_by_itself
+from runs.status.queues import ADD_THE_AGENT, LiveWorkers
 from runs.status.resume import ResumePreview, preview_resume
 from runs.status.stages import declared_stages
 from runs.status.words import capitalised, money_in_doubt
@@ -26,7 +27,8 @@ PATIENCE = timedelta(seconds=10)
 class RunStatus:
     run: Run
     now: datetime
-    served: bool  # some worker is taking runs from its queue
+    workers: list[bool]  # for each that takes runs from its queue, whether it has its agent
+    has_threads: bool  # one of those is a shared process
     step: Step | None  # the one that it is on, or stopped at
     effects: list[Step]  # those that it has saved, if it is stopped
 
@@ -40,7 +42,13 @@ class RunStatus:
 
     @property
     def unattended(self) -> bool:
-        return not self.served and (self.run.state in DUE or self.state == "stalled")
+        return not self.workers and (self.run.state in DUE or self.state == "stalled")
+
+    @property
+    def lacks_its_agent(self) -> bool:
+        """Its queue has workers, but none that can take it."""
+        needs_one = self.run.state in DUE or self.state == "stalled"
+        return needs_one and bool(self.workers) and not any(self.workers)
 
     @property
     def entry(self) -> Entry | None:
@@ -80,7 +88,7 @@ class RunStatus:
     def is_overlooked(self) -> bool:
         """Due, and no worker has taken it."""
         waited = self.run.state == State.QUEUED and self.now - self.run.changed_at > PATIENCE
-        return waited or self.unattended
+        return waited or self.unattended or self.lacks_its_agent
 
     @property
     def done(self) -> int:
@@ -116,10 +124,19 @@ class RunStatus:
         run = self.run
         if self.state == "stalled":
             then = "a worker is running" if self.unattended else "another picks it up"
+            then = f"a worker has the agent {run.agent}" if self.lacks_its_agent else then
             return f"Its worker has stopped answering. It goes on by itself once {then}."
         match run.state:
             case State.QUEUED | State.WAITING if self.unattended:
                 return f"No worker is running for the {run.queue} queue, so it can't go on."
+            case State.QUEUED | State.WAITING if self.lacks_its_agent:
+                return (
+                    f"No worker of the {run.queue} queue has the agent {run.agent}, "
+                    f"so it can't go on. {ADD_THE_AGENT}"
+                )
+            # A run waits for a shared process or a solo one, though the other kind may be idle.
+            case State.QUEUED if self.is_overlooked and (self.has_threads or not all(self.workers)):
+                return "No worker has taken it yet: all those that can run it are busy."
             case State.QUEUED if self.is_overlooked:
                 return f"No worker has taken it yet: all those of the {run.queue} queue are busy."
             case State.QUEUED:
@@ -206,7 +223,7 @@ class RunStatus:
 def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     """In a fixed number of queries, however many runs there are."""
     runs, now = list(runs), clock.now()
-    served = Worker.served_queues(now)
+    alive = LiveWorkers(now)
     at_a_step = [run for run in runs if run.step_name]
     steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
     found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
@@ -218,7 +235,12 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
         effects[step.run_id].append(step)
     return [
         RunStatus(
-            run, now, run.queue in served, found.get((run.pk, run.step_name)), effects[run.pk]
+            run,
+            now,
+            alive.which_have(run),
+            run.queue in alive.with_threads,
+            found.get((run.pk, run.step_name)),
+            effects[run.pk],
         )
         for run in runs
     ]

@@ -68,6 +68,7 @@ def bring_about(provider, scheduled, at):
         Need.UNSERVED_QUEUE: lambda: start(
             "research", input={"question": "?", "sources": [provider.url]}
         ),
+        Need.UNSERVED_AGENT: lambda: (order(), Worker.objects.update(agents=["other"])),
         Need.STOPPED_RUN: stopped_run,
         Need.STALLED_RUN: stalled_run,
         Need.PAUSED_RUN: paused_run,
@@ -80,6 +81,7 @@ def bring_about(provider, scheduled, at):
 SAID = {
     Need.NO_WORKERS: "No workers are running",
     Need.UNSERVED_QUEUE: "No worker is running for the research queue, where 1 run must wait.",
+    Need.UNSERVED_AGENT: "No worker of the default queue has the agent fulfillment, so 1 run must",
     Need.STOPPED_RUN: "The payment for 1042 was refused",
     Need.STALLED_RUN: "Order 1042",
     Need.PAUSED_RUN: "Paused after 1 of 3 steps. The customer has been charged $84.20.",
@@ -101,6 +103,29 @@ def test_home_alerts_and_metrics_agree(look, bring_about, need):
     assert SAID[need] in home.partition("Batches")[0]
     assert [SAID[need] in alert for alert in alerts] == [True]
     assert needs(gauges) == {need: 1}
+
+
+def test_a_run_says_whether_its_agent_is_missing_or_its_workers_are_busy(look, operator):
+    run = order()
+    Run.objects.update(changed_at=F("changed_at") - timedelta(minutes=1))
+    Worker.objects.update(agents=["other"])
+    assert "has the agent fulfillment, so it can" in words(operator.get(run.get_absolute_url()))
+
+    Worker.objects.create(
+        id="new", pid=2, queue="default", agents=["fulfillment"], seen_at=clock.now()
+    )
+    assert "all those that can run it are busy" in words(operator.get(run.get_absolute_url()))
+    assert needs(look()[2]) == {}
+
+
+def test_a_worker_with_threads_shows_how_many_runs_it_has(look):
+    for number in "123":
+        order(order_id=number)
+        claim()
+    Run.objects.update(worker="default")
+    Worker.objects.update(threads=128)
+    workers = look()[0].partition("Queues and workers")[2]
+    assert ("3 runs of up to 128" in workers, "Order" in workers) == (True, False)
 
 
 def test_an_alert_that_does_not_get_through_is_no_all_clear(look):
