@@ -3,21 +3,36 @@
 import os
 import secrets
 import tempfile
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from runs.conf import POSTGRES_OPTIONS, SQLITE_OPTIONS, Flag, Names, Section
+
+
+def proxy_networks(given: str) -> list[IPv4Network | IPv6Network]:
+    names = ["0.0.0.0/0", "::/0"] if given == "*" else given.split(",")
+    return [ip_network(name.strip()) for name in names]
+
+
+def _checked_proxy(given: str) -> str:
+    proxy_networks(given)
+    return given
 
 
 class SiteSettings(Section):
     secret_key: str = ""
     allowed_hosts: Names = []
-    proxy: str = "127.0.0.1"
+    proxy: Annotated[
+        str,
+        AfterValidator(_checked_proxy),
+        Field(description="addresses or networks, such as 10.0.0.5 or 10.0.0.0/8, or *"),
+    ] = "127.0.0.1"
     time_zone: Annotated[ZoneInfo, Field(description="a time zone such as Europe/Paris")] = (
         ZoneInfo("UTC")
     )

@@ -1,10 +1,11 @@
 """Issuing tokens, and checking the one that a request bears."""
 
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
 from django import forms
-from django.db import IntegrityError
+from django.db import IntegrityError, OperationalError
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 from django.utils.http import urlsafe_base64_encode
@@ -73,5 +74,7 @@ class Bearer(HttpBearer):
             raise ApiError(403, f"The {found} lacks the verb {self.verb}.", "Authorization")
         now = clock.now()
         if not found.used_at or now - found.used_at > timedelta(minutes=1):
-            Token.objects.filter(pk=found.pk).update(used_at=now)
+            # Reads and metrics must go on when the disk is full.
+            with suppress(OperationalError):
+                Token.objects.filter(pk=found.pk).update(used_at=now)
         return found

@@ -1,15 +1,24 @@
 """Bringing the database's tables up to date, and refusing to work on ones that aren't."""
 
 import fcntl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from itertools import count
 
 from django.conf import settings
 from django.core.management import CommandError, call_command
-from django.db import connection
+from django.db import DatabaseError, InterfaceError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from runs.logs import get_logger
+
+log = get_logger(__name__)
+
 _LOCK_NUMBER = 0x43484B50
+_TRY_LOCK = """
+SELECT pg_try_advisory_xact_lock(%s), set_config('idle_in_transaction_session_timeout', '0', true)
+"""
 _OUR_TABLES = ("runs", "ledger", "django_q")
 
 
@@ -39,9 +48,22 @@ def _one_at_a_time() -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
         return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_LOCK_NUMBER])
-    try:
-        yield
-    finally:
-        connection.close()  # which frees the lock
+    # A pooler would keep a session's lock for ever, so this is a transaction's. It has a
+    # connection of its own, since each migration commits by itself.
+    with closing(connection.copy()) as holder:
+        holder.set_autocommit(False)
+        for tries in count():
+            with holder.cursor() as cursor:
+                cursor.execute(_TRY_LOCK, [_LOCK_NUMBER])
+                if cursor.fetchone()[0]:
+                    break
+            holder.rollback()  # so that those who wait don't use up a pooler's connections
+            if tries == 25:
+                log.warning("Waiting for another process to finish migrating the database.")
+            time.sleep(0.2)
+        try:
+            yield
+        finally:
+            connection.close()
+            with suppress(DatabaseError, InterfaceError):
+                holder.rollback()

@@ -8,8 +8,8 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.management.base import CommandError
 
+from checkpoints_site.web_server import WEB_THREADS, serve_pages
 from runs.engine.agents import all_queues
-from runs.files import limits
 from runs.management import base, schema
 from runs.management.subcommands.work import add_workers_option
 from runs.workers.supervisor import Service, Supervisor
@@ -34,7 +34,7 @@ class Command(base.Command):
             raise CommandError("Start the demo with `checkpoints serve --demo`.")
         host = options["host"]
         listener = _listen(host, options["port"])
-        services = [Service("web server", _serve_pages, listener, connections=6)]
+        services = [Service("web server", serve_pages, listener, connections=WEB_THREADS)]
         schema.migrate()
         queues = all_queues()
         shown = "127.0.0.1" if host in EVERY_INTERFACE else f"[{host}]" if ":" in host else host
@@ -70,22 +70,3 @@ def _listen(host: str, port: int) -> socket.socket:
                 f"Port {port} on {host} is already in use. Choose another with --port."
             ) from None
         raise CommandError(f"Can't listen on {host}, port {port}: {error}") from None
-
-
-def _serve_pages(listener: socket.socket) -> None:
-    import waitress
-
-    from checkpoints_site.wsgi import application
-
-    behind_a_proxy: dict[str, Any] = {
-        "trusted_proxy": settings.CHECKPOINTS_PROXY,
-        "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-proto"},
-    }
-    waitress.serve(
-        application,
-        sockets=[listener],
-        threads=6,
-        ident="Checkpoints",
-        max_request_body_size=limits.UNPACKED_BYTES + 1_000_000,
-        **(behind_a_proxy if settings.SECURE_SSL_REDIRECT else {}),
-    )

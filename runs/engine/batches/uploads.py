@@ -1,14 +1,18 @@
 """A file given to a run: copied into the database at the start, and read from there ever after."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+from django.db import OperationalError, connection
+
 from ledger.base import clock, values
 from ledger.base.redaction import safe_text
+from runs.engine.batches.spool import Chunk, no_room, spooled
 from runs.engine.errors import BadFile, InvalidInput, NoSuchFile
 from runs.files import BadRecord, MissingFile, Records, UnreadableFile, check_encoding, open_records
 from runs.models import Event, Snapshot
@@ -95,30 +99,54 @@ def take_snapshot(
 ) -> Snapshot:
     """Each chunk commits alone, so that a large file never holds SQLite's write lock for long."""
     name = values.storable(Path(called or path).name)
-    snapshot = Snapshot.objects.create(name=name, created_at=clock.now())
-    digest = hashlib.sha256()
+    snapshot = Snapshot(name=name, created_at=clock.now())
     try:
-        with open_records(path, called, encoding=encoding) as records:
-            for names, rows, malformed in _chunks(records):
-                text = values.encode_all([names, *rows])
-                digest.update(text.encode())
-                snapshot.count += len(rows)
-                snapshot.malformed += malformed
-                snapshot.chunks.create(end=snapshot.count, data=packed(text))
+        snapshot.save()
+        chunks = _packed_chunks(snapshot, path, called, encoding)
+        if connection.vendor == "sqlite":
+            chunks = spooled(chunks, on_progress)
+        with closing(chunks):
+            for end, data in chunks:
+                snapshot.chunks.create(end=end, data=data)
                 on_progress()
-            snapshot.columns_json = values.encode(records.columns)
-            snapshot.encoding = records.encoding
-            snapshot.accented_json = values.encode(records.accented)
-        snapshot.digest = digest.hexdigest()
         snapshot.save()
     except BaseException as error:
-        snapshot.delete()
+        if snapshot.pk:
+            _discard(snapshot)
+        if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_FULL":
+            raise no_room() from None
         if isinstance(error, UnreadableFile | values.Unstorable):
             raise (NoSuchFile if isinstance(error, MissingFile) else BadFile)(
                 str(error), "file"
             ) from None
         raise
     return snapshot
+
+
+def _packed_chunks(
+    snapshot: Snapshot, path: Path, called: str | None, encoding: str
+) -> Generator[Chunk, None, None]:
+    """It fills in the snapshot's own columns as it reads."""
+    digest = hashlib.sha256()
+    with open_records(path, called, encoding=encoding) as records:
+        for names, rows, malformed in _chunks(records):
+            text = values.encode_all([names, *rows])
+            digest.update(text.encode())
+            snapshot.count += len(rows)
+            snapshot.malformed += malformed
+            yield snapshot.count, packed(text)
+        snapshot.columns_json = values.encode(records.columns)
+        snapshot.encoding = records.encoding
+        snapshot.accented_json = values.encode(records.accented)
+    snapshot.digest = digest.hexdigest()
+
+
+def _discard(snapshot: Snapshot) -> None:
+    """In small commits, since a delete needs room in the log. Pruning takes what this can't."""
+    with suppress(OperationalError):
+        while ends := list(snapshot.chunks.values_list("end", flat=True)[:20]):
+            snapshot.chunks.filter(end__in=ends).delete()
+        snapshot.delete()
 
 
 def _chunks(records: Records) -> Iterator[tuple[list[str], list[Any], int]]:
