@@ -3,6 +3,7 @@
 import pytest
 
 from ledger.actions import action
+from ledger.base.authored import Unwinding
 from ledger.models import Amendment, Entry
 from runs.engine import leases
 from runs.engine.executor import execute
@@ -217,7 +218,7 @@ def test_an_amendment_that_does_not_apply_has_no_form(admin, provider, page):
     assert entry_of().state == "refused"
 
 
-class Vanished(BaseException):
+class Vanished(Unwinding):
     pass
 
 

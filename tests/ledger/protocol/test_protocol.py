@@ -6,6 +6,7 @@ import pytest
 
 from ledger.actions import action
 from ledger.base import clock
+from ledger.base.authored import Unwinding
 from ledger.models import Entry, Installation
 from runs.agents.fulfillment.actions import order_action
 from runs.engine import leases
@@ -191,7 +192,7 @@ def test_not_found_counts_once_it_has_settled_but_a_failed_lookup_never_does(
     assert (one_attempt(run).state, provider.done()) == ("succeeded", STAGES)
 
 
-class Vanished(BaseException):
+class Vanished(Unwinding):
     pass
 
 
