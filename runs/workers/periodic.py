@@ -4,14 +4,16 @@ An idle process makes one statement each LOOK_SECONDS, which says which chores h
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import inf
+from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
-from django.db.models import Exists, Expression, Subquery
+from django.db.models import Exists, Subquery
+from django.db.models.expressions import BaseExpression
 from django.db.models.functions import Now
 
 from ledger.base import outages
@@ -39,7 +41,7 @@ class Chore:
     # One pass. The other chores have their turn wherever it yields.
     work: Callable[[datetime], Iterator[object]]
     # Has a true value if there is work. It must be cheap however many runs there are.
-    sign: Callable[[datetime], Expression] | None = None
+    sign: Callable[[datetime], BaseExpression] | None = None
     # In seconds: the least and the most between two passes, and the pause at each yield.
     rest: float = LOOK_SECONDS
     at_latest: float = inf
@@ -54,7 +56,7 @@ class Chore:
 
 def _chore(
     job: Callable[[], object],
-    sign: Callable[[], Expression] | None = None,
+    sign: Callable[[], BaseExpression] | None = None,
     rest: float = LOOK_SECONDS,
     at_latest: float = inf,
     pause: float = 0.05,
@@ -142,6 +144,7 @@ class Rota:
             for chore in self.chores
             if chore.sign and chore.under_way is None
         }
+        found: Mapping[str, Any]
         try:
             found = Installation.objects.values(now=Now(), **signs).get()  # a table of one row
         except Exception as error:
