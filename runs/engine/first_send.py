@@ -110,4 +110,7 @@ class FirstSend:
         return written is not None
 
     def row(self) -> Send:
-        return surely(lambda: Send.objects.get(pk=self.intent.send_id), self.watch.enter_engine)
+        send: Send = surely(
+            lambda: Send.objects.get(pk=self.intent.send_id), self.watch.enter_engine
+        )
+        return send
