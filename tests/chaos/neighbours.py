@@ -95,7 +95,9 @@ def _harm_done(harm, subjects):
         if harm in DRAINED or not in_doubt:
             yield f"an order is {run.state} at {run.stage}: {run.cause}"
     for step in Step.objects.filter(Q(failures__gt=0) | Q(tries_spent__gt=0), run__in=orders):
-        yield f"an order spent a try at {step.name.partition(':')[0]}"
+        sends = Send.objects.filter(entry=step.entry_id).order_by("pk")
+        met = [send.detail or send.outcome for send in sends]
+        yield f"an order spent a try at {step.name.partition(':')[0]}, whose sends met {met}"
     if harm in DRAINED:
         for send in Send.objects.filter(entry__subject__in=subjects).exclude(outcome="confirmed"):
             yield f"a send was not confirmed: {send.detail}"
