@@ -40,7 +40,7 @@ HARMS = {each.__name__: each for each in (hang, leak, hold_the_gil, segfault)}
 
 @agent("bad-neighbour", title="Bad neighbour: {harm}", threaded=True, retries=0)
 def bad_neighbour(run, harm: str):
-    run.step(harm, strike, run.id, harm, timeout=10 if harm == "leak" else 1)
+    run.step(harm, strike, run.id, harm, timeout=10 if harm in ("leak", "segfault") else 1)
 
 
 def strike(run_id, harm):
