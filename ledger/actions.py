@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ledger.base.clock import Duration, span
@@ -90,10 +91,14 @@ class Action:
         self.find_reversal = find
         return find
 
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.send)
+
     def misfit(self, request: dict[str, Any]) -> str:
         """Why `send` can't be called with this request, or "" if it can."""
         try:
-            inspect.signature(self.send).bind(None, **request)
+            self._signature.bind(None, **request)
         except TypeError as error:
             return str(error)
         except ValueError:  # it has no signature to read

@@ -20,6 +20,7 @@ from ledger.protocol.outcomes import GRACE
 from runs.engine import effect_sql, sql
 from runs.engine.attempt import StepCall
 from runs.engine.effect_sql import Intent
+from runs.engine.prepared import turn_to_write
 from runs.models import Step
 
 
@@ -58,8 +59,10 @@ class FirstSend:
     def _begin(self) -> Intent | None:
         if self._deadline and (intent := self._committed_unheard()):
             return intent
-        if self.watch.stopping():
-            return None
+        with turn_to_write():  # the wait for that is not taken from the call's time
+            return None if self.watch.stopping() else self._commit_intent()
+
+    def _commit_intent(self) -> Intent | None:
         action, identity = self.action, Installation.last_identity()
         self._key = installation.derive_key(identity, action.name, self.subject, 1)
         # Taken before the commit, so that the call never outlasts the deadline in the ledger.

@@ -9,9 +9,9 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import OperationalError, transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
-from ledger import holds, protocol
+from ledger import protocol
 from ledger.base import clock, locks
 from ledger.base.reasons import Reason
 from runs.engine import sql
@@ -77,22 +77,24 @@ def release_overrun(claim: sql.Claim, overrun: Death, lingers: timedelta) -> Non
     """Fences a thread that is past its deadline. It is not dead until its process is killed."""
     locks.expire_if_idle()
     run = _running(skip_locked=False).filter(pk=claim.run_id, attempt=claim.attempt).first()
-    protocol.sender_lost(claim.worker, run_id=claim.run_id, until=clock.now() + lingers)
+    protocol.sender_lost(
+        claim.worker, run_id=claim.run_id, attempt=claim.attempt, until=clock.now() + lingers
+    )
     if run:
         _release(run, overrun)
 
 
-def release_unheld(worker: str, held: Collection[UUID]) -> None:
+def release_unheld(worker: str, held: Collection[tuple[UUID, int]]) -> None:
     """Frees the runs that are leased to a live process, in which no thread has them.
 
     That is so when a claim's answer was lost, or an attempt could not write its ending.
     """
     leased = Run.objects.filter(state=State.RUNNING, worker=worker)
-    for run_id in set(leased.values_list("pk", flat=True)).difference(held):
+    for run_id, attempt in set(leased.values_list("pk", "attempt")).difference(held):
         with transaction.atomic():
             locks.expire_if_idle()
-            if run := _running(skip_locked=False).filter(pk=run_id, worker=worker).first():
-                protocol.sender_died(worker, run_id=run_id)
+            if run := _running(skip_locked=False).filter(pk=run_id, attempt=attempt).first():
+                protocol.sender_died(worker, run_id=run_id, attempt=attempt)
                 _crashed(run, "could not write to the database")
 
 
@@ -123,22 +125,8 @@ def reap_expired() -> None:
         with suppress(OperationalError), transaction.atomic():  # locked: next time, then
             locks.wait_briefly()
             if run := _running().filter(pk=run_id, lease_until__lt=clock.now()).first():
-                protocol.sender_lost(run.worker, run_id=run.pk)
+                protocol.sender_lost(run.worker, run_id=run.pk, attempt=run.attempt)
                 _crashed(run, "stopped answering")
-
-
-def wake_released() -> None:
-    """A sweep, so that a run which parks just as its hold ends is not missed."""
-    parked = Run.objects.filter(state=State.WAITING).exclude(held_for="")
-    for action in set(parked.values_list("held_for", flat=True).distinct()):
-        if not holds.is_held(action):
-            parked.filter(held_for=action).update(held_for="", due_at=F("created_at"))
-    # An amended entry may need no send, and the run then enters its next one to be reconciled.
-    amended = parked.filter(
-        steps__name=F("step_name"), steps__entry__changed_at__gt=F("changed_at")
-    )
-    if woken := list(amended.values_list("pk", flat=True)[:500]):
-        parked.filter(pk__in=woken).update(held_for="", due_at=F("created_at"))
 
 
 def _running(*, skip_locked: bool = True) -> QuerySet[Run]:

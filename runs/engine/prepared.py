@@ -1,9 +1,10 @@
 """Executes a hot statement. On PostgreSQL it is planned once, and keeps a cursor of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from runs.engine.pooling import Pooled, has_ended
@@ -44,3 +45,21 @@ def _prepared(
     if len(rows) > 100:  # a cursor holds on to its last result, which may be large
         cursors.pop(statement).close()
     return rows
+
+
+@contextmanager
+def turn_to_write() -> Iterator[None]:
+    """Waits for SQLite's write lock, or for a pooled connection, and keeps it meanwhile."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "sqlite":
+        with transaction.atomic(savepoint=False):
+            yield
+    elif isinstance(database, Pooled):
+        database.hold()
+        try:
+            database.ensure_connection()
+            yield
+        finally:
+            database.let_go()
+    else:
+        yield

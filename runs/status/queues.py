@@ -66,8 +66,10 @@ class LiveWorkers:
 def live_queues(now: datetime) -> list[Queue]:
     found: dict[str, Queue] = {}
     alive = Worker.objects.filter(seen_at__gt=now - SILENCE)
-    for name, count in alive.values_list("queue").annotate(Count("pk")):
-        found[name] = Queue(name, workers=count)
+    kinds = Count("pk", filter=Q(threads=1)), Count("pk", filter=Q(threads__gt=1))
+    # Each of `--workers` may come with a shared process, which is not counted again.
+    for name, solo, shared in alive.values_list("queue").annotate(solo=kinds[0], shared=kinds[1]):
+        found[name] = Queue(name, workers=max(solo, shared))
     for queue in waiting_queues(now):
         queue.workers = found[queue.name].workers if queue.name in found else 0
         found[queue.name] = queue

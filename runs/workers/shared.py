@@ -137,7 +137,8 @@ class SharedWorker:
         if self.untidy:
             self.untidy = False
             try:
-                held = {each.claim.run_id for each in self.watches.copy() if each.claim}
+                claims = filter(None, (each.claim for each in self.watches.copy()))
+                held = {(claim.run_id, claim.attempt) for claim in claims}
                 leases.release_unheld(self.slot.worker, held)
             except BaseException:
                 self.untidy = True

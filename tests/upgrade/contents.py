@@ -11,6 +11,7 @@ from django.db import connection
 
 from checkpoints_site.roles import give_role
 from ledger import amendments
+from ledger.base.authored import Unwinding
 from ledger.models import Entry
 from runs.agents.fulfillment.actions import order_action
 from runs.engine import ledger_runs, start
@@ -26,7 +27,7 @@ from tests.upgrade import agents  # noqa: F401
 PROVIDERS = {"identity": "stored", "undo": True, "dedupes_for": 1e9}
 
 
-class Vanish(BaseException):
+class Vanish(Unwinding):
     pass
 
 

@@ -85,6 +85,8 @@ def _follow(run: Run) -> RunStatus:
                     f"No worker is running for the {run.queue} queue. "
                     f"Still waiting: start one with `{command_line('work')}`."
                 )
+            if now.lacks_its_agent:
+                news = now.sentence
             if news and news != told:
                 bar.write(base.printable(news), file=sys.stderr)
                 told = news
