@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from ledger.base.money import Money
-from ledger.models import Entry, Movement, State
+from ledger.models import DID_NOT_HAPPEN, Entry, Movement, State
 
 Kind = Movement.Kind
 
@@ -62,6 +62,16 @@ class Book:
     def undos_of(self, effect: Movement) -> list[Movement]:
         return self._reversals(effect, Kind.UNDONE)
 
+    def other_undos(self, undo: Entry) -> list[Movement]:
+        """Those that already count against the effect of an undo's entry, but for its own."""
+        effect = self.by_id(undo.undoes_movement_id)
+        own = self.named(undo.confirmation_id, self.made_by(undo))
+        return [each for each in self.undos_of(effect) if each != own] if effect else []
+
+    def stand_in_for(self, undo: Entry) -> Movement | None:
+        """An admin's word, with no ID, for what this undo was to do and is not known to have."""
+        return self.named("", self.other_undos(undo)) if undo.state in DID_NOT_HAPPEN else None
+
     def stands(self, effect: Movement) -> bool:
         return self.counts(effect) and not self.undos_of(effect)
 
@@ -111,9 +121,10 @@ class Writer(Book):
     def effect(
         self, key: str, confirmation_id: str, request_json: str, money: Money | None
     ) -> Movement:
+        provider = self._provider_under(key)
         return self._add(
-            kind=Kind.CONFIRMED if self.entry.provider else Kind.OUTSIDE,
-            provider=self.entry.provider,
+            kind=Kind.CONFIRMED if provider else Kind.OUTSIDE,
+            provider=provider,
             sign=1,
             key=key,
             confirmation_id=confirmation_id,
@@ -121,6 +132,16 @@ class Writer(Book):
             amount=money.minor_units if money else None,
             currency=money.currency if money else "",
         )
+
+    def _provider_under(self, key: str) -> str:
+        """A key has one provider. The amendment that moved the entry on from it recorded which."""
+        provider: str = self.entry.provider
+        if key == self.entry.key:
+            return provider
+        if known := next((each for each in self.effects if each.key == key), None):
+            return str(known.provider)
+        last = self.entry.amendments.filter(before__key=key).order_by("pk").last()
+        return str(last.before.get("provider", provider)) if last else provider
 
     def undo(self, effect: Movement, confirmation_id: str = "", **columns: Any) -> Movement:
         self.reinstate(effect)  # what was undone had happened

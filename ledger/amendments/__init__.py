@@ -13,10 +13,17 @@ from ledger.amendments.entries import (
     sender_may_be_alive,
 )
 from ledger.amendments.record import Kind, NotAmended, amended, amending, label, meaning
-from ledger.amendments.undos import begin_undo, can_undo, next_undo
+from ledger.amendments.undos import (
+    UNKNOWN_REQUEST,
+    begin_undo,
+    can_undo,
+    next_undo,
+    request_is_lost,
+)
 
 __all__ = [
     "LEAD_TO_A_SEND",
+    "UNKNOWN_REQUEST",
     "Earlier",
     "Kind",
     "NotAmended",
@@ -33,5 +40,6 @@ __all__ = [
     "meaning",
     "next_undo",
     "obstacle",
+    "request_is_lost",
     "sender_may_be_alive",
 ]

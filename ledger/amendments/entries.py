@@ -11,7 +11,7 @@ from ledger.amendments.record import (
     amending,
     has_undo_in_doubt,
 )
-from ledger.amendments.undos import NO_UNDO, can_undo
+from ledger.amendments.undos import can_undo, why_no_undo
 from ledger.base import clock, values
 from ledger.base.money import Money
 from ledger.models import (
@@ -25,6 +25,7 @@ from ledger.models import (
     Movement,
     State,
 )
+from ledger.proposals import next_proposal
 from ledger.protocol import answers, being_sent
 
 # After these a run sends again, so an earlier sender that is still alive could make it twice.
@@ -61,7 +62,7 @@ def obstacle(entry: Entry, kind: str) -> str:
     if being_sent(entry, clock.now()):
         return BEING_SENT
     if kind == Kind.UNDO:
-        return "" if can_undo(entry) else NO_UNDO
+        return "" if can_undo(entry) else why_no_undo(entry)
     if kind == Kind.RELEASE or kind in available(entry):
         return ""
     if has_undo_in_doubt(entry):
@@ -158,7 +159,6 @@ def _apply(in_hand: Amending, confirmation_id: str) -> None:
             state = State.REVERSED
         case Kind.ACCEPT:
             entry.accepted_json += "\n" + entry.proposed_json
-            entry.proposed_json = ""
         case Kind.KEEP:
             # Seeing to a contradiction says nothing of whether the effect itself should stand.
             entry.kept = entry.kept or not (entry.contradicted or entry.left_standing)
@@ -175,6 +175,8 @@ def _apply(in_hand: Amending, confirmation_id: str) -> None:
             # "It didn't happen" keeps the key: if that is wrong, the provider may still catch it.
             state, entry.confirmation_id, entry.confirmed_at = State.UNSENT, "", None
             entry.accepted_json = ""
+    if not entry.proposed_json or entry.satisfies(entry.proposed_json):
+        entry.proposed_json = next_proposal(entry)
     detail = entry.detail if state == entry.state else ""
     entry.kept, entry.state = entry.kept and state == entry.state, state
     if not entry.undoes_id and kind != Kind.KEEP:
@@ -191,6 +193,12 @@ def _happened(in_hand: Amending, confirmation_id: str) -> None:
         raise NotAmended(
             f"{confirmation_id} is an earlier {entry.noun}, which was undone.", "confirmation_id"
         )
+    if entry.awaits_its_proposal and not known:
+        entry.use_new_key()  # as a send of that request would have
+        entry.request_json, entry.accepted_json = entry.proposed_json, ""
+        in_hand.money = entry.money
+    if stand_in := book.stand_in_for(entry):
+        book.take_back(stand_in)
     if former and former.key != entry.key and not known and not entry.undoes_id:
         _rename_the_chosen_one(in_hand, former, confirmation_id)
     elif not former or former != known:

@@ -88,6 +88,14 @@ class Amending:
                 f"{confirmation_id} is another {self.entry.noun}, which the ledger has already.",
                 "confirmation_id",
             )
+        alike = [each for each in self.book.movements if each.confirmation_id == confirmation_id]
+        for other in () if known and self.book.counts(known) else alike:
+            if other.kind != Movement.Kind.CORRECTION and self.book.counts(other):
+                raise NotAmended(
+                    f"{confirmation_id} is the ID of a {other.noun} that the ledger has already. "
+                    "Give this one's own.",
+                    "confirmation_id",
+                )
         # An undo would go to the other's effect. One done outside may well cover two subjects.
         same = Movement.objects.filter(
             action=self.entry.base_action, confirmation_id=confirmation_id
@@ -149,5 +157,5 @@ def changed_since(entry: Entry) -> str:
 
 
 def _facts(entry: Entry) -> dict[str, Any]:
-    names = ("state", "confirmation_id", "key", "accepted_json", "contradicted", "kept")
+    names = ("state", "confirmation_id", "key", "provider", "accepted_json", "contradicted", "kept")
     return {name: getattr(entry, name) for name in names}

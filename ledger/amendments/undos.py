@@ -10,6 +10,10 @@ from ledger.models import Entry, Installation, Movement, State
 from ledger.protocol import answers
 
 NO_UNDO = "Only an effect that stands, and whose provider has an undo, can be undone."
+UNKNOWN_REQUEST = (
+    "The ledger doesn't know what was asked for under this ID, so it can't ask for that to be "
+    "undone. Undo it at the provider, then record “It was reversed”."
+)
 
 
 def can_undo(entry: Entry, movement_id: int | None = None, book: Book | None = None) -> bool:
@@ -21,11 +25,24 @@ def can_undo(entry: Entry, movement_id: int | None = None, book: Book | None = N
     if not effect or effect.reverses_id or not book.stands(effect):
         return False
     if effect == book.current:
-        action, free = entry.declared_action(), entry.state == State.CONFIRMED
+        free = entry.state == State.CONFIRMED and not request_is_lost(effect)
     else:
         # One that waits to be sent is no obstacle: the new undo calls it off.
-        action, free = declared_action(effect.provider, entry.action), bool(effect.request_json)
+        free = bool(effect.request_json)
+    action = declared_action(effect.provider, entry.action)
     return free and action is not None and action.reverse is not None
+
+
+def request_is_lost(effect: Movement | None) -> bool:
+    """An effect that was done outside may never have had a request."""
+    return effect is not None and not effect.request_json and effect.kind != Movement.Kind.OUTSIDE
+
+
+def why_no_undo(entry: Entry, movement_id: int | None = None) -> str:
+    if has_undo_in_doubt(entry):
+        return UNDO_IN_DOUBT
+    book = Book(entry)
+    return UNKNOWN_REQUEST if request_is_lost(book.by_id(movement_id) or book.current) else NO_UNDO
 
 
 @transaction.atomic
@@ -36,14 +53,13 @@ def begin_undo(
     with amending(entry_id, version, Kind.UNDO, by=by, reason=reason) as in_hand:
         entry, book = in_hand.entry, in_hand.book
         if not can_undo(entry, movement_id, book):
-            raise NotAmended(UNDO_IN_DOUBT if has_undo_in_doubt(entry) else NO_UNDO)
+            raise NotAmended(why_no_undo(entry, movement_id))
         effect = book.by_id(movement_id) or book.current
         assert effect
         in_hand.call_off_undos(effect)
-        is_current = effect == book.current
-        undo = next_undo(entry, effect, is_current=is_current)
+        undo = next_undo(entry, effect)
         undo.save()
-        if is_current:
+        if effect == book.current:
             answers.change(entry, State.REVERSING, book.at)
         else:
             in_hand.is_about(Kind.UNDO, effect.confirmation_id, effect.money)
@@ -52,21 +68,18 @@ def begin_undo(
     return undo
 
 
-def next_undo(entry: Entry, effect: Movement, *, is_current: bool = True) -> Entry:
+def next_undo(entry: Entry, effect: Movement) -> Entry:
     """Not yet saved."""
     now, number = clock.now(), entry.undos.count() + 1
     name = f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
-    action = (
-        entry.declared_action() if is_current else declared_action(effect.provider, entry.action)
-    )
-    assert action
+    action = declared_action(effect.provider, entry.action)
     request = {"confirmation_id": effect.confirmation_id, "request": effect.request or {}}
     return Entry(
         undoes=entry,
         undoes_movement=effect,
         action=name,
         subject=entry.subject,
-        provider=action.provider,
+        provider=action.provider if action else effect.provider,
         state=State.UNSENT,
         request_json=values.encode(request),
         key=Installation.key_for(name, entry.subject, 1),

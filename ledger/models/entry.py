@@ -129,14 +129,30 @@ class Entry(Kept):
 
     @property
     def money(self) -> Money | None:
-        """Of the request that was last sent, or entered."""
+        """Of the effect that it stands on, or else of the request that was last sent."""
+        # 0.1.0 let an entry take an earlier key's effect, and keep a later request.
+        if self.generation > 1 and self.confirmation_id and not self.undoes_id:
+            same = self.movements.filter(confirmation_id=self.confirmation_id, reverses=None)
+            if (effect := same.order_by("pk").last()) and effect.key != self.key:
+                earlier: Money | None = effect.money
+                return earlier
         return self.money_in(self.request_json)
 
     @property
     def shown_money(self) -> Money | None:
         """What was sent; or, for one that surely did not happen, what a run is to send."""
         to_come = self.state in DID_NOT_HAPPEN and self.proposed_json
-        return self.money_in(to_come or self.request_json)
+        return self.money_in(to_come) if to_come else self.money
+
+    @property
+    def awaits_its_proposal(self) -> bool:
+        """Nothing was sent under its key, so what happened can only be what a run waits with."""
+        unsent = self.state == State.UNSENT and self.key_first_sent_at is None
+        return unsent and bool(self.proposed_json) and not self.undoes_id
+
+    @property
+    def money_if_happened(self) -> Money | None:
+        return self.shown_money if self.awaits_its_proposal else self.money
 
     @property
     def other_money(self) -> Money | None:

@@ -16,7 +16,9 @@ def consequence(entry: Entry, kind: str) -> str:
         case Kind.HAPPENED if entry.state == State.CONFIRMED:
             return f"The {entry.noun} stands under the ID that you give. Nothing is sent."
         case Kind.HAPPENED if entry.undoes:
-            return f"The {entry.undoes.noun} will show as undone, and nothing more will be sent."
+            return _undone_already(entry) or (
+                f"The {entry.undoes.noun} will show as undone, and nothing more will be sent."
+            )
         case Kind.HAPPENED if entry.state == State.REVERSING:
             return f"The undo will not be sent, and the {entry.noun} stands."
         case Kind.HAPPENED if entry.state == State.REVERSED:
@@ -24,14 +26,17 @@ def consequence(entry: Entry, kind: str) -> str:
                 f"Only if the provider shows that the undo failed. The {entry.noun} will stand "
                 "again, and can be undone a second time."
             )
-        case Kind.HAPPENED if entry.proposed_json:
+        case Kind.HAPPENED if entry.proposed_json and not entry.awaits_its_proposal:
             return (
                 f"The {_of(entry, entry.money)} counts as done, as it was sent. The run that asks "
                 "for something else stays blocked until you accept its request, or choose to do it "
-                "again."
+                f"again.{_unless_known(entry)}"
             )
         case Kind.HAPPENED:
-            return f"The next resume takes the {entry.noun} as done, and sends nothing for it."
+            return (
+                f"The next resume takes the {_of(entry, entry.money_if_happened)} as done, and "
+                f"sends nothing for it.{_unless_known(entry)}"
+            )
         case Kind.DID_NOT_HAPPEN:
             return f"{_next_send(entry)}. If it did happen after all, that may be the second time."
         case Kind.AGAIN:
@@ -90,11 +95,37 @@ def consequence_for(earlier: Earlier, kind: str) -> str:
     if kind == Kind.REVERSED:
         return f"{name} will show as undone. Say so only if the provider shows it."
     if kind == Kind.HAPPENED:
-        return f"{name} will be added to the statement."
+        again = _undone_already(entry, of_earlier=True) if entry.undoes_id else ""
+        return f"{name} will be added to the statement. {again}".rstrip()
     if earlier.is_undo:
         return f"{name} will be taken out of the totals, so what it undid stands again."
     return (
         f"{name} will be taken out of the totals." if earlier.movement else f"{name} {_DEALT_WITH}."
+    )
+
+
+def _unless_known(entry: Entry) -> str:
+    known = entry.money_if_happened and entry.movements.exists()
+    return " An ID that is already among its movements keeps its own amount." if known else ""
+
+
+def _undone_already(undo: Entry, *, of_earlier: bool = False) -> str:
+    """What "It happened" does to an effect that counts as undone without it; or ""."""
+    assert undo.undoes
+    book, noun = Book(undo.undoes), undo.undoes.noun
+    if not of_earlier and book.stand_in_for(undo):
+        return (
+            f"The {noun} already shows as undone, on an admin's word and with no ID. "
+            f"This {undo.noun} takes the place of that one, so the totals stay as they are."
+        )
+    effect = book.by_id(undo.undoes_movement_id)
+    assert effect
+    if not (undos := book.undos_of(effect)):
+        return ""
+    names = " and ".join(each.confirmation_id or "one done outside" for each in undos)
+    return (
+        f"The {noun} has ALREADY been undone, by {names}. This records ANOTHER "
+        f"{_of(undo, undo.money)}: save it only if the provider shows both."
     )
 
 

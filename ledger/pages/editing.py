@@ -65,6 +65,7 @@ def amendment_page(
             return redirect(onward)
     context = {
         "entry": entry,
+        "money": entry.money_if_happened if kind == Kind.HAPPENED else entry.shown_money,
         "earlier": earlier and name_of(earlier),
         "form": form,
         "label": label,

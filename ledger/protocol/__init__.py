@@ -1,7 +1,7 @@
 """Sending and settling: an effect happens once, or a person is asked. See docs/exactly-once.md."""
 
 from ledger.protocol.answers import sender_died, sender_lost
-from ledger.protocol.effect import Effect, still_wanted
+from ledger.protocol.effect import Effect, may_resend, still_wanted
 from ledger.protocol.outcomes import Blocked, Declined, Held, Outcome, Sender, Unfinished, Wait
 from ledger.protocol.settling import being_sent, inquire
 
@@ -16,6 +16,7 @@ __all__ = [
     "Wait",
     "being_sent",
     "inquire",
+    "may_resend",
     "sender_died",
     "sender_lost",
     "still_wanted",

@@ -37,7 +37,11 @@ def writer(entry: Entry, by: str, now: datetime, *, stated: bool = False) -> Wri
 
 def record_happened(entry: Entry, book: Writer, key: str, confirmation_id: str) -> Movement:
     """Writes the movement, which ends any doubt that was left about its key."""
+    undone = book.by_id(entry.undoes_movement_id)
+    before = book.undos_of(undone) if undone else []
     movement = book.confirmed(entry, key, confirmation_id)
+    if before and movement not in before:
+        entry.contradicted = True  # undone twice, which a person must see to
     entry.left_in_doubt = "\n".join(each for each in entry.left_in_doubt.split() if each != key)
     if entry.undoes_id:
         _finish_undoing(book, movement)

@@ -12,6 +12,7 @@ from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Installation, Send, State
+from ledger.proposals import next_proposal
 from ledger.protocol import answers, calls, settling
 from ledger.protocol.outcomes import (
     GRACE,
@@ -116,9 +117,10 @@ class Effect:
                 return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
             return self._send(entry, in_doubt=False)
         if not self._asks_the_same():
+            how = "sent" if entry.key_first_sent_at else "recorded"
             return Blocked(
                 Reason.REQUEST_CHANGED,
-                f"The {entry} was already sent with a different request. "
+                f"The {entry} was already {how} with a different request. "
                 "Cancel this run, or have an admin review the entry, which shows both.",
             )
         if entry.provider != self.action.provider:
@@ -153,7 +155,8 @@ class Effect:
         if inquiry.answer and isinstance(inquiry.answer.error, Mismatch):
             return Blocked(Reason.MISMATCH, f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
         in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
-        if not in_progress and self._still_deduped(entry, clock.now()):
+        wanted = not entry.undoes_id or still_wanted(entry)
+        if wanted and not in_progress and self._still_deduped(entry, clock.now()):
             return self._send(entry, in_doubt=True)
         return inquiry.not_yet or _cannot_settle(entry)
 
@@ -232,7 +235,7 @@ class Effect:
         action, now = self.action, clock.now()
         if entry is None or (seen and entry.version != seen.version):
             return None
-        if entry.undoes_id and not in_doubt and not still_wanted(entry, lock=True):
+        if entry.undoes_id and not still_wanted(entry, lock=True):
             return None
         if in_doubt:
             if not self._still_deduped(entry, now):
@@ -248,7 +251,8 @@ class Effect:
             entry.key_first_sent_at = now
             entry.key_expires_at = now + action.dedupes_for if action.dedupes_for else None
             entry.request_json = self.request_json
-        entry.provider, entry.proposed_json = action.provider, ""
+        entry.provider = action.provider
+        entry.proposed_json = entry.proposed_json and next_proposal(entry)
         entry.deadline = now + action.timeout + GRACE
         answers.change(entry, State.PENDING, now)
         return entry
@@ -282,8 +286,14 @@ def _cannot_settle(entry: Entry) -> Blocked:
     )
 
 
+def may_resend(action: Action, entry: Entry, now: datetime) -> bool:
+    """Of an entry in doubt. A key can't keep an undo from repeating one made under another."""
+    deduped = settling.still_deduped(action, entry, now)
+    return deduped and (not entry.undoes_id or still_wanted(entry))
+
+
 def still_wanted(undo: Entry, *, lock: bool = False) -> bool:
-    """Whether an undo that has not happened should yet be sent."""
+    """Whether an undo that is not confirmed should yet be sent."""
     assert undo.undoes_id
     book = Book(answers.locked(undo.undoes_id) if lock else Entry.objects.get(pk=undo.undoes_id))
     effect = book.by_id(undo.undoes_movement_id)

@@ -13,6 +13,7 @@ from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
+from ledger.proposals import next_proposal
 from runs.engine import ledger_runs, sql
 from runs.models import Risk, Run, State, Step
 from runs.models.states import FINAL, STATE_FOR
@@ -65,7 +66,10 @@ def _cancel(run: Run, by: str) -> None:
     asked = run.steps.filter(entry=OuterRef("pk"), request_json=OuterRef("proposed_json"))
     still_asked = Step.objects.filter(entry=OuterRef("pk"), request_json=OuterRef("proposed_json"))
     withdrawn = used.filter(Exists(asked), ~Exists(still_asked.exclude(run__state__in=FINAL)))
-    withdrawn.update(proposed_json="")
+    for entry in withdrawn.order_by("pk"):
+        # A new version, so that a form which showed the old proposal can't accept the next.
+        version = F("version") + int(entry.state == EntryState.CONFIRMED)
+        used.filter(pk=entry.pk).update(proposed_json=next_proposal(entry), version=version)
     for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
         ledger_runs.start_check(entry, by)
 

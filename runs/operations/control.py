@@ -200,9 +200,11 @@ def settle_undo_run(run: Run) -> None:
     undo = Entry.objects.get(pk=run.input["entry_id"])
     with suppress(NotPossible):
         if undo.state in DID_NOT_HAPPEN and not still_wanted(undo):
-            cancel(run.pk, "the calling off of its undo")
+            cancel(run.pk, "Checkpoints (the undo was called off)")
         elif undo.state == EntryState.CONFIRMED and run.state in TROUBLED:
-            resume(run.pk, "the confirmation of its undo", attempt=run.attempt, by_itself=True)
+            resume(
+                run.pk, "Checkpoints (the undo was confirmed)", attempt=run.attempt, by_itself=True
+            )
 
 
 def _not_resumed(run: Run) -> NotPossible:

@@ -99,6 +99,9 @@ def _prune(run: Run) -> Iterator[int]:
         yield from _in_batches(step.rejections.all(), "number")
     yield from _in_batches(run.steps.filter(entry=None), size=100)
     with transaction.atomic():  # the ledger remembers what its steps can no longer say
+        # The run first and its entries second, as an undo locks them, or the two could deadlock.
+        locks.expire_if_idle()
+        list(Run.objects.filter(pk=run.pk).select_for_update().values("pk"))
         used = run.steps.values_list("entry", "finished_at") if run.state == State.SUCCEEDED else []
         for entry_id, at in used:
             unless_later = Entry.objects.filter(pk=entry_id).exclude(

@@ -81,9 +81,17 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
             for kind in _worth_offering(entry, runs)
         ],
         "undo": amendments.label(entry, Kind.UNDO) if amendments.can_undo(entry, book=book) else "",
+        "no_undo": _why_no_undo(entry, book),
         "moving": any(run.is_moving for run in runs + own_runs) or entry.state == State.PENDING,
     }
     return render(request, "checkpoints/ledger/entry.html", context)
+
+
+def _why_no_undo(entry: Entry, book: Book) -> str:
+    """Only where its provider has an undo, and the button would be missed."""
+    action = entry.declared_action()
+    missed = entry.state == State.CONFIRMED and action and action.reverse
+    return amendments.UNKNOWN_REQUEST if missed and amendments.request_is_lost(book.current) else ""
 
 
 def _worth_offering(entry: Entry, runs: list[Run]) -> list[str]:

@@ -15,7 +15,7 @@ from runs.engine.errors import NotPossible
 from runs.models import Risk, Worker
 from runs.operations import bulk_resume
 from runs.status.bulk_resume import bulk_status, latest_bulk
-from runs.status.groups import Group
+from runs.status.groups import LABELS, SHOWN_RISK, Group
 from runs.status.run import run_statuses
 from runs.status.words import counted
 
@@ -47,7 +47,8 @@ def group_page(request: HttpRequest) -> HttpResponse:
             refuse(request, refusal)
         return redirect(request.get_full_path())
     runs = group.counted().runs().listed()
-    page = page_of(request, runs.filter(risk=risk) if risk in Risk.values else runs)
+    of_that_risk = runs.alias(shown_risk=SHOWN_RISK).filter(shown_risk=risk)
+    page = page_of(request, of_that_risk if risk in LABELS else runs)
     one = runs.first() or (last and last.runs.only("queue").first())
     unserved = one.queue if one and one.queue not in Worker.served_queues(now) else ""
     status = last and bulk_status(last, now, unattended=bool(unserved))
@@ -57,7 +58,11 @@ def group_page(request: HttpRequest) -> HttpResponse:
         "form": form,
         "pace": pace,
         "shown_at": now.isoformat(),
-        "risks": [(each.value, each.label, group.risks[each]) for each in Risk],
+        "risks": [
+            (each, label, group.risks[each])
+            for each, label in LABELS.items()
+            if group.risks[each] or each in (*Risk.values, risk)
+        ],
         "safe": bulk_resume.resumable(group, Risk.SAFE, now).count(),
         "can_settle": bulk_resume.resumable(group, Risk.DOUBT, now).count(),
         "paused": runs.filter(pause_requested=True).count(),

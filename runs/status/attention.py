@@ -104,10 +104,9 @@ class Attention:
 
     @property
     def paused_runs(self) -> RunQuerySet:
-        """Those that have moved money, so someone is waiting for the rest."""
+        """Those whose money has moved, checkpoint or not, so someone is waiting for the rest."""
         paid = Step.objects.filter(
             run=OuterRef("pk"),
-            saved__gt=0,
             entry__state=EntryState.CONFIRMED,
             entry__movements__amount__isnull=False,
         )

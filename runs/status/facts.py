@@ -6,8 +6,9 @@ from uuid import UUID
 
 from typing_extensions import TypedDict
 
-from ledger.models import Entry
-from runs.models import Event
+from ledger.models import DID_NOT_HAPPEN, Entry
+from runs.models import Event, Run, Step
+from runs.status.entries import as_used_by
 from runs.status.run import RunStatus
 
 
@@ -78,9 +79,16 @@ def run_summary(now: RunStatus) -> RunSummary:
 
 def run_facts(now: RunStatus) -> RunFacts:
     run = now.run
-    entries = Entry.objects.filter(steps__run=run).order_by("steps__pk")
-    ledger = list(map(entry_facts, entries))
+    steps = run.steps.filter(entry__isnull=False).select_related("entry").order_by("pk")
+    ledger = [_entry_facts_for(run, step) for step in steps]
     return {**run_summary(now), "input": run.input, "result": run.result, "ledger": ledger}
+
+
+def _entry_facts_for(run: Run, step: Step) -> EntryFacts:
+    entry = as_used_by(run, step)
+    if entry.state in DID_NOT_HAPPEN and entry.proposed_json:
+        entry.request_json = entry.proposed_json
+    return entry_facts(entry)
 
 
 def entry_facts(entry: Entry) -> EntryFacts:

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from django.db.models import Count
+from django.db.models import Case, Count, F, Value, When
 from django.urls import reverse
 
+from ledger.base.reasons import Reason
 from runs.models import Risk, Run
 from runs.models.run import RunQuerySet
 from runs.models.states import TROUBLED
@@ -13,6 +14,24 @@ from runs.status.words import counted
 
 CAUSES_SHOWN = 8
 CAUSE_CHARACTERS = 100  # a longer one was cut to this as it was stored
+
+# A run's risk, but for two sorts of run of which its label would not be true.
+PAUSED, TO_REVIEW = "paused", "review"
+LABELS = {**dict(Risk.choices), TO_REVIEW: "To review", PAUSED: "Paused"}
+_NOT_FOR_DOUBT = (
+    Reason.REQUEST_CHANGED,
+    Reason.CONTRADICTED,
+    Reason.UNDOING,
+    Reason.UNDONE,
+    Reason.UNDO_CALLED_OFF,
+    Reason.EFFECT_SKIPPED,
+    Reason.EFFECT_RELEASED,
+)
+SHOWN_RISK = Case(
+    When(risk=Risk.SAFE, pause_requested=True, then=Value(PAUSED)),
+    When(reason__in=_NOT_FOR_DOUBT, then=Value(TO_REVIEW)),
+    default=F("risk"),
+)
 
 
 @dataclass
@@ -39,7 +58,9 @@ class Group:
     @property
     def split(self) -> str:
         return ", ".join(
-            f"{self.risks[risk]:,} {risk.label.lower()}" for risk in Risk if self.risks[risk]
+            f"{self.risks[risk]:,} {label.lower()}"
+            for risk, label in LABELS.items()
+            if self.risks[risk]
         )
 
     @property
@@ -79,7 +100,7 @@ def in_trouble() -> RunQuerySet:
 def groups(runs: RunQuerySet) -> list[Group]:
     """The largest first, in one query."""
     found: dict[tuple[str, str], Group] = {}
-    rows = runs.values_list("agent", "stage", "risk", "cause").annotate(Count("state"))
+    rows = runs.values_list("agent", "stage", SHOWN_RISK, "cause").annotate(Count("state"))
     for agent, stage, risk, cause, count in rows:
         group = found.setdefault((agent, stage), Group(agent, stage))
         group.risks[risk or ""] += count

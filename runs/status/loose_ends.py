@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import StrIndex
+from django.db.models.lookups import GreaterThan
 
 from ledger.base import clock
-from ledger.models import UNSETTLED, Entry
+from ledger.book import Book
+from ledger.models import UNSETTLED, Entry, Movement
 from ledger.models import State as EntryState
+from ledger.protocol import being_sent
 from runs.engine.ledger_runs import UNDO
 from runs.models import Run, State, Step
 from runs.models.states import MOVING
@@ -35,14 +39,37 @@ class LooseEnd:
     def _of_earlier_ones(self) -> Iterator[str]:
         entry = self.entry
         if entry.contradicted:
-            yield f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
+            yield self._of_the_contradiction()
         if entry.left_standing:
-            earlier = ", ".join(entry.left_standing.split("\n"))
-            yield f"An earlier {entry.noun} still stands ({earlier}), and may need undoing."
+            book = Book(entry)
+            for confirmation_id in entry.left_standing.split("\n"):
+                yield self._of_one_left_standing(confirmation_id, book.named(confirmation_id))
         for key in entry.left_in_doubt.split():
             money = entry.money_in(entry.request_under(key))
             of = f" of {money}" if money else ""
             yield f"An earlier {entry.noun}{of} may have happened. No run is going to settle it."
+
+    def _of_the_contradiction(self) -> str:
+        entry, effect = self.entry, self.entry.undoes_movement
+        undos = Book(entry.undoes or entry).undos_of(effect) if effect else []
+        if not effect or len(undos) < 2:
+            return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
+        of = f" of {effect.money}" if effect.money else ""
+        names = ", ".join(each.confirmation_id or "one done outside" for each in undos)
+        return f"The {effect.noun}{of} has been undone more than once ({names})."
+
+    def _of_one_left_standing(self, confirmation_id: str, effect: Movement | None) -> str:
+        entry = self.entry
+        name = f"earlier {entry.noun}" + (f" of {effect.money}" if effect and effect.money else "")
+        undo = entry.undos.filter(undoes_movement=effect, called_off=False).order_by("pk").last()
+        if undo and undo.state in UNSETTLED and not being_sent(undo, clock.now()):
+            return f"The {undo.noun} of an {name} ({confirmation_id}) is in doubt."
+        going = entry.ledger_runs.filter(agent=UNDO, state__in=MOVING)
+        if undo and (
+            undo.state in UNSETTLED or any(run.input["entry_id"] == undo.pk for run in going)
+        ):
+            return f"The {undo.noun} of an {name} ({confirmation_id}) is under way."
+        return f"An {name} still stands ({confirmation_id}), and may need undoing."
 
     def _of_the_entry(self) -> str:
         entry = self.entry
@@ -99,8 +126,16 @@ def _of_entries_themselves() -> list[Q]:
     relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
         run__state__in=MOVING
     )
+    # A run that was blocked at it, and whose Resume will now take it.
+    accepted = GreaterThan(StrIndex(OuterRef("accepted_json"), F("request_json")), 0)
+    will_take_it = Q(
+        Q(request_json=OuterRef("request_json")) | Q(accepted),
+        run__state=State.BLOCKED,
+        request_json__gt="",
+        saved=0,
+    )
     left_behind = Q(
-        ~Exists(users.filter(relies_on_it).exclude(run__state=State.CANCELLED)),
+        ~Exists(users.filter(relies_on_it | will_take_it).exclude(run__state=State.CANCELLED)),
         Q(relied_on_at=None) | Q(relied_on_at__lt=F("confirmed_at")),
         abandoned=True,
         state=EntryState.CONFIRMED,

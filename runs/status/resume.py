@@ -6,7 +6,7 @@ from datetime import datetime
 from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
-from ledger.protocol.settling import still_deduped
+from ledger.protocol import may_resend
 from runs.engine.effects import met_the_refusal
 from runs.models import Run, State, Step
 from runs.status.entries import asks_for_another, money_asked
@@ -73,7 +73,7 @@ def _way_to_settle(entry: Entry, now: datetime) -> str:
         return f"Settles whether {entry.noun} happened before it goes on."
     if action.find:
         return f"Asks the provider whether {entry.noun} happened, and never does it twice."
-    if still_deduped(action, entry, now):
+    if may_resend(action, entry, now):
         sent = f"{entry.noun} of {entry.money}" if entry.money else entry.noun
         return f"Sends {sent} again under the same key, so it can't happen twice."
     return ""

@@ -11,8 +11,9 @@ from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
-from runs.models import Run, State, Step
+from runs.models import Event, Run, State, Step
 from runs.models.states import DUE, STOPPED
+from runs.status.entries import asks_for_another
 from runs.status.night_files import goes_on_by_itself
 from runs.status.queues import ADD_THE_AGENT, LiveWorkers
 from runs.status.resume import ResumePreview, preview_resume
@@ -68,7 +69,10 @@ class RunStatus:
     def resume_facts(self) -> tuple[object, ...]:
         """What a Resume button stands on. A press does nothing once these have changed."""
         run = self.run
+        # A running run can be paused, resumed and paused again with no other trace.
+        pausing = run.state == State.RUNNING and run.pause_requested
         return (
+            pausing and run.events.filter(kind=Event.Kind.PAUSED).count(),
             run.attempt,
             run.changed_at.timestamp(),
             run.is_paused,
@@ -162,9 +166,13 @@ class RunStatus:
         return f"{self._since_it_stopped() or self._what_stopped_it()}{self._paid()}{held}"
 
     def _paid(self) -> str:
+        entries, step = self.entries, self.step
+        # An amendment, a lookup or a late answer confirms the step in hand with no checkpoint.
+        if self.run.state == State.PAUSED and step and step.entry and not step.saved:
+            entries += [] if asks_for_another(step) else [step.entry]
         paid = [
             said
-            for each in self.entries
+            for each in entries
             if each.state == EntryState.CONFIRMED
             and each.money
             and (

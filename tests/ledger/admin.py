@@ -16,6 +16,7 @@ from ledger.pages.consequences import consequence, consequence_for
 from runs.engine import ledger_runs
 from runs.models.states import MOVING
 from runs.operations import control
+from tests.ledger.world import PRICES
 
 SIGNED = {"by": "admin", "reason": "read the provider's record"}
 OF_THE_ENTRY = {
@@ -104,6 +105,10 @@ class Admin:
                 entry.pk, entry.version, kind, confirmation_id=given, override=True, **SIGNED
             )
         self.given |= {given} - {""}
+        if word.name == "paid by hand":  # the ledger may have given it a key of its own
+            self.gateway.named(given).key = self.world.payment().key
+        if earlier and entry.undoes_id and kind == Kind.HAPPENED:
+            self._expect_no_other_refund(self.gateway.named(given))
         if kind == Kind.KEEP:
             self.left_standing |= set(re.findall(r"id-\d+", form))
             if not (earlier or entry.undoes_id or entry.contradicted or entry.left_standing):
@@ -249,8 +254,17 @@ class Admin:
         self.gateway.refund_by_hand(charge)
 
     def _pay(self, entry):
-        self.chosen.add(charge_id := self.gateway.perform(entry.key, entry.money))
+        """The customer pays what the form names, which must be what the entry's page shows."""
+        named = re.search(r"payment of (\S+)", consequence(entry, Kind.HAPPENED))[1]
+        money = next(each for each in PRICES if str(each) == named)
+        assert money == entry.shown_money or entry.key_first_sent_at
+        self.chosen.add(charge_id := self.gateway.perform(entry.key, money))
         return charge_id
+
+    def _expect_no_other_refund(self, refund):
+        """Once the ledger knows of it, only one that was already under way is excused."""
+        if self.gateway.refunds_of(refund.refund_of) == [refund] and not self.world.frozen:
+            self.gateway.excused.discard(refund.key)
 
     def _choose(self, charge, in_place_of):
         self._excuse(in_place_of)

@@ -232,7 +232,7 @@ def test_a_migrated_ledger_goes_on(record):
 
     listed = set(named(end.entry for end in loose_ends(99)))
     assert listed >= {"doubt_done_again", "cancelled_again", *LEFT_STANDING}
-    assert not listed & {"cancelled_and_dealt_with", "refunded_twice"}
+    assert not listed & {"cancelled_and_dealt_with", "refunded_twice", "refunded_twice:undo"}
 
     def refund(subject, movement_id=None):
         entry = payment(subject)

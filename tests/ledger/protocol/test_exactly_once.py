@@ -326,6 +326,32 @@ def test_the_ledger_adds_up_in_a_history_where_everything_is_said_twice():
     assert min(admin.said[name] for name in EVERY_WORD) >= 2
 
 
+@pytest.mark.parametrize("kind", ["key", "both"])
+def test_a_history_that_learns_late_of_a_refund_and_is_then_paid_by_hand(kind):
+    order = Order(kind)
+    world = order.world
+
+    def say(name):
+        order.say({word.name: word for word in order.admin.words()}[name])
+
+    try:
+        world.attempt(world.start())
+        say("undo")
+        refund = world.unfinished().get()
+        world.attempt(refund, Reply.DROP)
+        say("undo: again in doubt")
+        world.attempt(refund, Reply.LOSE)
+        say("earlier: happened")
+        world.attempt(refund)
+        order.all_is_well()
+        say("undo: didn't happen")
+        world.attempt(world.start(PRICES[1]))
+        say("again")
+        say("paid by hand")
+    finally:
+        order.teardown()
+
+
 @pytest.mark.parametrize("kind", ["both", "neither"])
 @pytest.mark.parametrize("short_path", [True, False])
 def test_a_death_before_any_statement_ends_in_one_charge(kind, short_path):

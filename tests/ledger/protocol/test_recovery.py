@@ -174,7 +174,7 @@ def test_a_charge_that_is_to_be_made_again_is_not_forgotten(admin, provider):
     run = finish(order())
     amend(admin, entry_of(), "Do it again")
     control.cancel(run.pk, "operator")
-    assert "An earlier payment still stands (id-1)" in needs_a_person(admin)
+    assert "An earlier payment of $84.20 still stands (id-1)" in needs_a_person(admin)
 
     amend(admin, entry_of(), "It has been dealt with")
     assert needs_a_person(admin) == ""

@@ -140,7 +140,7 @@ def test_a_charge_that_was_dealt_with_is_listed_again_at_the_next_cancel(admin, 
 
 def test_refund_it_beside_an_earlier_payment_refunds_that_one(admin, provider):
     charged_twice(admin, provider)
-    assert "An earlier payment still stands (id-1)" in needs_a_person(admin)
+    assert "An earlier payment of $84.20 still stands (id-1)" in needs_a_person(admin)
 
     says = refund(admin)
 

@@ -1,13 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
+from django.db import connection
 
 from ledger import amendments
 from ledger.base import clock
 from ledger.models import Entry
-from runs.engine import Reject, start
+from runs.engine import Reject, ledger_runs, start
 from runs.engine.batches.outputs import Export
 from runs.engine.errors import NotPossible
 from runs.models import Checkpoint, Run, ShardOutput, Snapshot, SnapshotChunk
@@ -17,7 +20,7 @@ from tests.runs.engine.batches.test_rejects import raising
 from tests.runs.engine.batches.test_shards import batch
 from tests.support.inline import STAGES, finish, order, ran
 from tests.support.ledger_pages import entry_of
-from tests.support.waiting import fresh
+from tests.support.waiting import fresh, until
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -141,3 +144,32 @@ def test_the_periodic_job_gets_past_the_runs_that_it_keeps(in_days, monkeypatch)
     for _ in range(3):
         retention.prune_a_little()
     assert not Run.objects.filter(pk=old.pk).exists()
+
+
+def test_pruning_a_run_and_refunding_its_payment_do_not_deadlock(
+    only_postgres, provider, settings, monkeypatch
+):
+    def refund():
+        with closing(connection):
+            return ledger_runs.start_undo(entry.pk, entry.version, "ada", "Returned")
+
+    def someone_waits():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT 1 FROM pg_locks WHERE NOT granted"
+                " AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            )
+            return cursor.fetchone()
+
+    def delete_once_the_refund_waits(run):
+        refunds.append(pool.submit(refund))
+        until(someone_waits, "the refund's wait for a lock")
+        return delete(run)
+
+    settings.CHECKPOINTS_PROVIDERS["payment"]["undo"] = True
+    run, entry, delete, refunds = finish(order()), entry_of(), Run.delete, []
+    monkeypatch.setattr(Run, "delete", delete_once_the_refund_waits)
+    with ThreadPoolExecutor(1) as pool:
+        assert sum(retention._prune(run)) == 1
+
+    assert refunds[0].result().for_entry == entry

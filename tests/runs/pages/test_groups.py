@@ -6,7 +6,7 @@ import pytest
 
 from ledger.base import clock
 from runs.models import BulkResume, Run, Worker
-from runs.operations import bulk_resume
+from runs.operations import bulk_resume, control
 from runs.status.groups import Group
 from tests.support.forms import Button
 from tests.support.inline import drain, finish, order
@@ -143,3 +143,17 @@ def test_a_cause_that_is_cut_says_so(operator, fail, settings):
     settings.CHECKPOINTS_PROVIDERS["payment"]["dedupes_for"] = 0
     fail(1, [DROP])
     assert "… All 1" in words(operator.get(GROUP.path))
+
+
+def test_neither_a_paused_run_is_called_safe_nor_a_changed_request_a_doubt(operator, fail):
+    paused, *_ = fail(4)
+    control.pause(paused.pk, "ada")
+    finish(order(order_id="paid"))
+    changed = finish(order(order_id="paid", amount=1))
+
+    assert "3 safe to resume, 1 to review, 1 paused." in words(operator.get("/"))
+    said = words(operator.get(GROUP.path))
+    assert ("Safe to resume 3 In doubt 0" in said, "Resume all 3 safe" in said) == (True, True)
+    for tab, expected in {"safe": [], "paused": [paused], "review": [changed]}.items():
+        listed = operator.get(f"{GROUP.path}&risk={tab}").text
+        assert [run for run in (paused, changed) if str(run.pk) in listed] == expected

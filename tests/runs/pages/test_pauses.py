@@ -5,11 +5,14 @@ import pytest
 from ledger import amendments
 from runs.engine import Fatal
 from runs.engine.errors import NotPossible
+from runs.engine.executor import execute
+from runs.engine.watch import Watch
 from runs.operations import bulk_resume, control
 from runs.status.groups import Group
 from tests.support.forms import Button
-from tests.support.inline import STAGES, drain, finish, order, started
+from tests.support.inline import STAGES, claim, drain, finish, order, started
 from tests.support.ledger_pages import entry_of, needs_a_person, words
+from tests.support.provider import DROP
 from tests.support.waiting import fresh
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -114,3 +117,30 @@ def test_an_empty_note_is_not_passed_off_as_added(operator):
     run = order()
     said = Button(operator, run.get_absolute_url(), "Add note").press(text="  ")
     assert ("The note was empty" in said, run.events.count()) == (True, 0)
+
+
+def test_a_paused_order_that_is_paid_with_no_checkpoint_is_on_home(operator, provider):
+    provider.fail("payment", DROP)
+    run = order()
+    execute(claim(), Watch())
+    control.pause(run.pk, "ada")
+    entry = entry_of()
+
+    amendments.amend(
+        entry.pk, entry.version, "happened", by="ada", reason="Seen", confirmation_id="id-1"
+    )
+
+    assert "The customer has been charged $84.20." in needs_a_person(operator)
+
+
+def test_a_stale_resume_does_not_lift_a_later_pause_of_a_running_run(operator):
+    run = order()
+    claim()
+    control.pause(run.pk, "ada")
+    stale = Button(operator, run.get_absolute_url(), "Resume")
+    control.resume(run.pk, "ada")
+    control.pause(run.pk, "bob")
+
+    stale.press()
+
+    assert fresh(run).is_paused

@@ -1,0 +1,13 @@
+"""An entry holds one proposal, and several runs may be stopped at it, each with its own request."""
+
+from ledger.models import Entry
+
+
+def next_proposal(entry: Entry) -> str:
+    """The latest request that a run still waits with and the entry doesn't satisfy; or "".
+
+    A run that is running makes its own proposal if it stops.
+    """
+    waiting = entry.steps.exclude(run__state__in=["succeeded", "cancelled", "running"])
+    asked = waiting.order_by("-pk").values_list("request_json", flat=True)
+    return next((each for each in asked if each and not entry.satisfies(each)), "")
