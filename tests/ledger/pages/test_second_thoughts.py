@@ -5,6 +5,7 @@ import pytest
 from ledger import actions, amendments, holds
 from ledger.amendments import Kind
 from ledger.models import AuditEvent, Entry, Movement
+from runs.agents.fulfillment.actions import order_action
 from runs.engine import leases, ledger_runs
 from runs.models import Run
 from runs.operations import control
@@ -205,10 +206,12 @@ def test_a_payment_whose_request_is_lost_is_not_refunded_blind(admin, provider):
         ledger_runs.start_undo(entry.pk, entry.version, "ada", "Returned")
 
 
-def test_an_outside_payment_with_no_request_can_be_refunded_and_was_never_sent(admin, provider):
+def test_an_outside_payment_with_no_request_can_be_refunded_and_was_never_sent(monkeypatch):
     signed = {"by": "ada", "reason": "By phone"}
     amendments.enter("payment", "1042", "tel-2", request_json='{"amount":1}', **signed)
     assert "was already recorded with a different request" in finish(order()).error
+    pay = order_action("payment")  # with several providers, none would be known to be its own
+    monkeypatch.setattr(actions, "_declared", {(pay.provider, pay.name): pay})
     assert amendments.can_undo(amendments.enter("payment", "7", "tel-1", **signed))
 
 

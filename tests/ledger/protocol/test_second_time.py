@@ -123,7 +123,7 @@ def test_each_doubt_that_do_it_again_leaves_stays_until_someone_speaks_of_it(adm
         assert f"An earlier payment of {amount} may have happened" in needs_a_person(admin)
 
     amend(admin, entry_of(), "It happened", confirmation_id="id-1")
-    assert ("$84.20" in home(), "still stands (id-1)" in home()) == (False, True)
+    assert ("$84.20 may" in home(), "$84.20 still stands (id-1)" in home()) == (False, True)
     assert "$60.00" in amend(admin, entry_of(), "It didn't happen")
     refund(admin)
 
