@@ -28,6 +28,7 @@ BOTH_DATABASES = (
 SLOWEST = (
     "tests/browser/test_stories.py",
     "tests/crash/test_workers.py",
+    "tests/crash/test_threads.py",
     "tests/ledger/protocol/test_exactly_once.py",
     "tests/browser/",
     "tests/crash/",

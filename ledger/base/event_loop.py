@@ -6,6 +6,7 @@ A client's open connections belong to a loop, so only then can it be kept from c
 import asyncio
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -76,3 +77,17 @@ def off_the_loop(query: Callable[[], T]) -> T:
         return query()
     with TidyThreads(1) as thread:
         return thread.submit(query).result()
+
+
+class Pulse:
+    """Tells another thread how long a blocking call has been holding up the shared loop."""
+
+    def __init__(self) -> None:
+        self._asked_at: float | None = None
+
+    def blocked_for(self) -> float:
+        now, asked_at = time.monotonic(), self._asked_at
+        if asked_at is None and (loop := _loops.get(os.getpid())):
+            self._asked_at = now
+            loop.call_soon_threadsafe(setattr, self, "_asked_at", None)
+        return 0 if asked_at is None else now - asked_at

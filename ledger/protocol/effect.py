@@ -1,7 +1,7 @@
 """One try at bringing an entry to `confirmed`: read it, then send, settle, or say why not."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
 
@@ -155,8 +155,7 @@ class Effect:
         if inquiry.answer and isinstance(inquiry.answer.error, Mismatch):
             return Blocked(Reason.MISMATCH, f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
         in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
-        wanted = not entry.undoes_id or still_wanted(entry)
-        if wanted and not in_progress and self._still_deduped(entry, clock.now()):
+        if not in_progress and may_resend(self.action, entry, clock.now(), self.sender.lingers):
             return self._send(entry, in_doubt=True)
         return inquiry.not_yet or _cannot_settle(entry)
 
@@ -286,9 +285,11 @@ def _cannot_settle(entry: Entry) -> Blocked:
     )
 
 
-def may_resend(action: Action, entry: Entry, now: datetime) -> bool:
+def may_resend(
+    action: Action, entry: Entry, now: datetime, lingers: timedelta = timedelta()
+) -> bool:
     """Of an entry in doubt. A key can't keep an undo from repeating one made under another."""
-    deduped = settling.still_deduped(action, entry, now)
+    deduped = settling.still_deduped(action, entry, now, lingers)
     return deduped and (not entry.undoes_id or still_wanted(entry))
 
 

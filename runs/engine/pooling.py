@@ -9,6 +9,7 @@ import select
 import socket
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
+
+STUCK_SECONDS = 0.1
 
 
 def has_ended(raw: Any) -> bool:
@@ -41,32 +44,47 @@ class _Place:
 
 
 class ConnectionPool:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, extra: int = 0) -> None:
+        """While none comes back, up to `extra` more are opened, so a few hogs hold nobody up."""
         self.waiters: set[object] = set()
+        self._size, self._most = size, size + extra
         self._free = SimpleQueue[_Place]()
         # A forked child opens its own, and keeps its parent's from being closed.
-        self._size, self._inherited = size, list[object]()
+        self._inherited = list[object]()
         os.register_at_fork(after_in_child=self._start_anew)
         self._start_anew()
 
     def _start_anew(self) -> None:
         self._inherited.append(self._free)
-        self._free = SimpleQueue()
+        self._free, self._lock = SimpleQueue(), threading.Lock()
+        self._places, self._moved_at = self._size, 0.0
         for _ in range(self._size):
             self._free.put(_Place())
 
-    def take(self, each_second: Callable[[], None]) -> _Place:
+    def take(self, waited: Callable[[float], None]) -> _Place:
         self.waiters.add(waiter := object())
         try:
             while True:
                 with suppress(Empty):
-                    return self._free.get(timeout=1)
-                each_second()
+                    return self._free.get(timeout=STUCK_SECONDS)
+                waited(STUCK_SECONDS)
+                with self._lock:
+                    now = time.monotonic()
+                    if self._places < self._most and now - self._moved_at >= STUCK_SECONDS:
+                        self._places, self._moved_at = self._places + 1, now
+                        return _Place()
         finally:
             self.waiters.remove(waiter)
 
     def give(self, place: _Place) -> None:
-        self._free.put(place)
+        with self._lock:
+            self._moved_at = time.monotonic()
+            spare = self._places > self._size and not self._free.empty()
+            self._places -= spare
+        if not spare:
+            self._free.put(place)
+        elif place.raw is not None:
+            place.raw.close()
 
     def close_idle(self) -> None:
         with suppress(Empty):
@@ -82,7 +100,7 @@ class Pooled(BaseDatabaseWrapper):
 
     # What it borrows from next, and whom it tells while it waits.
     source: ConnectionPool
-    each_second: Callable[[], None] = staticmethod(lambda: None)
+    waited: Callable[[float], None] = staticmethod(lambda seconds: None)
 
     _borrowed: tuple[ConnectionPool, _Place] | None = None
     _users = 0
@@ -102,7 +120,7 @@ class Pooled(BaseDatabaseWrapper):
         if self.connection is not None or self.in_atomic_block:
             super().ensure_connection()
             return
-        place = self.source.take(self.each_second)
+        place = self.source.take(self.waited)
         self._borrowed = self.source, place
         if place.raw is not None and not (self.vendor == "postgresql" and has_ended(place.raw)):
             self.connection, self.autocommit = place.raw, True
@@ -128,6 +146,14 @@ class Pooled(BaseDatabaseWrapper):
             super().set_autocommit(autocommit, *args, **kwargs)
         finally:
             self.let_go()
+
+    def run_and_clear_commit_hooks(self) -> None:
+        """`set_autocommit` calls this. A hook may be slow, so the connection goes back first."""
+        self.let_go()
+        try:
+            super().run_and_clear_commit_hooks()
+        finally:
+            self.hold()
 
     def _cursor(self, name: str | None = None) -> Any:
         self.hold()

@@ -17,6 +17,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, InterfaceError, connection, connections
 
+from ledger.base.event_loop import Pulse
 from ledger.base.redaction import describe
 from runs.engine import leases, sql
 from runs.engine.executor import execute
@@ -25,7 +26,7 @@ from runs.engine.watch import Phase
 from runs.logs import get_logger
 from runs.models import Step
 from runs.workers.children import EXIT_RETIRED
-from runs.workers.sizing import AUTHORS_CONNECTIONS, ENGINE_CONNECTIONS
+from runs.workers.sizing import AUTHORS_CONNECTIONS, ENGINE_CONNECTIONS, EXTRA_CONNECTIONS
 from runs.workers.slots import Bell, Pool, Slot, SlotWatch
 from runs.workers.threads import SILENCE_SECONDS, ThreadWatch, longest_drain
 from runs.workers.upkeep import Upkeep
@@ -38,6 +39,8 @@ BEAT_SECONDS = 0.1
 AT_A_TIME = 8
 # A step is shown on its run's page once it has lasted this long.
 SHOW_SECONDS = 0.5
+# The event loop has been silent this long, and no more runs should come to wait for it.
+BLOCKED_SECONDS = 2
 
 
 class _Main(SlotWatch):
@@ -54,7 +57,7 @@ class SharedWorker:
         self.takes, self.size, self.slot, self.bell = pool.takes, pool.threads, slot, bell
         # SQLite has one writer, and threads queue for it far better here than in its busy handler.
         engines = 1 if connection.vendor == "sqlite" else ENGINE_CONNECTIONS
-        self.pools = ConnectionPool(engines), ConnectionPool(AUTHORS_CONNECTIONS)
+        self.pools = ConnectionPool(engines), ConnectionPool(AUTHORS_CONNECTIONS, EXTRA_CONNECTIONS)
         share_connections(self.pools[1])
         self.watch = _Main(slot)
         self.watch.thread = ThreadWatch(None, slot, self.pools, self.watch.stopping)
@@ -157,6 +160,7 @@ class SharedWorker:
 
     def _beat(self) -> None:
         last = judge_from = checked = time.monotonic()
+        pulse = Pulse()
         longest_silence = max(settings.CHECKPOINTS_LEASE_SECONDS, 5)
         while True:
             now = time.monotonic()
@@ -164,9 +168,13 @@ class SharedWorker:
                 # Every thread was held up with this one, and gets a moment to move on.
                 judge_from = now + 5 * BEAT_SECONDS
             watches = [self.watch.thread, *self.watches.copy()]
+            blocked = pulse.blocked_for() if now >= judge_from else 0
             for watch in watches if now >= judge_from else ():
-                if now > watch.deadline and watch.has_just_overrun():
+                if now > watch.deadline and watch.has_just_overrun(loop_is_blocked=blocked > 0):
                     self._retire(watch)
+            if blocked > BLOCKED_SECONDS and not self.slot.retiring:
+                log.warning("An async function has made a blocking call, so its process drains.")
+                self.slot.retiring = True
             if now - checked > 1 and not self.slot.retiring:
                 checked, self.slot.retiring = now, self.upkeep.is_worn_out()
             if self.exit_by < float("inf"):
@@ -177,7 +185,9 @@ class SharedWorker:
             time.sleep(BEAT_SECONDS)
 
     def _retire(self, watch: ThreadWatch) -> None:
-        log.warning("A thread is past its deadline, so its process drains and is replaced.")
+        about = {"run": str(watch.claim.run_id), "step": watch.step_name} if watch.claim else {}
+        said = "It is past its deadline, so the process %s drains and is replaced."
+        log.warning(said, os.getpid(), extra={"about": about})
         self.exit_by = min(self.exit_by, time.monotonic() + longest_drain().total_seconds())
         self.slot.retiring = True
         self.bell.ring()
@@ -191,6 +201,12 @@ class SharedWorker:
         )
         saving = any(each.phase == Phase.ENGINE and not each.overrun for each in watches)
         if (drained and not self.untidy) or (now > self.exit_by and (sending or not saving)):
+            for each in watches:
+                if each.claim and not each.overrun:
+                    about = {"run": str(each.claim.run_id), "step": each.step_name}
+                    log.warning(
+                        "A drain has cut it off, and it will run again.", extra={"about": about}
+                    )
             sys.stdout.flush()
             os._exit(EXIT_RETIRED)
 

@@ -13,6 +13,8 @@ from runs.workers.slots import Pool
 USUAL_THREADS = 128
 # In a shared process. The engine's are apart, so that no author's query holds up a checkpoint.
 ENGINE_CONNECTIONS, AUTHORS_CONNECTIONS = 3, 2
+# For as long as authors' code holds on to the usual ones. They are not counted in the plan.
+EXTRA_CONNECTIONS = 8
 # The keeper, the scheduler and the messenger.
 OWN_CONNECTIONS = 3
 _LIMIT = """

@@ -53,7 +53,7 @@ class ThreadWatch(Watch):
     def attach(self) -> None:
         """Called first on its own thread."""
         self.database = cast(Pooled, connections[DEFAULT_DB_ALIAS])
-        self.database.each_second = self._waited_for_a_connection
+        self.database.waited = self._waited_for_a_connection
         self.enter_engine()
 
     def enter_engine(self) -> None:
@@ -80,7 +80,7 @@ class ThreadWatch(Watch):
     def others_are_waiting(self) -> bool:
         return bool(self.slot.crowded)
 
-    def has_just_overrun(self) -> bool:
+    def has_just_overrun(self, *, loop_is_blocked: bool) -> bool:
         """For the heartbeat. From then on, this thread writes nothing until it is fenced."""
         with self._lock:
             if self.overrun or time.monotonic() <= self.deadline:
@@ -88,8 +88,8 @@ class ThreadWatch(Watch):
             self.fenced = threading.Event()
             self.overrun = Death(
                 self.slot.worker,
-                "was stuck, and was killed",
-                overdue=True,
+                "had its event loop blocked" if loop_is_blocked else "was stuck, and was killed",
+                overdue=not loop_is_blocked,  # which may be any run's doing
                 phase=self.phase,
                 step_name=self.step_name,
                 step_kind=self.step_kind,
@@ -110,7 +110,7 @@ class ThreadWatch(Watch):
         assert self.database
         self.database.use(self._engines if phase == Phase.ENGINE else self._authors)
 
-    def _waited_for_a_connection(self) -> None:
+    def _waited_for_a_connection(self, seconds: float) -> None:
         """That is its neighbours' doing. A send's deadline stands, as its key relies on it."""
         if (self.phase, self.step_kind) != (Phase.STEP, Step.Kind.EFFECT):
-            self.deadline += 1
+            self.deadline += seconds

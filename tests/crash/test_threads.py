@@ -228,3 +228,28 @@ def test_no_host_takes_anothers_runs_as_the_database_returns(only_postgres, work
     gate.open()
 
     assert reaches(run, "succeeded").attempt == 1
+
+
+@pytest.mark.parametrize(("count", "after_the_commit"), [(5, False), (15, True)])
+def test_runs_that_hold_on_to_connections_hold_up_no_other(work, provider, count, after_the_commit):
+    gates = [provider.gate(str(number)) for number in range(count)]
+    for number in range(count):
+        queued("holds-a-connection", url=provider.page(number), after_the_commit=after_the_commit)
+    work()
+    for gate in gates:
+        gate.wait()
+    reaches(queued("neighbour", urls=[provider.page("a")]), "succeeded")
+
+
+def test_a_blocking_call_on_the_event_loop_spends_no_neighbours_try(work, provider):
+    waiting, blocking = provider.gate("a"), provider.gate("b")
+    work()
+    reaches(queued("awaits", url=provider.page("first")), "succeeded")
+    healthy = queued("awaits", url=provider.page("a"))
+    waiting.wait()
+    queued("awaits", url=provider.page("b"), blocking=True)
+    blocking.wait()
+    waiting.open()
+
+    assert (reaches(healthy, "succeeded").attempt, failed_tries([healthy])) == (2, 0)
+    assert healthy.events.get().detail == "Its worker had its event loop blocked."

@@ -1,5 +1,6 @@
 """Agents that share a process, or spoil one. Each leaves its trace outside the database."""
 
+import asyncio
 import ctypes
 import multiprocessing
 import os
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 
 from django.contrib.auth.models import Group
-from django.db import transaction
+from django.db import connection, transaction
 
 from runs.engine import agent
 from tests.support.agents import visit
@@ -97,3 +98,24 @@ def leaves_a_helper(run, file: str):
         return [os.getpid(), int(Path(file).read_text())]
 
     return run.step("step", step)
+
+
+@agent("holds-a-connection", threaded=True)
+def holds_a_connection(run, url: str, after_the_commit: bool = False):
+    def step():
+        if after_the_commit:
+            with transaction.atomic():
+                transaction.on_commit(lambda: visit(url))
+        else:
+            with connection.cursor():
+                visit(url)
+
+    run.step("step", step)
+
+
+@agent("awaits", threaded=True, retries=0)
+def awaits(run, url: str, blocking: bool = False):
+    async def step():
+        visit(url) if blocking else await asyncio.to_thread(visit, url)
+
+    run.step("step", step, timeout=60 if blocking else 1.5)

@@ -11,7 +11,6 @@ from django.db import connection
 
 from checkpoints_site.roles import give_role
 from ledger import amendments
-from ledger.base.authored import Unwinding
 from ledger.models import Entry
 from runs.agents.fulfillment.actions import order_action
 from runs.engine import ledger_runs, start
@@ -22,6 +21,11 @@ from runs.operations import control
 from tests.support.inline import claim, drain, order
 from tests.support.provider import DROP, Provider
 from tests.upgrade import agents  # noqa: F401
+
+try:
+    from ledger.base.authored import Unwinding
+except ImportError:  # make_histories.py runs this under 0.1.0
+    Unwinding = BaseException
 
 # The keys outlive any test that will ever read them.
 PROVIDERS = {"identity": "stored", "undo": True, "dedupes_for": 1e9}

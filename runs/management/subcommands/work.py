@@ -39,5 +39,6 @@ class Command(base.Command):
         if unknown := [queue for queue in queues if queue not in known]:
             raise CommandError(f"No agent uses the queue {unknown[0]!r}, only {', '.join(known)}.")
         supervisor = Supervisor(queues, options["workers"], options["threads"])
-        self.say(f"Working on {', '.join(queues)}, with {options['workers']} workers each.")
+        sizes = f"--workers {options['workers']} and --threads {options['threads']}"
+        self.say(f"Working on {', '.join(queues)}, with {sizes}.")
         supervisor.run()
