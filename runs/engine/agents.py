@@ -43,7 +43,7 @@ class Agent:
     noun: tuple[str, str] | None
     step_noun: tuple[str, str] | None
     warm_up: Callable[[], None] | None
-    threaded: bool
+    threaded: bool | int
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -85,14 +85,14 @@ def agent(
     noun: Noun | None = None,
     step_noun: Noun | None = None,
     warm_up: Callable[[], None] | None = None,
-    threaded: bool = False,
+    threaded: bool | int = False,
 ) -> Callable[[F], F]:
     """Registers `function(run, **input)`. See docs/agents.md for the options."""
     check_name("An agent's name", name, 100)
     check_name("A queue's name", queue, 50)
     check_retries(retries)
-    if type(threaded) is not bool:
-        raise TypeError(f"threaded must be True or False, not {threaded!r}")
+    if type(threaded) is not bool and (type(threaded) is not int or threaded < 2):
+        raise TypeError(f"threaded must be True, False or a number from 2 up, not {threaded!r}")
     if not all(isinstance(stage, Stage) for stage in stages):
         raise TypeError('stages must be a list of Stage, such as [Stage("booking", "Booked")]')
     if len({stage.action for stage in stages}) < len(stages):

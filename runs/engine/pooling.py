@@ -12,15 +12,18 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
 STUCK_SECONDS = 0.1
+# Told of each wait for a connection. A step's own threads inherit it with their context.
+waited = ContextVar[Callable[[float], None]]("waited", default=lambda seconds: None)
 
 
 def has_ended(raw: Any) -> bool:
@@ -98,15 +101,14 @@ class ConnectionPool:
 class Pooled(BaseDatabaseWrapper):
     """Goes in front of the backend's own class. Between uses, `connection` is None."""
 
-    # What it borrows from next, and whom it tells while it waits.
-    source: ConnectionPool
-    waited: Callable[[float], None] = staticmethod(lambda seconds: None)
+    source: ConnectionPool  # what it borrows from next
 
     _borrowed: tuple[ConnectionPool, _Place] | None = None
     _users = 0
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.cursors: set[object] = set()  # a mark for each that is open
         self.get_connection_params()  # in which SQLite's backend reads its options
 
     def hold(self) -> None:
@@ -120,7 +122,7 @@ class Pooled(BaseDatabaseWrapper):
         if self.connection is not None or self.in_atomic_block:
             super().ensure_connection()
             return
-        place = self.source.take(self.waited)
+        place = self.source.take(waited.get())
         self._borrowed = self.source, place
         if place.raw is not None and not (self.vendor == "postgresql" and has_ended(place.raw)):
             self.connection, self.autocommit = place.raw, True
@@ -142,9 +144,11 @@ class Pooled(BaseDatabaseWrapper):
 
     def set_autocommit(self, autocommit: bool, *args: Any, **kwargs: Any) -> None:
         self.hold()
+        before = set(self.cursors)
         try:
             super().set_autocommit(autocommit, *args, **kwargs)
         finally:
+            self.cursors &= before  # Django never closes the one for SQLite's BEGIN
             self.let_go()
 
     def run_and_clear_commit_hooks(self) -> None:
@@ -159,20 +163,25 @@ class Pooled(BaseDatabaseWrapper):
         self.hold()
         try:
             return _Held(super()._cursor(name), self)  # type: ignore[misc]
-        except BaseException:
+        finally:
             self.let_go()
-            raise
+
+    def check_not_broken(self) -> None:
+        if self._borrowed and self._borrowed[1].broken:
+            raise OperationalError("The connection was broken off, since its step had overrun.")
 
     def _close(self) -> None:
         try:
             super()._close()  # type: ignore[misc]
         finally:
+            self.cursors.clear()
             if self._borrowed:
                 (pool, _), self._borrowed = self._borrowed, None
                 pool.give(_Place())
 
     def _give_back_if_idle(self) -> None:
-        if not self._borrowed or self._users or self.in_atomic_block or not self.autocommit:
+        in_use = self._users or self.cursors
+        if not self._borrowed or in_use or self.in_atomic_block or not self.autocommit:
             return
         (pool, place), self._borrowed, self.connection = self._borrowed, None, None
         # Raw SQL may have begun a transaction that Django knows nothing of.
@@ -206,7 +215,6 @@ class Pooled(BaseDatabaseWrapper):
             if isinstance(raw, sqlite3.Connection):
                 raw.interrupt()
                 raw.rollback()
-                raw.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)
             else:
                 with socket.socket(fileno=os.dup(raw.pgconn.socket)) as duplicate:
                     duplicate.shutdown(socket.SHUT_RDWR)
@@ -217,26 +225,32 @@ class _Held(CursorWrapper):
 
     def __init__(self, inner: CursorWrapper, database: Pooled) -> None:
         self.cursor, self.db, self._holder = inner, database, database
-        self._open, self._thread = True, threading.get_ident()
+        self._mark, self._thread = object(), threading.get_ident()
+        database.cursors.add(self._mark)
 
     def execute(self, sql: Any, params: Any = None) -> Any:
+        self._holder.check_not_broken()
         return self.cursor.execute(sql, params)
 
     def executemany(self, sql: Any, param_list: Any) -> Any:
+        self._holder.check_not_broken()
         return self.cursor.executemany(sql, param_list)
 
     def close(self) -> None:
-        if self._open:
-            self._open = False
+        if self._mark in self._holder.cursors:
+            self._holder.hold()
             try:
+                self._holder.cursors.discard(self._mark)
                 self.cursor.close()
             finally:
                 self._holder.let_go()
 
     def __del__(self) -> None:
-        if threading.get_ident() == self._thread:  # the collector may run on any
+        if threading.get_ident() == self._thread:
             with suppress(Exception):
                 self.close()
+        else:  # the collector may run on any, and the connection then goes back at its next use
+            self._holder.cursors.discard(self._mark)
 
 
 def share_connections(pool: ConnectionPool) -> None:

@@ -73,12 +73,15 @@ class SharedWorker:
     def advance(self) -> None:
         """Returns once nothing is due and every run that it took has been handed back."""
         more, show_at = True, time.monotonic() + SHOW_SECONDS
+        tidy_at = time.monotonic() + settings.CHECKPOINTS_LEASE_SECONDS
         while True:
             self.watch.enter_engine()
             more = more and not self.watch.stopping()
             room = min(self.size - len(self.watches), AT_A_TIME)
             self.slot.room, self.wants_room = bool(room), more and not room
             congested = len(self.pools[0].waiters) >= AT_A_TIME
+            if time.monotonic() > tidy_at:  # a claim that seemed lost may have been committed since
+                self.untidy, tidy_at = True, time.monotonic() + settings.CHECKPOINTS_LEASE_SECONDS
             try:
                 self._free_lost_runs()
                 if time.monotonic() > show_at:
@@ -176,7 +179,7 @@ class SharedWorker:
                 log.warning("An async function has made a blocking call, so its process drains.")
                 self.slot.retiring = True
             if now - checked > 1 and not self.slot.retiring:
-                checked, self.slot.retiring = now, self.upkeep.is_worn_out()
+                checked, self.slot.retiring = now, self.upkeep.is_worn_out(idle=not self.watches)
             if self.exit_by < float("inf"):
                 self._exit_if_drained(now)
             first = min((each.deadline for each in watches if not each.overrun), default=now)
@@ -196,9 +199,10 @@ class SharedWorker:
         watches = self.watches.copy()
         drained = all(each.fenced and each.fenced.is_set() for each in watches)
         # Finished work may wait out an outage, unless an overrun send must end before its key does.
-        sending = any(
-            each.overrun and each.overrun.step_kind == Step.Kind.EFFECT for each in watches
-        )
+        overruns = filter(None, (each.overrun for each in watches))
+        sending = (Phase.STEP, Step.Kind.EFFECT) in {
+            (each.phase, each.step_kind) for each in overruns
+        }
         saving = any(each.phase == Phase.ENGINE and not each.overrun for each in watches)
         if (drained and not self.untidy) or (now > self.exit_by and (sending or not saving)):
             for each in watches:

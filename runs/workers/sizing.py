@@ -38,6 +38,10 @@ def pools_for(queues: Sequence[str], workers: int, threads: int, others: int = 0
         each = (shared + 1) * (ENGINE_CONNECTIONS + AUTHORS_CONNECTIONS)
         return OWN_CONNECTIONS + others + solo * len(queues) + each * len(sharing)
 
+    def most_threads(queue: str) -> int:
+        declared = (each.threaded for each in agents.values() if each.queue == queue)
+        return min([threads, *(most for most in declared if type(most) is int)])
+
     # More shared processes than cores would only take memory and connections.
     shared = min(workers, max(os.cpu_count() or 1, 2))
     while limit and shared > 1 and needed(workers, shared) > limit / 2:  # leave room for others
@@ -59,7 +63,10 @@ def pools_for(queues: Sequence[str], workers: int, threads: int, others: int = 0
             Pool(Takes(queue, names, threaded if queue in sharing else ()), workers)
             for queue in queues
         ),
-        *(Pool(Takes(queue, names, threaded, shared=True), shared, threads) for queue in sharing),
+        *(
+            Pool(Takes(queue, names, threaded, shared=True), shared, most_threads(queue))
+            for queue in sharing
+        ),
     ]
 
 

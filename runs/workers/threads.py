@@ -12,7 +12,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from ledger.actions import longest_timeout
 from ledger.protocol.outcomes import GRACE
 from runs.engine.leases import Death
-from runs.engine.pooling import ConnectionPool, Pooled
+from runs.engine.pooling import ConnectionPool, Pooled, waited
 from runs.engine.sql import Claim
 from runs.engine.watch import Phase, Watch
 from runs.models import Step
@@ -53,7 +53,7 @@ class ThreadWatch(Watch):
     def attach(self) -> None:
         """Called first on its own thread."""
         self.database = cast(Pooled, connections[DEFAULT_DB_ALIAS])
-        self.database.waited = self._waited_for_a_connection
+        waited.set(self._waited_for_a_connection)
         self.enter_engine()
 
     def enter_engine(self) -> None:

@@ -26,11 +26,12 @@ class Upkeep:
         self._files_allowed = min(soft // 2, 4096 + 8 * threads) if soft > 0 else 4096
         self._ended: tuple[int, float] = 0, 0
 
-    def is_worn_out(self) -> bool:
+    def is_worn_out(self, *, idle: bool = True) -> bool:
         """Restores what can be restored. If this is true, the process must be replaced."""
         try:
             os.fchdir(self._folder)
-            self._collect_orphans()
+            if idle:  # or it might take the status of a program that a run is about to wait for
+                self._collect_orphans()
             grown, files = _resident_bytes() > self._bytes_allowed, _open_files()
         except OSError as error:
             leak = f"can't open a file ({error.strerror})"

@@ -253,3 +253,10 @@ def test_a_blocking_call_on_the_event_loop_spends_no_neighbours_try(work, provid
 
     assert (reaches(healthy, "succeeded").attempt, failed_tries([healthy])) == (2, 0)
     assert healthy.events.get().detail == "Its worker had its event loop blocked."
+
+
+def test_an_agent_may_cap_its_queues_threads(work):
+    work("--queue", "few")
+    until(lambda: Worker.objects.count() == 4)
+    shared = Worker.objects.filter(threads__gt=1).values_list("queue", "threads")
+    assert dict(shared) == {"default": 128, "few": 2}

@@ -119,3 +119,8 @@ def awaits(run, url: str, blocking: bool = False):
         visit(url) if blocking else await asyncio.to_thread(visit, url)
 
     run.step("step", step, timeout=60 if blocking else 1.5)
+
+
+@agent("few", queue="few", threaded=2)
+def few(run):
+    return None

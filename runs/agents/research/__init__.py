@@ -31,7 +31,7 @@ Sources = Annotated[list[Url], Field(min_length=1, max_length=2000)]
     steps=lambda sources, **_: len(set(sources)) + 1,
     step_noun=("fetch", "fetches"),
     warm_up=web.warm_up,
-    threaded=True,
+    threaded=8,  # reading a PDF keeps a core busy, and a model takes few calls at once
 )
 def research(run: RunContext, question: Question, sources: Sources) -> dict[str, Any]:
     """Reads web pages and PDFs, and writes a report on a question that cites them."""

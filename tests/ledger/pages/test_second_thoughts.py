@@ -6,9 +6,9 @@ from ledger import actions, amendments, holds
 from ledger.amendments import Kind
 from ledger.models import AuditEvent, Entry, Movement
 from runs.agents.fulfillment.actions import order_action
-from runs.engine import leases, ledger_runs
+from runs.engine import ledger_runs
 from runs.models import Run
-from runs.operations import control
+from runs.operations import control, waking
 from runs.status.facts import run_facts
 from runs.status.run import run_status
 from tests.ledger.protocol.test_second_time import (
@@ -118,7 +118,7 @@ def test_it_happened_books_what_the_waiting_run_asks_for(admin, provider):
 
     said = amend(admin, entry_of(), "It happened", confirmation_id="tel-1")
     holds.release("payment", "ada")
-    leases.wake_released()
+    waking.wake_released()
 
     assert (said.count("€950.00"), "$10.00" in said) == (2, False)
     assert (stated(admin), finish(second).result["payment"]) == (["950.00 EUR"], "tel-1")

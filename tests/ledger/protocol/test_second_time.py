@@ -8,9 +8,9 @@ import pytest
 
 from ledger import amendments, holds
 from ledger.models import Movement
-from runs.engine import leases, ledger_runs
+from runs.engine import ledger_runs
 from runs.models import Run
-from runs.operations import control
+from runs.operations import control, waking
 from runs.status.loose_ends import loose_ends
 from tests.support.inline import STAGES, drain, finish, order, resumed
 from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
@@ -168,7 +168,7 @@ def test_a_second_refund_of_an_earlier_payment_takes_the_place_of_one_that_waits
     assert "takes the place of" in refund(admin)
 
     holds.release("payment", "ada")
-    leases.wake_released()
+    waking.wake_released()
     drain()
 
     assert (provider.undone(), home()) == (["id-1"], "")
@@ -304,7 +304,7 @@ def test_a_charge_that_is_chosen_for_the_order_is_not_then_refunded(admin, provi
 
     amend(admin, entry_of(), "Correct its confirmation ID", confirmation_id="id-1")
     holds.release("payment", "ada")
-    leases.wake_released()
+    waking.wake_released()
     drain()
 
     assert (provider.undone(), entry_of().state) == ([], "confirmed")

@@ -40,5 +40,7 @@ def test_the_core_names_none_of_them():
         for path, node in nodes("ledger", "runs")
         if isinstance(node, ast.Constant) and node.value in names
     }
-    assert {path for path in found if not path.startswith("runs/agents/")} == set()
+    # A migration knows the data that an earlier release stored.
+    allowed = ("runs/agents/", "ledger/migrations/")
+    assert {path for path in found if not path.startswith(allowed)} == set()
     assert found

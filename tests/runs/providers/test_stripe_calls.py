@@ -5,7 +5,6 @@ import time
 import traceback
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from unittest.mock import MagicMock
 
 import pytest
 import requests
@@ -63,13 +62,12 @@ def test_what_is_missing_is_named(monkeypatch):
 
 
 def test_the_default_address_is_stripes_own(monkeypatch):
-    def note_without_connecting(method, url, **_):
+    def note_without_connecting(session, method, url, **_):
         urls.append(url)
         raise requests.ConnectionError
 
-    urls, session = [], MagicMock()
-    session.__enter__.return_value.request = note_without_connecting
-    monkeypatch.setattr(requests, "Session", lambda: session)
+    urls = []
+    monkeypatch.setattr(requests.Session, "request", note_without_connecting)
     monkeypatch.delattr(socket, "getaddrinfo")  # nothing can leave, even if the mock is missed
     with pytest.raises(NotSent):
         declared("stripe://").send(call())
