@@ -29,6 +29,8 @@ from runs.workers.slots import ENGINE_SECONDS, Pool, Slot
 log = get_logger(__name__)
 
 TICK_SECONDS = 0.025
+# SQLite can't announce a change, but looking for one reads only shared memory.
+SQLITE_TICK_SECONDS = 0.008
 HEARTBEAT_SECONDS = 1.5
 # Between surveys: with nothing due; with runs due and no worker free; and at the least.
 IDLE_SECONDS, BACKLOG_SECONDS, LEAST_SECONDS = 1.5, 0.1, 0.005
@@ -72,7 +74,8 @@ class Keeper:
 
     def _wait(self) -> None:
         until = self.survey_from if self.changed else max(self.survey_by, self.survey_from)
-        seconds = min(max(until - time.monotonic(), 0), TICK_SECONDS)
+        tick = SQLITE_TICK_SECONDS if connection.vendor == "sqlite" else TICK_SECONDS
+        seconds = min(max(until - time.monotonic(), 0), tick)
         heard: list[Any] = [] if self.changed else self.changes.sockets()
         select.select([self.exits, *heard], [], [], seconds)
 
