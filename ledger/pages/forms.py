@@ -15,7 +15,7 @@ from ledger.models import Entry
 
 
 class Form(forms.Form):
-    default_renderer = DjangoTemplates  # the stylesheet fits this one's markup
+    default_renderer = DjangoTemplates()  # the stylesheet fits this one's markup
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.setdefault("label_suffix", "")
