@@ -17,7 +17,11 @@ from tests.support.routes import as_a
 # A test elsewhere, such as a race, joins them with `@pytest.mark.both_databases`.
 BOTH_DATABASES = (
     "tests/crash/test_workers.py",
-    "tests/ledger/protocol/",
+    "tests/ledger/protocol/test_crossings.py",
+    "tests/ledger/protocol/test_first_send.py",
+    "tests/ledger/protocol/test_guards.py",
+    "tests/ledger/protocol/test_protocol.py",
+    "tests/ledger/protocol/test_recovery.py",
     "tests/runs/engine/batches/test_shards.py",
     "tests/runs/engine/test_",
     "tests/runs/operations/test_retention.py",
@@ -41,6 +45,7 @@ SLOWEST = (
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs again on PostgreSQL with TEST_ALL=1")
     config.addinivalue_line("markers", "both_databases: always runs again on PostgreSQL")
+    config.addinivalue_line("markers", "thorough: runs only with TEST_ALL=1")
     # The root is there so that a bare `python -c` imports this checkout, whichever is installed.
     paths = [ROOT / "tests/support/startup", ROOT, os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
@@ -55,6 +60,8 @@ def pytest_collection_modifyitems(items):
             if item.nodeid.startswith(BOTH_DATABASES) or "only_postgres" in item.fixturenames:
                 item.add_marker("both_databases")
     items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
+    if not os.environ.get("TEST_ALL"):
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     yield  # pytest-django sorts them too.
     items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in SLOWEST])
 

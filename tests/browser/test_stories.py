@@ -83,6 +83,7 @@ def test_a_payment_in_doubt_is_reviewed_amended_and_finished(
     assert provider.done() == STAGES
 
 
+@pytest.mark.thorough
 def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     processes, browser, provider, settings
 ):
@@ -135,7 +136,7 @@ def test_a_night_that_never_started_is_seen_and_run_by_hand(processes, browser, 
     assert Run.objects.count() == 1
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("scheme", ["light", pytest.param("dark", marks=pytest.mark.thorough)])
 def test_no_page_has_a_serious_fault_or_a_blocked_script(
     processes, browser, provider, settings, scheme
 ):

@@ -277,7 +277,9 @@ def explore(kind, histories, *phases, steps=10):
     run_machine(lambda: Order(kind), settings=chosen)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.thorough] * (kind != "both")) for kind in KINDS]
+)
 def test_nothing_happens_twice_the_ledger_adds_up_and_every_history_can_end(kind):
     explore(kind, HISTORIES, *([Phase.shrink] if os.environ.get("TEST_SHRINK") else []))
 
