@@ -64,8 +64,11 @@ class Summary:
 
 def moves_money(action: str) -> bool:
     """Whether a movement of that action ought to have an amount."""
-    declared = description_of("", action).amount is not None
-    return declared or Movement.objects.filter(action=action, amount__isnull=False).exists()
+    if description_of("", action).amount is not None:
+        return True
+    # Asked for a match, PostgreSQL would scan in hope of an early one. The order needs the index.
+    priced = Movement.objects.filter(amount__isnull=False, action__gte=action).order_by("action")
+    return priced.values_list("action", flat=True).first() == action
 
 
 def summarise(movements: QuerySet[Movement], entries: QuerySet[Entry]) -> Summary:
