@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ledger.base.clock import Duration, span
 from ledger.base.money import format_amount, minor_digits
+from ledger.base.rates import Limit
 from ledger.base.values import check_name
 from ledger.base.wording import UNKNOWN, Description, Finder, Wording
 
@@ -75,6 +76,7 @@ class Action:
     find: Find | None = None
     reverse: Send | None = None
     find_reversal: Find | None = None
+    limit: Limit | None = None
 
     def lookup(self, find: F) -> F:
         """Declares `find(call, **request)`: the confirmation ID if it happened, else None."""

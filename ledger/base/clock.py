@@ -1,6 +1,6 @@
 """The database's clock: the only one that every host shares."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db import connection
 from django.utils import timezone
@@ -13,8 +13,19 @@ def now() -> datetime:
         return timezone.now()
     with connection.cursor() as cursor:
         cursor.execute("SELECT clock_timestamp()")
-        moment: datetime = cursor.fetchone()[0]
-    return moment
+        read: datetime = cursor.fetchone()[0]
+    return read
+
+
+def moment(name: str, value: datetime) -> datetime:
+    """An option given as a time, which must say its zone."""
+    if not isinstance(value, datetime):
+        raise ValueError(f"{name} must be a datetime with a time zone, not {value!r}")
+    if timezone.is_naive(value):
+        raise ValueError(f"{name} has no time zone, so {value} could be any of several moments")
+    if not 1970 <= value.year < 3000:
+        raise ValueError(f"{name} must lie between the years 1970 and 2999, not in {value.year}")
+    return value.astimezone(UTC)
 
 
 def span(name: str, value: Duration) -> timedelta:

@@ -11,6 +11,12 @@ class Reason(TextChoices):
     RETRY = "retry"
     PROVIDER = "provider"
     HOLD = "hold"
+    SLEEP = "sleep"
+    SIGNAL = "signal"
+    QUESTION = "question"
+    CHILDREN = "children"
+    LIMIT = "limit"
+    TURN = "turn"
 
     # A person has stopped it.
     PAUSED = "paused"

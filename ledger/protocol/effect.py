@@ -165,6 +165,8 @@ class Effect:
     def _send(self, seen: Entry | None, *, in_doubt: bool) -> Outcome | None:
         if self.cut_short:
             return self.cut_short
+        if self.action.limit and not self._held():
+            self.sender.wait_for_a_place()
         with transaction.atomic():
             may_write = self.sender.lock()
             if held := self._held():

@@ -24,6 +24,9 @@ class Sender(Protocol):
     def lock(self) -> bool:
         """Holds the right to write until the transaction ends. False if it has been lost."""
 
+    def wait_for_a_place(self) -> None:
+        """Runs before an intent is committed, with nothing locked. Raising calls the send off."""
+
     def intend(self, entry: Entry) -> None:
         """Runs in the transaction that makes `entry` pending. Raising calls the send off."""
 

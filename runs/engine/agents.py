@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -44,6 +45,8 @@ class Agent:
     step_noun: tuple[str, str] | None
     warm_up: Callable[[], None] | None
     threaded: bool | int
+    one_at_a_time: str | None
+    on_end: str | None
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -57,6 +60,12 @@ class Agent:
         title = self.title.format(**arguments) if self.title else f"{self.name} {key}"
         title = storable(" ".join(title.split())) or self.name
         return title if len(title) <= 200 else title[:199] + "…"
+
+    def turn_for(self, arguments: dict[str, Any]) -> str | None:
+        if self.one_at_a_time is None:
+            return None
+        turn = storable(self.one_at_a_time.format(**arguments))
+        return turn if len(turn) <= 200 else f"{turn[:130]}…{sha256(turn.encode()).hexdigest()}"
 
     def steps_for(self, arguments: dict[str, Any]) -> int | None:
         return self.steps(**arguments) if callable(self.steps) else self.steps
@@ -86,11 +95,17 @@ def agent(
     step_noun: Noun | None = None,
     warm_up: Callable[[], None] | None = None,
     threaded: bool | int = False,
+    one_at_a_time: str | None = None,
+    on_end: str | None = None,
 ) -> Callable[[F], F]:
     """Registers `function(run, **input)`. See docs/agents.md for the options."""
     check_name("An agent's name", name, 100)
     check_name("A queue's name", queue, 50)
     check_retries(retries)
+    if one_at_a_time is not None:
+        check_name('one_at_a_time, such as "{customer}",', one_at_a_time, 200)
+    if on_end is not None:
+        check_name("on_end, an agent's name,", on_end, 100)
     if type(threaded) is not bool and (type(threaded) is not int or threaded < 2):
         raise TypeError(f"threaded must be True, False or a number from 2 up, not {threaded!r}")
     if not all(isinstance(stage, Stage) for stage in stages):
@@ -121,6 +136,8 @@ def agent(
             *nouns,
             warm_up,
             threaded,
+            one_at_a_time,
+            on_end,
         )
         return function
 

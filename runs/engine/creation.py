@@ -3,13 +3,15 @@
 import json
 import os
 from contextlib import nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import Q
+from django.db.models import Case, Q, When
 
-from ledger.base import values
+from ledger.base import clock, values
+from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from ledger.models import AuditEvent
 from runs.engine import sql
@@ -29,10 +31,26 @@ def start(
     input: dict[str, Any] | None = None,
     file: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
+    at: datetime | None = None,
 ) -> Run:
     """Queues a run. The same agent, key and input give the same run, however often it is asked."""
     path = None if file is None else Path(file)
-    return start_for("", agent, key=key, input=input, file=path, encoding=encoding)
+    return start_for("", agent, key=key, input=input, file=path, encoding=encoding, at=at)
+
+
+def find_run(agent: str, *, key: str) -> Run | None:
+    """The run that has this key; or, if all that had it were cancelled, the last of those."""
+    try:
+        values.check_name("An agent's name", agent, 100)
+        values.check_name("The key", key, 200)
+    except ValueError as error:
+        raise InvalidInput(f"{error}.", "key") from None
+    runs = Run.objects.filter(key=key, agent=agent).order_by(
+        Case(When(state=State.CANCELLED, then=1), default=0), "-pk"
+    )
+    if (found := runs.first()) is None:
+        find_agent(agent)  # a misspelt name would otherwise drop every webhook in silence
+    return found
 
 
 def start_for(
@@ -43,18 +61,26 @@ def start_for(
     input: dict[str, Any] | None = None,
     file: Path | Snapshot | None = None,
     encoding: str | None = None,
+    at: datetime | None = None,
     **fields: Any,
 ) -> Run:
     """`start`, on behalf of a person or a token. An `id` among the fields makes it repeatable."""
     found = find_agent(agent)
     input_json = stored_input(key, {} if input is None else input)
+    try:
+        at = None if at is None else clock.moment("The time to begin", at)
+    except ValueError as error:
+        raise InvalidInput(f"{error}.", "at") from None
     found.parameters.check_file(given=file is not None)
     encoding = named_encoding(encoding, with_a_file=file is not None)
     if isinstance(file, Path):
         found.parameters.arguments(values.decode(input_json))  # before the slow part
     snapshot = take_snapshot(file, encoding=encoding) if isinstance(file, Path) else file
     try:
-        return _created_or_found(_draft(found, key or "", input_json, snapshot, by, fields))
+        run = draft(found, key or "", input_json, snapshot, by, **fields)
+        if at or run.turn is not None:
+            put_in_line(run, clock.now(), at)
+        return _created_or_found(run)
     finally:
         if snapshot and snapshot is not file and not snapshot.runs.exists():
             snapshot.delete()
@@ -99,14 +125,15 @@ def stored_input(key: str | None, given: object) -> str:
     return text
 
 
-def _draft(
+def draft(
     agent: Agent,
     key: str,
     input_json: str,
-    snapshot: Snapshot | None,
-    by: str,
-    fields: dict[str, Any],
+    snapshot: Snapshot | None = None,
+    by: str = "",
+    **fields: Any,
 ) -> Run:
+    """A run that is checked, and not yet saved."""
     shown = agent.parameters.with_file(values.decode(input_json), snapshot)
     agent.plan_for(shown)
     run_id = fields.get("id") or new_id()
@@ -116,7 +143,16 @@ def _draft(
         raise InvalidInput(
             f"The title or steps option of {agent.name} doesn't fit its input: {describe(error)}"
         ) from error
+    try:
+        turn = agent.turn_for(shown)
+    except Exception as error:
+        raise InvalidInput(
+            f"The one_at_a_time option of {agent.name} doesn't fit its input: {describe(error)}"
+        ) from error
     usual = {
+        "turn": turn,
+        "followed": turn is not None,
+        "on_end": agent.on_end,
         "id": run_id,
         "title": title,
         "steps_total": steps_total,
@@ -133,53 +169,56 @@ def _draft(
     )
 
 
-def _created_or_found(draft: Run) -> Run:
-    same_key = Q(agent=draft.agent, key=draft.key) & ~Q(key="") & ~Q(state=State.CANCELLED)
+def put_in_line(run: Run, now: datetime, at: datetime | None = None) -> None:
+    """For a draft. A time that has passed doesn't put it ahead of the runs that are due."""
+    if at and at > now:
+        run.state, run.reason, run.begins_at = State.WAITING, Reason.SLEEP, at
+    elif run.turn is not None:
+        run.begins_at = now
+
+
+def _created_or_found(new: Run) -> Run:
+    same_key = Q(agent=new.agent, key=new.key) & ~Q(key="") & ~Q(state=State.CANCELLED)
     # The usual start is one statement and one commit.
-    alone = not (draft.started_by or draft.snapshot) and transaction.get_autocommit()
+    alone = not (new.started_by or new.snapshot) and transaction.get_autocommit()
     for last_try in (False, False, True):  # the key's holder may be cancelled as we look
         try:
             with nullcontext() if alone else transaction.atomic():
-                sql.insert(draft)
-                if draft.snapshot:
-                    note_encoding(draft.pk, draft.snapshot, has_a_key=bool(draft.key))
-                if draft.started_by:
-                    AuditEvent.record(
-                        draft.started_by, f"Started: {draft}", draft.get_absolute_url()
-                    )
-            return draft
+                sql.insert(new)
+                if new.snapshot:
+                    note_encoding(new.pk, new.snapshot, has_a_key=bool(new.key))
+                if new.started_by:
+                    AuditEvent.record(new.started_by, f"Started: {new}", new.get_absolute_url())
+            return new
         except IntegrityError:
             if last_try:
                 raise
-        if (
-            holder := Run.objects.filter(same_key).first()
-            or Run.objects.filter(pk=draft.pk).first()
-        ):
+        if holder := Run.objects.filter(same_key).first() or Run.objects.filter(pk=new.pk).first():
             break
     assert holder
-    _check_is_the_same(holder, draft)
+    check_is_the_same(holder, new)
     return holder
 
 
-def _check_is_the_same(holder: Run, draft: Run) -> None:
-    same = values.same(holder.input_json, draft.input_json) and _digest(holder) == _digest(draft)
-    same_name = (holder.agent, holder.key) == (draft.agent, draft.key)
-    if not (same_name and draft.key and holder.state != State.CANCELLED):  # it has only the ID
-        if not (same and same_name and holder.max_rejected_percent == draft.max_rejected_percent):
-            raise IdTaken(f"The ID {draft.pk} belongs to a run with a different input.", "id")
+def check_is_the_same(holder: Run, new: Run) -> None:
+    same = values.same(holder.input_json, new.input_json) and _digest(holder) == _digest(new)
+    same_name = (holder.agent, holder.key) == (new.agent, new.key)
+    if not (same_name and new.key and holder.state != State.CANCELLED):  # it has only the ID
+        if not (same and same_name and holder.max_rejected_percent == new.max_rejected_percent):
+            raise IdTaken(f"The ID {new.pk} belongs to a run with a different input.", "id")
     elif not same:
-        why = f"which has a different input{_how_the_files_differ(holder, draft)}. " + (
+        why = f"which has a different input{_how_the_files_differ(holder, new)}. " + (
             "Use another key." if holder.is_final else "Use another key, or cancel that run."
         )
         raise KeyTaken(
-            f"The key {draft.key!r} belongs to run {holder.pk}, {why}",
+            f"The key {new.key!r} belongs to run {holder.pk}, {why}",
             "key",
             [Problem("key", f"This key belongs to the run “{holder}”, {why}")],
         )
 
 
-def _how_the_files_differ(holder: Run, draft: Run) -> str:
-    theirs, ours = holder.snapshot, draft.snapshot
+def _how_the_files_differ(holder: Run, new: Run) -> str:
+    theirs, ours = holder.snapshot, new.snapshot
     if not theirs or not ours or theirs.digest == ours.digest:
         return ""
     if (theirs.name, theirs.count) == (ours.name, ours.count) and theirs.encoding != ours.encoding:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import transaction
 
 from ledger.base import clock
 from ledger.base.money import Money
 from runs.engine.prepared import execute
-from runs.engine.sql import FENCE, Claim, Written
+from runs.engine.sql import FENCE, Claim, Written, on_sqlite
 
 # An action's own hold outranks the hold on all. A locked run is left to the protocol: this
 # statement would wait for it, and then judge by the holds as they were before the wait.
@@ -123,7 +123,7 @@ def begin(
     """Commits a pending entry with its step and its send. None, and no write, if it is unusual."""
     spans = {"limit": limit, "key_life": key_life}
     given = {**texts, "attempt": claim.attempt, "process": claim.worker}
-    if not _on_sqlite():
+    if not on_sqlite():
         rows = execute(
             _POSTGRES_BEGIN, {**given, **spans, "run": claim.run_id, "identity": identity}
         )
@@ -152,7 +152,7 @@ def confirm(
         "currency": money.currency if money else "",
         "seconds": seconds,
     }
-    if not _on_sqlite():
+    if not on_sqlite():
         rows = execute(_POSTGRES_CONFIRM, {**parameters, **spans, "run": claim.run_id})
     else:
         with transaction.atomic(savepoint=False):
@@ -162,10 +162,6 @@ def confirm(
             for statement in _SQLITE_CONFIRM[1:]:
                 rows = execute(statement, parameters)
     return Written(intent.step_id, 1, bool(rows[0][0])) if rows else None
-
-
-def _on_sqlite() -> bool:
-    return connections[DEFAULT_DB_ALIAS].vendor == "sqlite"
 
 
 def _moments(spans: dict[str, Any]) -> dict[str, str | None]:

@@ -14,9 +14,10 @@ from ledger.base.redaction import describe
 from ledger.models import MAY_STAND, Entry
 from ledger.protocol.outcomes import Lingering
 from runs.engine import sql
-from runs.engine.attempt import Attempt, StepCall
+from runs.engine.attempt import Attempt
 from runs.engine.errors import Fatal, LeaseLost, Stop
 from runs.engine.first_send import FirstSend
+from runs.engine.step_call import StepCall
 from runs.models import Step
 from runs.models.states import FINAL
 
@@ -40,6 +41,7 @@ def run_effect(
         check_all_replayed(step_call.attempt)
     if not step_call.done:
         step_call.attempt.yield_if_asked()
+    step_call.limit = action.limit
     sender = _Sender(step_call, request_json)
     effect = protocol.Effect(action, subject, request_json, sender, step_call.saved.refusal_seen)
     if overdue := step_call.overdue():
@@ -118,6 +120,9 @@ class _Sender:
     def lock(self) -> bool:
         self._fence = sql.lock(self.claim)
         return self._fence is not None
+
+    def wait_for_a_place(self) -> None:
+        self.step_call.wait_for_a_place()
 
     def intend(self, entry: Entry) -> None:
         if self._fence is None:

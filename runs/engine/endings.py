@@ -4,9 +4,11 @@ Whatever must follow from an end belongs in `end`, so that no way of ending can 
 """
 
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Exists, F, OuterRef
 
 from ledger.base import clock
@@ -15,6 +17,8 @@ from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from ledger.proposals import next_proposal
 from runs.engine import ledger_runs, sql
+from runs.engine.handlers import handler_of, start_handler
+from runs.engine.waits.followers import follow_up_on_commit
 from runs.models import Risk, Run, State, Step
 from runs.models.states import FINAL, STATE_FOR
 
@@ -50,11 +54,28 @@ class Cancellation:
 def end(ending: Success | Trouble | Cancellation) -> None:
     match ending:
         case Success(claim, result_json):
-            sql.succeed(claim, result_json)  # one fenced statement, since nearly every run ends so
+            _succeed(claim, result_json)
+            return
         case Trouble():
             _stop_in_trouble(ending)
         case Cancellation(run, by):
             _cancel(run, by)
+    start_handler(ending.run)
+    if ending.run.followed:
+        follow_up_on_commit(ending.run.pk)
+
+
+def _succeed(claim: sql.Claim, result_json: str) -> None:
+    """With no handler it is one fenced statement, since nearly every run ends so."""
+    handled = handler_of(claim.agent)
+    with transaction.atomic() if handled else nullcontext():
+        if handled and sql.lock(claim) is None:
+            return
+        succeeded = sql.succeed(claim, result_json)
+        if handled:
+            start_handler(Run.objects.get(pk=claim.run_id))
+        if succeeded and succeeded.followed:
+            follow_up_on_commit(claim.run_id)
 
 
 def _cancel(run: Run, by: str) -> None:

@@ -1,8 +1,8 @@
 """The exceptions that authors raise or catch, and the one that they must not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -53,7 +53,7 @@ class Problem:
 
 
 class InvalidInput(ValueError):
-    """A run could not be started as asked, and nothing was created.
+    """A run could not be started or signalled as asked, and nothing was changed.
 
     The message and `field` are for commands and programs. A form shows the `problems`.
     """
@@ -78,6 +78,14 @@ class IdTaken(KeyTaken):
 
 class UnknownAgent(InvalidInput):
     reason = Reason.NOT_SET_UP
+
+
+class UnknownRun(InvalidInput):
+    pass
+
+
+class RunIsFinal(InvalidInput):
+    pass
 
 
 class BadFile(InvalidInput):
@@ -114,12 +122,15 @@ class Stop(Unwinding):
     error: str = ""
     traceback: str = ""
     delay: timedelta = timedelta()
+    until: datetime | None = None  # by the database's clock, in place of a delay
     step_name: str = ""
     # The run's `record` columns, if a batch stopped at one.
     at_record: dict[str, Any] = field(default_factory=dict)
     held_for: str = ""
     # Written to the step, in the transaction that stops the run.
     step_changes: dict[str, Any] = field(default_factory=dict)
+    # Called first in that transaction. If it returns false, the run is only queued again.
+    still_holds: Callable[[], bool] | None = None
 
 
 class LeaseLost(Stop):

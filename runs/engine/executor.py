@@ -15,13 +15,16 @@ from ledger.base.redaction import describe, trace
 from ledger.models import MAY_STAND
 from runs.engine import sql
 from runs.engine.agents import find_agent
-from runs.engine.attempt import LEFT_OPEN, Attempt
+from runs.engine.attempt import Attempt
 from runs.engine.batches.uploads import Upload, note_encoding, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
 from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop, weightiest
 from runs.engine.forks import kept_from_children
+from runs.engine.step_call import LEFT_OPEN
+from runs.engine.waits.admission import admit
+from runs.engine.waits.conditions import wake_if_over
 from runs.engine.watch import Watch
 from runs.logs import get_logger, working_on
 from runs.models import Run, Snapshot, Step
@@ -57,6 +60,8 @@ def _see_through(attempt: Attempt, context: MakeContext) -> None:
 
 def _call_agent(attempt: Attempt, context: MakeContext) -> str:
     claim = attempt.claim
+    if claim.may_be_early:
+        attempt.surely(lambda: admit(attempt))
     upload = _upload(attempt)
 
     def call() -> list[Any]:
@@ -139,6 +144,8 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
             return
         attempt.usage.save()
         run, now = Run.objects.get(pk=claim.run_id), clock.now()
+        if stop.still_holds and not stop.still_holds():
+            stop = Stop(reason=None)
         if stop.step_changes:
             write_step(run, stop.step_name, stop.step_changes)
         columns = {"traceback": stop.traceback, "record": None, **stop.at_record}
@@ -147,7 +154,8 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
         else:
             columns |= {"error": stop.error, "step_name": stop.step_name, "held_for": stop.held_for}
             if reason := Reason.PAUSED if run.pause_requested else stop.reason:
-                run.suspend(reason, now, now + stop.delay, **columns)
+                run.suspend(reason, now, stop.until or now + stop.delay, **columns)
+                wake_if_over(run)  # a waker that came as the agent unwound found it still running
             else:
                 run.enqueue(now, run.created_at if _holds_an_effect(run) else now, **columns)
     if stop.error:

@@ -18,9 +18,9 @@ from ledger.models import Installation, Send, State, installation
 from ledger.protocol import calls
 from ledger.protocol.outcomes import GRACE
 from runs.engine import effect_sql, sql
-from runs.engine.attempt import StepCall
 from runs.engine.effect_sql import Intent
 from runs.engine.prepared import turn_to_write
+from runs.engine.step_call import StepCall
 from runs.models import Step
 
 

@@ -30,8 +30,10 @@ _GIVEN = {
 }
 _INSERT = f"""
 INSERT INTO runs_run (created_at, changed_at, due_at, {", ".join(f'"{each}"' for each in _GIVEN)})
-VALUES ({{now}}, {{now}}, {{now}}, {", ".join(f"%({each})s" for each in _GIVEN)})
-RETURNING created_at
+VALUES (
+    {{now}}, {{now}}, coalesce(%(begins_at)s, {{now}}),
+    {", ".join(f"%({each})s" for each in _GIVEN)}
+)
 """
 _CLAIM = """
 UPDATE runs_run
@@ -42,7 +44,8 @@ WHERE id {among}(
     SELECT id FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most> {skip_locked}
 ))
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
-    max_rejected_percent, turns, tokens_in + tokens_out, retry_of_id
+    max_rejected_percent, turns, tokens_in + tokens_out,
+    coalesce(begins_at > {now}, false) OR (turn IS NOT NULL AND NOT has_turn), retry_of_id
 """
 _COUNT_DUE = (
     "(SELECT count(*) FROM (SELECT 1 FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most>) due)"
@@ -52,8 +55,9 @@ _ANY_EXPIRED = "EXISTS (SELECT 1 FROM runs_run WHERE state = 'running' AND lease
 _SUCCEED = f"""
 UPDATE runs_run
 SET state = 'succeeded', result_json = %(result)s, changed_at = {{now}}, worker = '',
-    lease_until = NULL, pause_requested = false, step_name = ''
-WHERE {FENCE} RETURNING attempt
+    lease_until = NULL, pause_requested = false, step_name = '', begins_at = NULL,
+    has_turn = false, follow_up_due = followed
+WHERE {FENCE} RETURNING followed
 """
 _SAVED_STEPS = """
 SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.waits_spent, s.entry_id, s.refusal_seen,
@@ -134,6 +138,7 @@ class Claim:
     max_rejected_percent: float | None
     turns: int
     tokens: int
+    may_be_early: bool  # for its time or its turn
     retry_of: UUID | None
 
 
@@ -188,6 +193,10 @@ class Fence(NamedTuple):
     pause_requested: bool
 
 
+class Succeeded(NamedTuple):
+    followed: bool
+
+
 class Written(NamedTuple):
     step_id: int
     number: int
@@ -195,18 +204,28 @@ class Written(NamedTuple):
 
 
 def insert(run: Run) -> None:
-    """Saves a new run as made and due now, by the database's clock."""
+    """Saves a new run as made now, by the database's clock, and due as soon as it may begin."""
+    times = _times()
+    ((now,),) = execute(_in_dialect(_INSERT + "RETURNING created_at"), row_of(run) | times)
+    if on_sqlite():
+        now = datetime.fromisoformat(times["now"]).replace(tzinfo=UTC)
+    run.created_at, run.changed_at, run.due_at = now, now, run.begins_at or now
+    run._state.adding, run._state.db = False, DEFAULT_DB_ALIAS
+
+
+def row_of(run: Run) -> dict[str, Any]:
     database = connections[DEFAULT_DB_ALIAS]
-    row = {
+    return {
         column: field.get_db_prep_save(getattr(run, field.attname), database)
         for column, field in _GIVEN.items()
     }
-    times = _times()
-    ((now,),) = execute(_in_dialect(_INSERT), row | times)
-    if _on_sqlite():
-        now = datetime.fromisoformat(times["now"]).replace(tzinfo=UTC)
-    run.created_at = run.changed_at = run.due_at = now
-    run._state.adding, run._state.db = False, DEFAULT_DB_ALIAS
+
+
+def insert_all(rows: Sequence[dict[str, Any]]) -> None:
+    """Leaves out each whose key is taken."""
+    statement, times = _in_dialect(_INSERT + "ON CONFLICT DO NOTHING"), _times()
+    with connection.cursor() as cursor:
+        cursor.executemany(statement, [row | times for row in rows])
 
 
 def claim(queue: str, worker: str) -> Claim | None:
@@ -217,7 +236,7 @@ def claim(queue: str, worker: str) -> Claim | None:
 def claim_some(takes: Takes, worker: str, most: int) -> list[Claim]:
     statement, parameters = _claiming(takes, most)
     # SQLite's clock is read with the write lock held, or a long wait would eat the lease.
-    with transaction.atomic() if _on_sqlite() else nullcontext():
+    with transaction.atomic() if on_sqlite() else nullcontext():
         rows = execute(statement, {**parameters, "worker": worker, **_times()})
     claims = []
     for run_id, attempt, *rest in rows:
@@ -256,8 +275,10 @@ def _surveying(pools: tuple[Takes, ...], most: int) -> tuple[str, dict[str, str]
     return _in_dialect(f"SELECT {', '.join(columns)}"), parameters
 
 
-def succeed(claim: Claim, result_json: str) -> None:
-    execute(_in_dialect(_SUCCEED), {**_fence(claim), **_times(), "result": result_json})
+def succeed(claim: Claim, result_json: str) -> Succeeded | None:
+    """None if the attempt was over."""
+    rows = execute(_in_dialect(_SUCCEED), {**_fence(claim), **_times(), "result": result_json})
+    return Succeeded(bool(rows[0][0])) if rows else None
 
 
 def saved_steps(claim: Claim) -> dict[str, SavedStep]:
@@ -267,7 +288,7 @@ def saved_steps(claim: Claim) -> dict[str, SavedStep]:
 
 def lock(claim: Claim) -> Fence | None:
     """Holds the fence for this transaction. None if the attempt has lost the run."""
-    if _on_sqlite():  # the transaction already holds the one write lock
+    if on_sqlite():  # the transaction already holds the one write lock
         rows = execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
     else:
         patience = locks.idle_limit()
@@ -300,7 +321,7 @@ def checkpoint(
         "entry": entry_id,
         "value": value_json,
     }
-    if not _on_sqlite():
+    if not on_sqlite():
         if rows := execute(_POSTGRES_CHECKPOINT, parameters | _times(took)):
             return Written(*rows[0])
         raise LeaseLost
@@ -316,10 +337,14 @@ def checkpoint(
 
 def try_advisory_lock(lock_number: int) -> bool:
     """Whether this transaction is the one, among all hosts, that does a shared job now."""
-    if _on_sqlite():
+    if on_sqlite():
         return True
     locks.expire_if_idle()
     return bool(execute("SELECT pg_try_advisory_xact_lock(%(lock)s)", {"lock": lock_number})[0][0])
+
+
+def lease_from(now: datetime) -> datetime:
+    return now + timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
 
 
 def fenced_run(claim: Claim) -> QuerySet[Run]:
@@ -328,23 +353,23 @@ def fenced_run(claim: Claim) -> QuerySet[Run]:
 
 
 @cache
-def _on_sqlite() -> bool:
+def on_sqlite() -> bool:
     return connection.vendor == "sqlite"
 
 
 @cache
 def _in_dialect(statement: str) -> str:
-    return statement.format(**(_SQLITE if _on_sqlite() else _POSTGRES))
+    return statement.format(**(_SQLITE if on_sqlite() else _POSTGRES))
 
 
 def _fence(claim: Claim) -> dict[str, Any]:
-    return {"run": claim.run_id.hex if _on_sqlite() else claim.run_id, "attempt": claim.attempt}
+    return {"run": claim.run_id.hex if on_sqlite() else claim.run_id, "attempt": claim.attempt}
 
 
 def _times(seconds_taken: float = 0) -> dict[str, Any]:
     lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
     took = timedelta(seconds=seconds_taken)
-    if not _on_sqlite():
+    if not on_sqlite():
         return {"lease": lease, "took": took}
     now = datetime.now(UTC).replace(tzinfo=None)
     return {"now": str(now), "soon": str(now + lease), "earlier": str(now - took)}

@@ -2,11 +2,14 @@ from runs.models.alerts import Alert
 from runs.models.batches import Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
 from runs.models.bulk_resume import BulkResume
 from runs.models.history import AttemptRecord, Event
+from runs.models.questions import Question
+from runs.models.rates import Rate
 from runs.models.run import Risk, Run
 from runs.models.schedules import Night, Schedule
 from runs.models.states import State
 from runs.models.steps import Checkpoint, Step
 from runs.models.tokens import Token
+from runs.models.waits import Child, Signal, Wait
 from runs.models.worker import Worker
 
 __all__ = [
@@ -14,18 +17,23 @@ __all__ = [
     "AttemptRecord",
     "BulkResume",
     "Checkpoint",
+    "Child",
     "Event",
     "Night",
+    "Question",
+    "Rate",
     "Rejection",
     "Risk",
     "Run",
     "Schedule",
     "SetAside",
     "ShardOutput",
+    "Signal",
     "Snapshot",
     "SnapshotChunk",
     "State",
     "Step",
     "Token",
+    "Wait",
     "Worker",
 ]

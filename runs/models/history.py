@@ -19,6 +19,7 @@ class Event(models.Model):
         AMENDED = "amended"
         NOTE = "note"
         SET_ASIDE = "set aside", "Record set aside"
+        ANSWERED = "answered"
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events")
     kind = models.CharField(max_length=20, choices=Kind)
@@ -44,6 +45,7 @@ class AttemptRecord(models.Model):
     began_at = models.DateTimeField()
     ended_at = models.DateTimeField()
     ending = models.CharField(max_length=10)
+    reason = models.CharField(max_length=20, blank=True, default="", db_default="")
     steps_done = models.PositiveIntegerField()
     records_done = models.BigIntegerField()
     work_seconds = models.FloatField()

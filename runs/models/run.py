@@ -1,7 +1,7 @@
 import os
 import time
 import uuid
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db import models
@@ -25,6 +25,8 @@ from runs.models.states import (
 
 # Runs of these agents undo or check an entry. They are listed only when they need a person.
 LEDGER_RUN_PREFIX = "ledger."
+# When a run is due if only another can wake it.
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 BULKY = ("input_json", "result_json", "traceback", "record_json", "record_key")
 
 
@@ -106,6 +108,21 @@ class Run(models.Model):
     held_for = models.CharField(max_length=60, blank=True)
     # A person has paused it, and it is running still, or is failed or blocked.
     pause_requested = models.BooleanField(default=False)
+    # True if its pause is its parent's doing, which that parent's Resume lifts.
+    paused_with_parent = models.BooleanField(null=True)
+    # It doesn't begin before then, which is also its place in line. Null once it has ended.
+    begins_at = models.DateTimeField(null=True)
+    # The value of its agent's `one_at_a_time`.
+    turn = models.CharField(max_length=200, null=True)  # noqa: DJ001
+    has_turn = models.BooleanField(default=False, db_default=False)
+    # A parent, or the next in line, may be waiting for it to end.
+    followed = models.BooleanField(default=False, db_default=False)
+    # Set in the commit that stops such a run, so that a crash just after it loses no wake-up.
+    follow_up_due = models.BooleanField(default=False, db_default=False)
+    # Its agent's `on_end`, for a process that ends it and lacks that agent.
+    on_end = models.CharField(max_length=100, null=True)  # noqa: DJ001
+    # For an `on_end` handler: the run whose end started it, which may have been pruned.
+    end_of = models.UUIDField(null=True)
     # Workers lost since the run last made progress.
     crashes = models.SmallIntegerField(default=0)
 
@@ -166,6 +183,9 @@ class Run(models.Model):
                 condition=~Q(key="") & ~Q(state="cancelled"),
                 name="run_once_per_key",
             ),
+            models.UniqueConstraint(
+                fields=["agent", "turn"], condition=Q(has_turn=True), name="one_run_has_the_turn"
+            ),
             models.CheckConstraint(
                 condition=_set_just_when("lease_until", Q(state="running")),
                 name="run_leased_while_running",
@@ -181,6 +201,12 @@ class Run(models.Model):
             ),
             models.Index(fields=["due_at"], condition=Q(state="waiting"), name="run_waiting"),
             models.Index(fields=["held_for"], condition=Q(held_for__gt=""), name="run_held"),
+            models.Index(
+                fields=["agent", "turn", "begins_at", "id"],
+                condition=Q(begins_at__isnull=False),
+                name="run_in_line",
+            ),
+            models.Index(fields=["id"], condition=Q(follow_up_due=True), name="run_to_follow_up"),
             models.Index(fields=["state", "id"], name="run_by_state"),
             models.Index(fields=["agent", "id"], name="run_by_agent"),
             models.Index(fields=["key"], name="run_by_key"),
@@ -255,7 +281,8 @@ class Run(models.Model):
 
     def record_end(self, reason: Reason, now: datetime, **also: Any) -> None:
         """For runs.engine.endings alone, which sees to all that follows from an end."""
-        self._move(STATE_FOR[reason], now, None, reason=reason, **also)
+        out_of_line = {"has_turn": False, "begins_at": None}
+        self._move(STATE_FOR[reason], now, None, reason=reason, **out_of_line, **also)
 
     def _move(self, state: str, now: datetime, due_at: datetime | None, **also: Any) -> None:
         if (self.state, state) not in ALLOWED:
@@ -266,6 +293,7 @@ class Run(models.Model):
                 began_at=self.claimed_at or now,
                 ended_at=now,
                 ending=state,
+                reason=also["reason"],
                 steps_done=self.steps_done,
                 records_done=self.records_done,
                 work_seconds=self.work_seconds,
@@ -280,6 +308,7 @@ class Run(models.Model):
             "held_for": "",
             "alert_due": state in TROUBLED,
             "risk": None,
+            "follow_up_due": self.follow_up_due or (self.followed and state not in MOVING),
             **also,
         }
         for name, value in changes.items():

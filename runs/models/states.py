@@ -25,7 +25,17 @@ ENDS = (*TROUBLED, *FINAL)
 
 # A state that is not here has no reason.
 REASONS: dict[str, set[Reason]] = {
-    State.WAITING: {Reason.RETRY, Reason.PROVIDER, Reason.HOLD},
+    State.WAITING: {
+        Reason.RETRY,
+        Reason.PROVIDER,
+        Reason.HOLD,
+        Reason.SLEEP,
+        Reason.SIGNAL,
+        Reason.QUESTION,
+        Reason.CHILDREN,
+        Reason.LIMIT,
+        Reason.TURN,
+    },
     State.PAUSED: {Reason.PAUSED},
     State.CANCELLED: {Reason.CANCELLED},
     State.FAILED: {
@@ -62,10 +72,8 @@ STATE_FOR = {reason: state for state, reasons in REASONS.items() for reason in r
 ALLOWED: dict[tuple[str, str], str] = {
     **{(state, State.RUNNING): "a worker claimed it" for state in DUE},
     (State.RUNNING, State.QUEUED): "it yielded, or its worker died",
-    (
-        State.RUNNING,
-        State.WAITING,
-    ): "a step will be tried again, or a provider or a hold is waited for",
+    (State.RUNNING, State.WAITING): "it can't go on yet, for one of the reasons above",
+    (State.WAITING, State.QUEUED): "what it waited for has come",
     (State.RUNNING, State.FAILED): "its tries are spent, or it keeps killing its worker",
     (State.RUNNING, State.BLOCKED): "going on would be a guess",
     (State.RUNNING, State.SUCCEEDED): "its agent returned",

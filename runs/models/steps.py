@@ -10,9 +10,17 @@ class Step(models.Model):
     """A named piece of a run. A plain step gets its row with its first checkpoint or failure."""
 
     class Kind(models.TextChoices):
-        STEP = "step"
-        EFFECT = "effect"
-        SHARDS = "shards"
+        """A label is the name of the method of `run` that makes it."""
+
+        STEP = "step", "step"
+        EFFECT = "effect", "effect"
+        SHARDS = "shards", "shards"
+        SLEEP = "sleep", "sleep"
+        WAIT = "wait", "wait"
+        ASK = "ask", "ask"
+        TRANSACTION = "commit", "transaction"
+        CHILDREN = "runs", "children"
+        CHANGED = "change", "changed"
 
     class State(models.TextChoices):
         STARTED = "started"

@@ -12,6 +12,8 @@ VERBS = {
     "resume": "Resume runs",
     "cancel": "Pause and cancel runs",
     "note": "Add notes",
+    "signal": "Send signals",
+    "answer": "Answer questions",
     "ledger": "Read the ledger",
     "metrics": "Read /metrics",
 }

@@ -20,11 +20,14 @@ from runs.engine import ledger_runs
 from runs.engine.creation import start_for
 from runs.engine.endings import Cancellation, end
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
+from runs.engine.waits.admission import FIRST_IN_LINE
 from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import FINAL, STOPPED, TROUBLED
+from runs.operations import family
 from runs.operations.waking import effects_made
 
 NOTE_CHARACTERS = 2000
+CHILDREN_AT_A_TIME = 100
 
 
 @transaction.atomic
@@ -45,9 +48,12 @@ def resume(
         raise _not_resumed(run)
     if (in_bulk or by_itself) and run.is_paused:
         raise NotPossible(f"{run} was paused{_who(run, Event.Kind.PAUSED)}.")
+    if run.paused_with_parent and run.parents.filter(own=True, step__run__state=State.CANCELLED):
+        raise NotPossible(f"{run} is being cancelled with its parent.")
+    was_paused = run.is_paused
     if run.pause_requested and run.state == State.RUNNING:
-        run.pause_requested = False
-        run.save(update_fields=["pause_requested"])
+        run.pause_requested, run.paused_with_parent = False, None
+        run.save(update_fields=["pause_requested", "paused_with_parent"])
     elif run.state in STOPPED:
         run.steps.exclude(tries_spent=0, waits_spent=0).update(tries_spent=0, waits_spent=0)
         run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
@@ -55,9 +61,21 @@ def resume(
         )
         # Started work goes ahead of the runs that have not begun.
         due_at = run.created_at if effects_made().filter(run=run).exists() else None
-        run.enqueue(clock.now(), due_at, crashes=0, error="", traceback="", record=None)
+        in_line = run.turn is not None and run.state in TROUBLED
+        run.enqueue(
+            clock.now(),
+            due_at,
+            crashes=0,
+            error="",
+            traceback="",
+            record=None,
+            paused_with_parent=None,
+            begins_at=FIRST_IN_LINE if in_line else run.begins_at,
+        )
     else:
         raise _not_resumed(run)
+    if was_paused:
+        family.resume_children(run, by)
     _note(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # the log has the bulk resume itself
     return run
 
@@ -69,6 +87,11 @@ def pause(run_id: UUID, by: str) -> Run:
     A failed or blocked one keeps its state and its cause, and nothing resumes it but a person.
     """
     run = locked(run_id)
+    if run.is_paused and run.paused_with_parent:  # from now on it outlasts the parent's Resume
+        run.paused_with_parent = None
+        run.save(update_fields=["paused_with_parent"])
+        _note(run, Event.Kind.PAUSED, by)
+        return run
     if run.is_paused:
         raise AlreadyDone(f"{run} was already paused{_who(run, Event.Kind.PAUSED)}.")
     if run.is_final:
@@ -78,21 +101,43 @@ def pause(run_id: UUID, by: str) -> Run:
         run.save(update_fields=["pause_requested"])
     else:
         run.suspend(Reason.PAUSED, clock.now())
+    family.pause_children(run, by)
     _note(run, Event.Kind.PAUSED, by)
     return run
 
 
 @transaction.atomic
-def cancel(run_id: UUID, by: str) -> Run:
-    """Takes effect at once. A call already in flight is still recorded in the ledger."""
+def cancel(run_id: UUID, by: str, *, with_parent: bool = False) -> Run:
+    """Takes effect at once. A call already in flight is still recorded in the ledger.
+
+    Its own children are paused in the same commit, and then cancelled one by one.
+    """
     run = locked(run_id)
     if run.state == State.CANCELLED:
         raise AlreadyDone(f"{run} was already cancelled{_who(run, Event.Kind.CANCELLED)}.")
     if run.is_final:
         raise NotPossible(f"{run} can't be cancelled: it has succeeded.")
+    if has_children := family.unfinished_children(run.pk).exists():
+        family.pause_children(run, by)  # first, since runs are locked before entries
+        run.follow_up_due = True
     end(Cancellation(run, by))
-    _note(run, Event.Kind.CANCELLED, by)
+    shown = family.with_its_parent(by) if with_parent else by
+    _note(run, Event.Kind.CANCELLED, shown, logged=not with_parent)
+    if has_children and not with_parent:
+        transaction.on_commit(lambda: cancel_children(run.pk), robust=True)
     return run
+
+
+def cancel_children(parent_id: UUID) -> bool:
+    """Cancels some of a cancelled run's children, and says whether there were any."""
+    links = family.unfinished_children(parent_id).values_list("run", flat=True)
+    children = list(links[:CHILDREN_AT_A_TIME])
+    event = Event.objects.filter(run=parent_id, kind=Event.Kind.CANCELLED).first()
+    by = event.by.removesuffix(family.with_its_parent("")) if event else ""
+    for run_id in children:
+        with suppress(NotPossible):
+            cancel(run_id, by, with_parent=True)
+    return bool(children)
 
 
 @transaction.atomic

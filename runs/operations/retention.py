@@ -1,6 +1,7 @@
 """Removes old finished runs, in commits so small that no checkpoint waits long on one.
 
-No entry and no unfinished run is ever removed, nor a run from which a loose end is derived.
+No entry and no unfinished run is ever removed, nor a run from which a loose end is derived, nor
+a child before its parent.
 """
 
 import time
@@ -16,7 +17,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry
-from runs.models import Alert, BulkResume, Run, Snapshot, State, Step
+from runs.models import Alert, BulkResume, Child, Run, Snapshot, State, Step
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
 from runs.status.loose_ends import loose_ends
@@ -76,8 +77,11 @@ def _prune_runs(cutoff: datetime) -> Iterator[int]:
 def _marked(run_id: UUID) -> Run | None:
     """From here its outputs are refused, rather than given in part. None if it must stay."""
     locks.expire_if_idle()
-    run = Run.objects.select_for_update(no_key=True).only("state").filter(pk=run_id).first()
-    if run is None or run.retries.exists() or _is_evidence(run):
+    runs = Run.objects.select_for_update(no_key=True).only("state", "follow_up_due")
+    run = runs.filter(pk=run_id).first()
+    if run is None or run.follow_up_due:
+        return None
+    if run.retries.exists() or run.parents.exists() or _is_evidence(run):
         return None
     Run.objects.filter(pk=run_id).update(being_pruned=True)
     return run
@@ -97,11 +101,15 @@ def _prune(run: Run) -> Iterator[int]:
     for step in run.steps.filter(kind=Step.Kind.SHARDS):
         yield from _in_batches(step.outputs.all(), "number", LARGE_ROWS)
         yield from _in_batches(step.rejections.all(), "number")
+    yield from _in_batches(Child.objects.filter(step__run=run))
+    yield from _in_batches(run.signals.all(), size=LARGE_ROWS)
     yield from _in_batches(run.steps.filter(entry=None), size=100)
     with transaction.atomic():  # the ledger remembers what its steps can no longer say
         # The run first and its entries second, as an undo locks them, or the two could deadlock.
         locks.expire_if_idle()
         list(Run.objects.filter(pk=run.pk).select_for_update().values("pk"))
+        if run.parents.exists():  # a parent has asked for its key meanwhile, and needs its result
+            return
         used = run.steps.values_list("entry", "finished_at") if run.state == State.SUCCEEDED else []
         for entry_id, at in used:
             unless_later = Entry.objects.filter(pk=entry_id).exclude(

@@ -90,7 +90,7 @@ def put_started_first(since: datetime) -> Iterator[None]:
         )
         # One that has been tried again meanwhile keeps its new wait.
         still_due = Case(When(due_at__lte=Now(), then="created_at"), default="due_at")
-        _change(started, due_at=still_due)
+        change(started, due_at=still_due)
         if len(page) < BATCH:
             return
         yield
@@ -111,11 +111,11 @@ def _held() -> QuerySet[Run]:
 def _wake(runs: QuerySet[Run]) -> int:
     """A run that was paused as it parked, or has been claimed since, only loses the mark."""
     due_at = Case(When(state=State.WAITING, then="created_at"), default="due_at")
-    return _change(runs, held_for=Value(""), due_at=due_at)
+    return change(runs, held_for=Value(""), due_at=due_at)
 
 
 @transaction.atomic
-def _change(runs: QuerySet[Run], **columns: Any) -> int:
+def change(runs: QuerySet[Run], **columns: Any) -> int:
     """One batch. It skips a locked row, so a frozen worker holds up no other run."""
     locks.expire_if_idle()
     free = runs.select_for_update(skip_locked=True, no_key=True).values_list("pk", flat=True)

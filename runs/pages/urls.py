@@ -13,6 +13,7 @@ from runs.pages import (
     report,
     run,
     start,
+    waits,
 )
 
 urlpatterns = [
@@ -23,6 +24,8 @@ urlpatterns = [
     path("stopped/", groups.group_page, name="group"),
     path("runs/<uuid:run_id>/steps/<int:step_id>/", run.step_page, name="step"),
     path("runs/<uuid:run_id>/thread/", run.thread_page, name="thread"),
+    path("runs/<uuid:run_id>/signals/", waits.signals, name="signals"),
+    path("runs/<uuid:run_id>/children/", waits.children, name="children"),
     path("runs/<uuid:run_id>/note/", buttons.note, name="note"),
     path("runs/<uuid:run_id>/resume/", buttons.resume, name="resume"),
     path("runs/<uuid:run_id>/pause/", buttons.pause, name="pause"),

@@ -21,7 +21,7 @@ from ledger.models import Installation
 from runs.alerts import delivery, rules
 from runs.engine.watch import Phase
 from runs.logs import get_logger
-from runs.operations import bulk_resume, control, retention, waking
+from runs.operations import bulk_resume, control, follow_ups, retention, waking
 from runs.schedules import scheduler
 from runs.workers.slots import ENGINE_SECONDS, Slot
 
@@ -83,6 +83,10 @@ def jobs_by_process() -> dict[str, list[Chore]]:
             waking.put_started_first,
             lambda since: Subquery(waking.came_due(since).values("due_at")[:1]),
         ),
+        Chore(
+            "follow_up", lambda _: follow_ups.follow_up_stopped(), lambda _: follow_ups.any_due()
+        ),
+        Chore("sweep", lambda _: follow_ups.sweep(), at_latest=60, pause=5),
         _chore(bulk_resume.reclassify_amended, lambda: Exists(bulk_resume.no_longer_safe())),
         _chore(bulk_resume.advance_bulk_resumes, lambda: Exists(bulk_resume.under_way()), 0.25),
         _chore(scheduler.resume_for_files, lambda: Exists(scheduler.nights_without_files()), 5),

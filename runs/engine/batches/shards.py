@@ -15,9 +15,9 @@ from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text
 from runs.engine import sql
-from runs.engine.attempt import LEFT_OPEN, StepCall
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater, weightiest
+from runs.engine.step_call import LEFT_OPEN, StepCall
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
 from runs.models.batches import packed

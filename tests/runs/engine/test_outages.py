@@ -8,7 +8,7 @@ import pytest
 from django.db import OperationalError, connection, transaction
 
 from runs.engine import Fatal, Reject, executor, sql
-from runs.engine.attempt import StepCall
+from runs.engine.step_call import StepCall
 from runs.models import Checkpoint, Rejection, Run, ShardOutput, Step
 from tests.support.inline import ran
 

@@ -1,0 +1,7 @@
+"""`run.parallel`."""
+
+from typing import Any
+
+
+def run_parallel(*args: Any) -> Any:
+    raise NotImplementedError

@@ -1,0 +1,218 @@
+"""One `run.*` call: its time limit, its checkpoint, and how it stops the run."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
+
+from ledger.base import authored
+from ledger.base.rates import Limit
+from ledger.base.reasons import Reason
+from ledger.base.redaction import describe, safe_text, trace
+from runs.engine import sql
+from runs.engine.errors import Fatal, LeaseLost, RetryLater, Stop
+from runs.models import Checkpoint, Step
+from runs.models.states import STATE_FOR
+
+if TYPE_CHECKING:
+    from runs.engine.attempt import Attempt
+
+LONGEST_RETRY_SECONDS = 300
+# Being asked to wait is hardly a failure, but a spent quota must not be waited on for ever.
+PATIENT_RETRIES = 12
+LONGEST_ASKED_SECONDS = 86_400
+LEFT_OPEN = "left a transaction open or autocommit off, so what it wrote there was rolled back"
+
+
+@dataclass
+class StepCall:
+    attempt: "Attempt"
+    name: str
+    saved: sql.SavedStep
+    retries: int
+    seconds: float
+    began: float = field(default_factory=time.monotonic)
+    limit: Limit | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.saved.state == Step.State.DONE
+
+    def overdue(self) -> TimeoutError | None:
+        """The error of the last try, if the supervisor had to end it."""
+        if self.saved.state != Step.State.OVERDUE:
+            return None
+        return TimeoutError(f"it took longer than its limit of {self.seconds:g} s")
+
+    def wait_for_a_place(self) -> None:
+        """Returns once its `Limit` allows another call, or parks the run until it will."""
+        if self.limit:
+            raise NotImplementedError
+
+    @contextmanager
+    def authors_code(self, limit: timedelta | None = None) -> Iterator[None]:
+        seconds = limit.total_seconds() if limit else self.seconds
+        self.attempt.watch.enter_step(self.name, self.saved.kind, seconds)
+        try:
+            try:
+                yield
+            finally:
+                left_open = authored.roll_back(self.attempt.database)
+            if left_open and not self.attempt.stop:
+                # Not raised here, since a provider's answer must still be recorded.
+                sentence = f"The step {self.name!r} {LEFT_OPEN}."
+                self.attempt.stop = Stop(Reason.AGENT_ERROR, sentence, step_name=self.name)
+        finally:
+            self.attempt.watch.enter_engine()
+
+    def save(
+        self,
+        value_json: str,
+        *,
+        done: bool = True,
+        also: Callable[[sql.Written], None] | None = None,
+        **more: Any,
+    ) -> None:
+        """Commits a checkpoint, and what `also` writes, once, through any lost connection."""
+        tries = 0
+
+        def write() -> None:
+            nonlocal tries
+            tries += 1
+            if tries == 1 and not also:
+                self.checkpoint(value_json, done=done, **more)
+                return
+            with transaction.atomic():
+                # The lock waits for an earlier try that the database is still committing.
+                if (fence := sql.lock(self.attempt.claim)) is None:
+                    raise LeaseLost
+                if tries > 1 and (stood := self._commit_that_stood(fence)):
+                    transaction.on_commit(self.attempt.usage.committed)
+                    transaction.on_commit(lambda: self.remember(stood, value_json, done))
+                    return
+                written = self.checkpoint(value_json, done=done, **more)
+                if also:
+                    also(written)
+
+        self.attempt.surely(write)
+
+    def save_if(self, decide: Callable[[sql.Fence], str | None]) -> str | None:
+        """Calls `decide` with the run locked, and commits its writes with any value it gives."""
+        tries = 0
+
+        @transaction.atomic
+        def write() -> str | None:
+            nonlocal tries
+            tries += 1
+            if (fence := sql.lock(self.attempt.claim)) is None:
+                raise LeaseLost
+            if tries > 1 and (stood := self._commit_that_stood(fence)):
+                saved = Checkpoint.objects.get(step=stood.step_id, number=stood.number).value_json
+                transaction.on_commit(self.attempt.usage.committed)
+                transaction.on_commit(lambda: self.remember(stood, saved))
+                return saved
+            if (value_json := decide(fence)) is not None:
+                self.checkpoint(value_json)
+            return value_json
+
+        return self.attempt.surely(write)
+
+    def _commit_that_stood(self, fence: sql.Fence) -> sql.Written | None:
+        """Only this attempt writes under its fence, so a newer checkpoint is the one in hand."""
+        steps = Step.objects.filter(run=self.attempt.claim.run_id, name=self.name)
+        newer = steps.filter(saved__gt=self.saved.saved).values_list("pk", "saved").first()
+        return sql.Written(*newer, fence.pause_requested) if newer else None
+
+    def checkpoint(self, value_json: str, *, done: bool = True, **more: Any) -> sql.Written:
+        usage = self.attempt.usage
+        if not (usage.unsaved or usage.summary):
+            return self._write(value_json, done, more)
+        with transaction.atomic():
+            self.attempt.hold_fence()
+            written = self._write(value_json, done, more)
+            usage.save()
+            summary = safe_text(usage.summary, 300)
+            Step.objects.filter(pk=written.step_id).update(summary=summary)
+        return written
+
+    def _write(self, value_json: str, done: bool, more: dict[str, Any]) -> sql.Written:
+        written = sql.checkpoint(
+            self.attempt.claim,
+            name=self.name,
+            kind=self.saved.kind,
+            value_json=value_json,
+            took=time.monotonic() - self.began,
+            done=done,
+            newly_done=done and self._adds_to_progress(),
+            **more,
+        )
+        transaction.on_commit(lambda: self.remember(written, value_json, done))
+        return written
+
+    def _adds_to_progress(self) -> bool:
+        """An effect or an answer may be saved again, and a batch saves each shard."""
+        kind = self.saved.kind
+        return kind == Step.Kind.SHARDS or not (self.saved.saved or kind == Step.Kind.CHANGED)
+
+    def remember(self, written: sql.Written, value_json: str, done: bool = True) -> None:
+        """Call it once a checkpoint has been committed."""
+        self.saved = self.saved._replace(
+            state=Step.State.DONE if done else Step.State.STARTED,
+            saved=written.number,
+            tries_spent=0,
+            waits_spent=0,
+            value_json=value_json,
+        )
+        self.began = time.monotonic()
+        self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
+
+    def raise_if_stopped(self) -> None:
+        """A nested `run.*` call stops the run, even if the step swallowed the error."""
+        if self.attempt.stop:
+            raise self.attempt.stop
+
+    def may_retry(self, error: BaseException | None) -> bool:
+        if self.retries and isinstance(error, RetryLater):
+            return self.saved.waits_spent < PATIENT_RETRIES
+        return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
+
+    def failure(
+        self,
+        error: BaseException | None,
+        reason: Reason | None = None,
+        sentence: str = "",
+        **step_changes: Any,
+    ) -> Stop:
+        """Spends a try. If it was the last, the run fails for `reason`; if not, it waits."""
+        if isinstance(error, ImproperlyConfigured):
+            reason = reason or Reason.NOT_SET_UP
+        timed_out = isinstance(error, TimeoutError) and self.overdue()
+        reason = reason or (Reason.TIMED_OUT if timed_out else Reason.STEP_FAILED)
+        asked_to_wait = isinstance(error, RetryLater)
+        stop = self.stop(
+            Reason.RETRY if self.may_retry(error) else reason,
+            describe(error) if error and not sentence else sentence,
+            tries_spent=self.saved.tries_spent + (not asked_to_wait),
+            waits_spent=self.saved.waits_spent + asked_to_wait,
+            **step_changes,
+        )
+        stop.traceback = trace(error) if error and error.__traceback__ else ""
+        wait = settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(
+            self.saved.tries_spent + self.saved.waits_spent, 30
+        )
+        stop.delay = timedelta(seconds=min(wait, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1))
+        if isinstance(error, RetryLater) and error.seconds > 0:
+            stop.delay += timedelta(seconds=min(error.seconds, LONGEST_ASKED_SECONDS))
+        return stop
+
+    def stop(self, reason: Reason, sentence: str, /, **step_changes: Any) -> Stop:
+        state = str(STATE_FOR[reason])
+        changes = {"kind": self.saved.kind, "state": state, "error": sentence, **step_changes}
+        return Stop(reason, sentence, step_name=self.name, step_changes=changes)

@@ -1,0 +1,7 @@
+"""`run.transaction`."""
+
+from typing import Any
+
+
+def run_transaction(*args: Any) -> Any:
+    raise NotImplementedError

@@ -1,0 +1,93 @@
+"""What ends each kind of wait. A run that parks, a waker and the sweep all ask it here.
+
+A waker commits its fact, or writes it under the run's lock, and then looks at the run under that
+lock. A run looks at the facts under the same lock as it parks. So one of the two sees the other.
+"""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from ledger.base import clock, locks
+from ledger.base.reasons import Reason
+from runs.models import Child, Question, Run, Signal, State, Wait
+from runs.models.run import BULKY
+from runs.models.states import FINAL, MOVING, TROUBLED
+
+
+def holding_back(**links: Any) -> QuerySet[Child]:
+    """The children that their parent still waits for."""
+    excused = Q(run__state__in=TROUBLED, step__wait__for_stopped=False)
+    unfinished = Child.objects.filter(place__isnull=False, **links)
+    return unfinished.exclude(run__state__in=FINAL).exclude(excused)
+
+
+def in_line(agent: Any, turn: Any) -> QuerySet[Run]:
+    """The first comes first. One that is paused lets the others pass, unless it has the turn."""
+    runs = Run.objects.filter(agent=agent, turn=turn, begins_at__isnull=False, state__in=MOVING)
+    return runs.order_by("begins_at", "pk")
+
+
+def _signal_has_come() -> Q:
+    wait = Wait.objects.filter(
+        step__run=OuterRef(OuterRef("pk")),
+        step__name=OuterRef(OuterRef("step_name")),
+        topic=OuterRef("topic"),
+    )
+    return Q(Exists(Signal.objects.filter(Exists(wait), run=OuterRef("pk"), read_at=None)))
+
+
+def _question_is_answered() -> Q:
+    asked = Question.objects.filter(step__run=OuterRef("pk"), step__name=OuterRef("step_name"))
+    return Q(~Exists(asked.filter(answered_at=None)))
+
+
+def _children_have_ended() -> Q:
+    return Q(~Exists(holding_back(step__run=OuterRef("pk"), step__name=OuterRef("step_name"))))
+
+
+def _turn_has_come() -> Q:
+    agent, turn = OuterRef("agent"), OuterRef("turn")
+    holder = Run.objects.filter(agent=agent, turn=turn, has_turn=True)
+    return Q(~Exists(holder), pk=in_line(agent, turn).values("pk")[:1])
+
+
+def _place_is_free() -> Q:
+    """For a child that `concurrency` held back. A wait for a `Limit` has a step, and a time."""
+    return Q(
+        ~Exists(Child.objects.filter(run=OuterRef("pk"), place=Child.Place.HELD)), step_name=""
+    )
+
+
+# Of a run that waits for that reason. The other waits end at a time.
+ENDS_WHEN: dict[str, Callable[[], Q]] = {
+    Reason.SIGNAL: _signal_has_come,
+    Reason.QUESTION: _question_is_answered,
+    Reason.CHILDREN: _children_have_ended,
+    Reason.TURN: _turn_has_come,
+    Reason.LIMIT: _place_is_free,
+}
+
+
+def wake_if_over(run: Run) -> bool:
+    """For a locked run. It keeps its place, ahead of the runs that were started after it."""
+    if run.state != State.WAITING or run.reason not in ENDS_WHEN:
+        return False
+    if over := Run.objects.filter(ENDS_WHEN[run.reason](), pk=run.pk).exists():
+        run.enqueue(clock.now(), run.created_at)
+    return over
+
+
+@transaction.atomic
+def look_again(run_id: UUID) -> bool:
+    """Whether it had to be woken."""
+    run = locked_or_none(run_id)
+    return run is not None and wake_if_over(run)
+
+
+def locked_or_none(run_id: UUID) -> Run | None:
+    locks.expire_if_idle()
+    return Run.objects.select_for_update(no_key=True).defer(*BULKY).filter(pk=run_id).first()
