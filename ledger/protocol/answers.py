@@ -3,12 +3,14 @@
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Case, F, QuerySet, Value, When
 
 from ledger.base import clock
 from ledger.book import Writer
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Movement, Send, State
 from ledger.protocol.outcomes import GRACE
+
+_OVERRAN = "it ran past its time limit, and no answer came"
 
 
 def locked(entry_id: int) -> Entry:
@@ -137,25 +139,33 @@ def sender_lost(
             )
             sends.filter(pk=send.pk).update(deadline=deadline)
         else:
+            lost = Value("its worker was lost before the answer came")
             entry.update(
                 state=State.UNKNOWN,
                 deadline=None,
-                detail="its worker was lost before the answer came",
+                # Only an overrun gives a pending entry a detail.
+                detail=Case(When(detail="", then=lost), default=Value(_OVERRAN)),
                 changed_at=now,
             )
 
 
 def sender_died(process: str, *, run_id: UUID | None = None, attempt: int | None = None) -> None:
     """The process, or its thread for one run, was seen to end, so nothing more can leave it."""
+    sends = _open_sends(process, run_id, attempt)
+    if not sends.exists():
+        return
+    pending = sends.filter(entry__state=State.PENDING, entry__version=F("version"))
+    overran = list(pending.exclude(entry__detail="").values_list("pk", flat=True))
     sender_lost(process, run_id=run_id, attempt=attempt)
-    _open_sends(process, run_id, attempt).update(
-        ended_at=clock.now(), outcome=State.UNKNOWN, detail="its worker died before the answer came"
+    died = Value("its worker died before the answer came")
+    sends.update(
+        ended_at=clock.now(),
+        outcome=State.UNKNOWN,
+        detail=Case(When(pk__in=overran, then=Value(_OVERRAN)), default=died),
     )
 
 
 def _open_sends(process: str, run_id: UUID | None, attempt: int | None) -> QuerySet[Send]:
     """A process may hold two attempts at one run, if the first lost its lease."""
     sends = Send.objects.filter(process=process, ended_at=None)
-    if run_id and attempt:
-        return sends.filter(sender=f"run {run_id}, attempt {attempt}")
-    return sends.filter(sender__startswith=f"run {run_id},") if run_id else sends
+    return sends.filter(sender=f"run {run_id}, attempt {attempt}") if run_id else sends

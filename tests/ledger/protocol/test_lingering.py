@@ -21,7 +21,7 @@ def test_settling_waits_for_the_kill_and_spends_no_try(world_with, kind):  # noq
     world = world_with(kind)
     hung = world.attempt(run := world.start(), freezes="request")
     until = clock.now() + SETTLES_AFTER * 3
-    protocol.sender_lost(hung.claim.worker, run_id=run.pk, until=until)
+    protocol.sender_lost(hung.claim.worker, run_id=run.pk, attempt=1, until=until)
     run.steps.update(state=Step.State.OVERDUE)
     fresh(run).enqueue(clock.now())
     world.pass_time(SETTLES_AFTER * 2)
@@ -41,11 +41,24 @@ def test_only_the_named_attempts_send_is_ended(world_with):  # noqa: F811
     world = world_with("key")
     process = world.attempt(run := world.start(), dies="request").claim.worker
 
-    protocol.sender_died(process, run_id=world.start().pk)
+    protocol.sender_died(process, run_id=world.start().pk, attempt=1)
     protocol.sender_died(process, run_id=run.pk, attempt=2)
     assert (world.payment().state, Send.objects.get().ended_at) == ("pending", None)
     protocol.sender_died(process, run_id=run.pk, attempt=1)
     assert (world.payment().state, Send.objects.get().outcome) == ("unknown", "unknown")
+
+
+@pytest.mark.parametrize("overran", [True, False])
+def test_a_send_that_overran_is_not_described_as_a_death(world_with, overran):  # noqa: F811
+    world = world_with("key")
+    process = world.attempt(run := world.start(), dies="request").claim.worker
+    if overran:
+        protocol.sender_lost(process, run_id=run.pk, attempt=1, until=clock.now() + TIMEOUT)
+
+    protocol.sender_died(process)
+
+    for detail in (world.payment().detail, Send.objects.get().detail):
+        assert ("time limit" in detail, "its worker" in detail) == (overran, not overran)
 
 
 @pytest.mark.parametrize(("minutes", "state"), [(0, "succeeded"), (5, "blocked")])
