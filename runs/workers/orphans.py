@@ -22,6 +22,9 @@ def adopt_orphans() -> None:
 
 def own_children() -> set[int]:
     found, me = set(), os.getpid()
+    with suppress(OSError):  # some kernels keep no such list
+        if os.listdir("/proc/self/task") == [str(me)]:  # each thread has a list of its own
+            return set(map(int, Path(f"/proc/self/task/{me}/children").read_bytes().split()))
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):  # it has just ended
             if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == me:

@@ -19,7 +19,7 @@ from runs.logs import get_logger
 from runs.workers import children, orphans, periodic, sizing, tasks, warming
 from runs.workers.keeper import Keeper
 from runs.workers.overrides import override_settings
-from runs.workers.slots import Pool, Slot
+from runs.workers.slots import Bell, Pool, Slot
 
 log = get_logger(__name__)
 
@@ -75,6 +75,7 @@ class Supervisor:
             slot = Slot.shared()
             self.children.append(Child(name, partial(periodic.run_jobs, slot, jobs), slot))
         self.stop_by: float | None = None
+        self.bell = Bell()  # rung when a child ends
         self.inherited = orphans.own_children()  # as from `other-program & exec checkpoints work`
 
     def run(self) -> None:
@@ -84,6 +85,7 @@ class Supervisor:
         for number in children.STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
                 signal.signal(number, self._ask_to_stop)
+        signal.signal(signal.SIGCHLD, lambda *_: self.bell.ring())
         try:
             while self.stop_by is None:
                 self._tick(keep=self.children)
@@ -127,7 +129,7 @@ class Supervisor:
             if rested and child in keep and (not child.pool or child.pool.is_short):
                 self._start(child)
         self._announce()
-        time.sleep(TICK_SECONDS)
+        self.bell.wait(TICK_SECONDS)
 
     def _collect(self) -> None:
         with suppress(ChildProcessError):
@@ -149,6 +151,7 @@ class Supervisor:
 
     def _start(self, child: Child) -> None:
         def life() -> None:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for other in self.services:
                 if other.service and other is not child:
                     other.service.listener.close()
