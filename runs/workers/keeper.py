@@ -94,7 +94,7 @@ class Keeper:
                 raise
             Worker.objects.filter(pk=death.worker).delete()
             self.exits.recv(65536)
-            self.changed = True
+            self.changed, self.survey_from = True, 0
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -179,8 +179,8 @@ class Keeper:
         for slot in pool.slots:
             slot.crowded = bool(due and not free)
         # One that is already in its task needs only the ring.
-        chosen = sorted(free, key=lambda each: not each[0].busy)[:due]
-        if idle := sum(not slot.busy for slot, _ in chosen):
+        chosen = sorted(free, key=lambda each: (not each[0].busy, not each[0].in_task))[:due]
+        if idle := sum(not slot.in_task for slot, _ in chosen):
             tasks.wake(pool.name, idle)
         for _, bell in chosen:
             bell.ring()

@@ -6,15 +6,12 @@ The project's web servers and its own `qcluster` are other processes, and keep t
 import logging
 
 from django.db import connection, connections
-from django_q.conf import Conf
 
 from runs.conf import POSTGRES_OPTIONS, SQLITE_OPTIONS
 
 
 def override_settings() -> None:
     _own_connections()
-    # These two govern only the taking of tasks. What an agent enqueues goes where it always did.
-    Conf.POLL, Conf.BULK = 0, 1
     logging.getLogger("django-q").setLevel(logging.ERROR)  # or it logs each wake-up
 
 

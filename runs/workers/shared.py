@@ -26,6 +26,7 @@ from runs.engine.watch import Phase
 from runs.logs import get_logger
 from runs.models import Step
 from runs.workers.children import EXIT_RETIRED
+from runs.workers.claiming import claim_promptly
 from runs.workers.sizing import AUTHORS_CONNECTIONS, ENGINE_CONNECTIONS, EXTRA_CONNECTIONS
 from runs.workers.slots import Bell, Pool, Slot, SlotWatch
 from runs.workers.threads import SILENCE_SECONDS, ThreadWatch, longest_drain
@@ -104,7 +105,7 @@ class SharedWorker:
 
     def _claim(self, most: int) -> int:
         try:
-            claims = sql.claim_some(self.takes, self.slot.worker, most)
+            claims = claim_promptly(self.takes, self.slot.worker, most)
         except BaseException:
             self.untidy = True  # it may have been committed
             raise

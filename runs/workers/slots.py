@@ -32,6 +32,7 @@ class Slot(ctypes.Structure):
         # Written by the keeper.
         ("crowded", ctypes.c_bool),
         # Written by the process itself.
+        ("in_task", ctypes.c_bool),  # a ring is enough to wake it
         ("busy", ctypes.c_bool),
         ("room", ctypes.c_bool),  # a busy process that shares itself could take more runs
         ("retiring", ctypes.c_bool),  # it takes no more, and will exit
@@ -62,7 +63,7 @@ class Slot(ctypes.Structure):
     def hand_over(self) -> None:
         """Readies the slot for a new process, under an identity that no other has had."""
         self.pid = 0
-        self.frozen = self.busy = self.room = self.retiring = False
+        self.frozen = self.in_task = self.busy = self.room = self.retiring = False
         self.identity, self.run, self.step_name = uuid.uuid4().hex.encode(), b"", b""
         self.enter(Phase.ENGINE, ENGINE_SECONDS)
 
@@ -105,7 +106,7 @@ class SlotWatch(Watch):
 
 
 class Bell:
-    """Cuts short an idle worker's wait. A ring that is lost or doubled costs only a moment."""
+    """Cuts short an idle process's wait. A ring that is lost or doubled costs only a moment."""
 
     def __init__(self) -> None:
         self._hear, self._ring = os.pipe()

@@ -5,10 +5,10 @@ import os
 from django.db import DatabaseError, InterfaceError, connection
 
 from ledger.base.redaction import describe
-from runs.engine import sql
 from runs.engine.executor import execute
 from runs.logs import get_logger
 from runs.workers.children import EXIT_COULD_NOT_WRITE
+from runs.workers.claiming import claim_promptly
 from runs.workers.slots import Pool, Slot, SlotWatch
 from runs.workers.upkeep import Upkeep
 
@@ -23,7 +23,7 @@ class SoloWorker:
     def advance(self) -> None:
         slot, watch = self.slot, self.watch
         try:
-            while not watch.stopping() and (claims := sql.claim_some(self.takes, slot.worker, 1)):
+            while not watch.stopping() and (claims := claim_promptly(self.takes, slot.worker, 1)):
                 slot.step_name, slot.run = b"", claims[0].run_id.hex.encode()
                 execute(claims[0], watch)
                 slot.run, slot.retiring = b"", self.upkeep.is_worn_out()

@@ -196,7 +196,7 @@ def test_doubled_and_unreadable_wake_ups_are_harmless(processes, provider):
     tasks.wake("default", 5)
     processes.work(workers=3, CHECKPOINTS_SECRET_KEY="not the key that signed those")
     reaches(run, "succeeded")
-    until(lambda: not OrmQ.objects.exists())
+    until(lambda: not OrmQ.objects.filter(key="checkpoints:default").exists())
 
     second = order(order_id="1043")
     reaches(second, "succeeded")
