@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,8 +17,10 @@ from ledger.base.wording import UNKNOWN, Description, Finder, Wording
 __all__ = [
     "Action",
     "InProgress",
+    "Limit",
     "NotSent",
     "Refused",
+    "Unavailable",
     "Wording",
     "action",
     "format_amount",
@@ -33,8 +36,37 @@ class Refused(Exception):
     """The provider said no, and nothing happened."""
 
 
-class NotSent(Exception):
-    """The request surely never reached the provider."""
+class _MayAskToWait(Exception):
+    retry_after: Duration | None = None
+
+    def __init__(self, *why: object, retry_after: Duration | None = None) -> None:
+        if retry_after is not None and _seconds(retry_after) is None:
+            # Raising would put a request that was surely not sent in doubt.
+            mistake = f"(retry_after must be a timedelta or seconds, not {retry_after!r})"
+            why, retry_after = (" ".join([*map(str, why), mistake]),), None
+        super().__init__(*why)
+        if retry_after is not None:
+            self.retry_after = retry_after
+
+
+class NotSent(_MayAskToWait):
+    """The provider surely did nothing. With `retry_after`, the run waits and spends no try."""
+
+
+class Unavailable(_MayAskToWait):
+    """The provider may have acted. With `retry_after`, the run waits before it finds out."""
+
+
+def seconds_asked(error: BaseException | None) -> float | None:
+    """How long a provider has asked to be left alone, if it has."""
+    return _seconds(error.retry_after) if isinstance(error, _MayAskToWait) else None
+
+
+def _seconds(wait: object) -> float | None:
+    wait = wait.total_seconds() if isinstance(wait, timedelta) else wait
+    if isinstance(wait, bool) or not isinstance(wait, int | float | Decimal) or wait != wait:
+        return None
+    return float(min(max(wait, 0), 10**10))  # a time that has passed asks for no wait
 
 
 class InProgress(Exception):
@@ -145,8 +177,11 @@ def action(
     currency: Finder | None = None,
     wording: Wording | None = None,
     resendable: bool | None = None,
+    limit: Limit | None = None,
 ) -> Callable[[Send], Action]:
     """Declares `send(call, **request)`, which makes the change and returns its confirmation ID."""
+    if not isinstance(limit, Limit | None):
+        raise TypeError(f'limit must be a Limit, such as Limit("api", 20), not {limit!r}')
     description = declare_name(
         name, amount=amount, currency=currency, wording=wording, resendable=resendable
     )
@@ -162,6 +197,7 @@ def action(
             retries=retries,
             timeout=span("timeout", timeout),
             description=description,
+            limit=limit,
         )
         _declared[declared.provider, name] = declared
         return declared

@@ -8,7 +8,16 @@ from typing import Any
 from django.db import connection
 from django.utils import timezone
 
-from ledger.actions import Action, Call, InProgress, Mismatch, NotSent, Refused
+from ledger.actions import (
+    Action,
+    Call,
+    InProgress,
+    Mismatch,
+    NotSent,
+    Refused,
+    Unavailable,
+    seconds_asked,
+)
 from ledger.base import authored
 from ledger.base.event_loop import off_the_loop
 from ledger.base.redaction import describe
@@ -76,10 +85,16 @@ def look_up(action: Action, entry: Entry) -> Answer:
 
 def _agreed(errors: Sequence[BaseException]) -> BaseException | None:
     """Beside any other error, a refusal doesn't prove that nothing happened."""
+    asking = [error for error in errors if seconds_asked(error) is not None]
+    longest = max(asking, key=lambda error: seconds_asked(error) or 0, default=None)
     for kind in (Refused, NotSent, InProgress):
         if all(isinstance(error, kind) for error in errors):
-            return errors[0]
-    return next((error for error in errors if isinstance(error, Mismatch)), None)
+            return longest or errors[0]
+    if mismatch := next((error for error in errors if isinstance(error, Mismatch)), None):
+        return mismatch
+    if longest is None:
+        return None
+    return Unavailable("; ".join(map(describe, errors[:5])), retry_after=seconds_asked(longest))
 
 
 def _confirmation_id(returned: Any) -> str:

@@ -41,7 +41,8 @@ class FirstSend:
         """Commits the intent and calls the provider. False, with neither done, if it is unusual."""
         step_call, action = self.step_call, self.action
         is_an_undo = ":" in action.name
-        if step_call.saved.state or is_an_undo:
+        step_call.finish_its_wait()
+        if step_call.saved.state or is_an_undo or action.limit:
             return False
         if not (intent := surely(self._begin, self.watch.enter_engine)):
             return False

@@ -12,11 +12,12 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
+from ledger.actions import seconds_asked
 from ledger.base import authored
 from ledger.base.rates import Limit
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text, trace
-from runs.engine import sql
+from runs.engine import deferrals, sql
 from runs.engine.errors import Fatal, LeaseLost, RetryLater, Stop
 from runs.models import Checkpoint, Step
 from runs.models.states import STATE_FOR
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 LONGEST_RETRY_SECONDS = 300
 # Being asked to wait is hardly a failure, but a spent quota must not be waited on for ever.
 PATIENT_RETRIES = 12
-LONGEST_ASKED_SECONDS = 86_400
+LONGEST_ASKED_SECONDS = 30 * 86_400
 LEFT_OPEN = "left a transaction open or autocommit off, so what it wrote there was rolled back"
 
 
@@ -40,6 +41,7 @@ class StepCall:
     seconds: float
     began: float = field(default_factory=time.monotonic)
     limit: Limit | None = None
+    _wait_is_over: bool = False
 
     @property
     def done(self) -> bool:
@@ -53,8 +55,15 @@ class StepCall:
 
     def wait_for_a_place(self) -> None:
         """Returns once its `Limit` allows another call, or parks the run until it will."""
+        self.finish_its_wait()
         if self.limit:
             raise NotImplementedError
+
+    def finish_its_wait(self) -> None:
+        """Parks the run again, if a Resume has brought it here before its next try is due."""
+        if self.saved.state == Step.State.WAITING and not self._wait_is_over:
+            deferrals.raise_if_early(self)
+            self._wait_is_over = True
 
     @contextmanager
     def authors_code(self, limit: timedelta | None = None) -> Iterator[None]:
@@ -179,9 +188,15 @@ class StepCall:
             raise self.attempt.stop
 
     def may_retry(self, error: BaseException | None) -> bool:
+        if (asked := seconds_asked(error)) is not None:
+            return deferrals.patient_wait(asked, self.saved, self._waited()) is not None
         if self.retries and isinstance(error, RetryLater):
             return self.saved.waits_spent < PATIENT_RETRIES
         return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
+
+    def _waited(self) -> float:
+        """Since its last checkpoint or Resume, because a provider asked."""
+        return deferrals.seconds_waited(self) if self.saved.waits_spent else 0
 
     def failure(
         self,
@@ -195,22 +210,34 @@ class StepCall:
             reason = reason or Reason.NOT_SET_UP
         timed_out = isinstance(error, TimeoutError) and self.overdue()
         reason = reason or (Reason.TIMED_OUT if timed_out else Reason.STEP_FAILED)
-        asked_to_wait = isinstance(error, RetryLater)
+        sentence = describe(error) if error and not sentence else sentence
+        asked, waited, seconds = seconds_asked(error), self._waited(), None
+        if asked is None:
+            if self.may_retry(error):
+                reason, seconds = Reason.RETRY, self._backoff(error)
+        elif (seconds := deferrals.patient_wait(asked, self.saved, waited)) is not None:
+            reason, waited = Reason.PROVIDER, waited + seconds
+        else:
+            sentence = f"{sentence.rstrip('.')}. {deferrals.out_of_patience(asked, waited)}"
+        asked_to_wait = asked is not None or isinstance(error, RetryLater)
         stop = self.stop(
-            Reason.RETRY if self.may_retry(error) else reason,
-            describe(error) if error and not sentence else sentence,
+            reason,
+            sentence,
             tries_spent=self.saved.tries_spent + (not asked_to_wait),
             waits_spent=self.saved.waits_spent + asked_to_wait,
             **step_changes,
         )
         stop.traceback = trace(error) if error and error.__traceback__ else ""
-        wait = settings.CHECKPOINTS_RETRY_SECONDS * 2 ** min(
-            self.saved.tries_spent + self.saved.waits_spent, 30
-        )
-        stop.delay = timedelta(seconds=min(wait, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1))
-        if isinstance(error, RetryLater) and error.seconds > 0:
-            stop.delay += timedelta(seconds=min(error.seconds, LONGEST_ASKED_SECONDS))
+        if seconds is not None:
+            stop.delay = timedelta(seconds=seconds)
+            deferrals.defer(self, stop, waited=waited)
         return stop
+
+    def _backoff(self, error: BaseException | None) -> float:
+        spent = min(self.saved.tries_spent + self.saved.waits_spent, 30)
+        wait: float = min(settings.CHECKPOINTS_RETRY_SECONDS * 2**spent, LONGEST_RETRY_SECONDS)
+        asked = error.seconds if isinstance(error, RetryLater) and error.seconds > 0 else 0
+        return wait * random.uniform(0.5, 1) + min(asked, LONGEST_ASKED_SECONDS)
 
     def stop(self, reason: Reason, sentence: str, /, **step_changes: Any) -> Stop:
         state = str(STATE_FOR[reason])

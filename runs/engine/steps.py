@@ -14,6 +14,8 @@ def run_step(
 ) -> str:
     step_call.attempt.yield_if_asked()
     overdue = step_call.overdue()
+    if not overdue:
+        step_call.wait_for_a_place()
     outcome = overdue or value_or_error(step_call, call)
     error = ""
     step_call.raise_if_stopped()

@@ -10,6 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.db import connections
 
+from ledger.actions import seconds_asked
 from ledger.base import authored, values
 from ledger.base.outages import surely
 from ledger.base.reasons import Reason
@@ -77,6 +78,7 @@ class Batch:
         self._stop_if_too_many_are_rejected()
         while not step_call.done:
             step_call.attempt.yield_if_asked()
+            step_call.finish_its_wait()
             self.at, shard = None, Shard()
             try:
                 with step_call.authors_code():
@@ -84,8 +86,8 @@ class Batch:
                     self._raise_if_overdue(part)
                     self._work_through(part, shard)
             except (Exception, SystemExit) as error:
-                paid_for = step_call.attempt.usage.unsaved or isinstance(error, RetryLater)
-                if paid_for and self.at is not None:
+                asked_to_wait = isinstance(error, RetryLater) or seconds_asked(error) is not None
+                if (asked_to_wait or step_call.attempt.usage.unsaved) and self.at is not None:
                     self._keep_the_start_of(shard, part)
                 stop = step_call.failure(error)
                 stop.at_record = {} if self.at is None else _about(part, self.at)
