@@ -66,7 +66,7 @@ def test_the_durable_pydantic_ai_agent(database, model, tmp_path):
 
 
 def test_every_link_and_every_setting_is_in_the_manual():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     for page in pages:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
