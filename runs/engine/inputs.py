@@ -110,14 +110,14 @@ class Parameters:
         try:
             return checker.validate_json(json.dumps(value, default=values.plain), strict=True), []
         except ValidationError as error:
-            return None, [_found(name, value, found) for found in error.errors()]
+            return None, [fault_from(name, value, found) for found in error.errors()]
 
 
 def _fault(name: str, clause: str, sentence: str) -> Fault:
     return Fault(name, clause, Problem("input", sentence, (name,)))
 
 
-def _found(name: str, value: Any, error: Mapping[str, Any]) -> Fault:
+def fault_from(name: str, value: Any, error: Mapping[str, Any]) -> Fault:
     """From one of pydantic's errors."""
     path, message = error["loc"], error["msg"].removeprefix("Value error, ").rstrip(".")
     where = name + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)

@@ -1,4 +1,4 @@
-"""Form fields for an agent's input, from the annotations that also check it."""
+"""Form fields for an agent's input or a question's answer, from the types that check it."""
 
 import json
 from typing import Any
@@ -8,6 +8,7 @@ from django.utils.html import escape
 
 from ledger.base import values
 from runs.engine.inputs import Parameters
+from runs.engine.waits.question_fields import resolved
 
 _PLAIN: dict[str, type[forms.Field]] = {"integer": forms.IntegerField, "number": forms.FloatField}
 
@@ -41,22 +42,39 @@ def input_fields(parameters: Parameters) -> dict[str, forms.Field]:
             schema = checker.json_schema()
         except Exception:  # a type with no schema can still be given as JSON
             schema = {}
+        label = name.replace("_", " ").capitalize()
         required, default = name not in parameters.defaults, parameters.defaults.get(name)
-        kinds = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
-        kind = kinds[0] if len(kinds) == 1 else {}
-        field, hint = _field(kind, required)
-        field.label = name.replace("_", " ").capitalize() + ("" if required else " (optional)")
-        example = (kind.get("examples") or schema.get("examples") or [None])[0]
-        hints = [
-            kind.get("description") or schema.get("description"),
-            hint,
-            "" if example is None else f"Such as {_as_typed(example)}.",
-            "" if default is None else f"Default: {_as_typed(default)}.",
-        ]
-        # Django shows help text as markup.
-        field.help_text = escape(" ".join(filter(None, hints)))
-        fields[name] = field
+        fields[name] = _described(schema, label, required, default)
     return fields
+
+
+def answer_fields(schema: dict[str, Any]) -> dict[str, forms.Field]:
+    """The same, from the JSON schema of a question's model."""
+    fields, model = {}, resolved(schema, schema)
+    for name, part in model.get("properties", {}).items():
+        title, usual = part.get("title", ""), name.replace("_", " ")
+        # Pydantic's own title has a capital for every word.
+        label = usual.capitalize() if title.lower() in ("", usual.lower()) else title
+        required = name in model.get("required", ())
+        fields[name] = _described(resolved(part, schema), label, required, part.get("default"))
+    return fields
+
+
+def _described(schema: dict[str, Any], label: str, required: bool, default: Any) -> forms.Field:
+    kinds = [each for each in schema.get("anyOf", [schema]) if each.get("type") != "null"]
+    kind = kinds[0] if len(kinds) == 1 else {}
+    field, hint = _field(kind, required)
+    field.label = label + ("" if required else " (optional)")
+    example = (kind.get("examples") or schema.get("examples") or [None])[0]
+    hints = [
+        kind.get("description") or schema.get("description"),
+        hint,
+        "" if example is None else f"Such as {_as_typed(example)}.",
+        "" if default is None else f"Default: {_as_typed(default)}.",
+    ]
+    # Django shows help text as markup.
+    field.help_text = escape(" ".join(filter(None, hints)))
+    return field
 
 
 def _field(schema: dict[str, Any], required: bool) -> tuple[forms.Field, str]:
@@ -71,6 +89,9 @@ def _field(schema: dict[str, Any], required: bool) -> tuple[forms.Field, str]:
         return field, ""
     if kind in ("integer", "number"):
         return _PLAIN[kind](required=required), ""
+    if schema.get("format") == "decimal":  # Kept as text, so that no digit is lost to a float.
+        digits = forms.TextInput({"inputmode": "decimal"})
+        return forms.CharField(required=required, widget=digits), ""
     if kind == "string":
         widget = forms.DateInput({"type": "date"}) if schema.get("format") == "date" else None
         return forms.CharField(required=required, widget=widget), ""

@@ -10,6 +10,7 @@ from runs.pages import (
     home,
     lists,
     nights,
+    questions,
     report,
     run,
     start,
@@ -26,6 +27,10 @@ urlpatterns = [
     path("runs/<uuid:run_id>/thread/", run.thread_page, name="thread"),
     path("runs/<uuid:run_id>/signals/", waits.signals, name="signals"),
     path("runs/<uuid:run_id>/children/", waits.children, name="children"),
+    path("questions/", questions.question_list, name="questions"),
+    path(
+        "runs/<uuid:run_id>/questions/<int:question_id>/", questions.question_page, name="question"
+    ),
     path("runs/<uuid:run_id>/note/", buttons.note, name="note"),
     path("runs/<uuid:run_id>/resume/", buttons.resume, name="resume"),
     path("runs/<uuid:run_id>/pause/", buttons.pause, name="pause"),

@@ -15,6 +15,8 @@ PAGES = {
     "runs/{run_id}/": (VIEWER, None),
     "runs/{run_id}/steps/{step_id}/": (VIEWER, None),
     "runs/{run_id}/thread/": (VIEWER, None),
+    "questions/": (VIEWER, None),
+    "runs/{run_id}/questions/{question_id}/": (VIEWER, OPERATOR),
     "runs/{run_id}/note/": (None, OPERATOR),
     "runs/{run_id}/resume/": (None, OPERATOR),
     "runs/{run_id}/pause/": (OPERATOR, OPERATOR),
@@ -90,6 +92,6 @@ def addresses(run, **more):
         "entry_id": step.entry_id or 0,
         "user_id": User.objects.get_or_create(username="someone")[0].pk,
         **{"form": "csv", "agent": "fulfillment", "kind": "happened", "rest": "x"},
-        **{"schedule_id": 1, "token_id": 1, **more},
+        **{"schedule_id": 1, "token_id": 1, "question_id": 1, **more},
     }
     return lambda route: "/" + route.format(**parts)
