@@ -70,9 +70,11 @@ def check(run: RunContext, entry_id: int, by: str) -> str:
             return "Its provider has no lookup."
         if step_call.overdue():
             return "The lookup did not return in time."
+        step_call.finish_its_wait()
+        step_call.limit = action.limit
         inquiry = protocol.inquire(action, entry, values.storable(by)[:200], step_call.authors_code)
         if isinstance(inquiry.not_yet, protocol.Wait) or (
-            inquiry.not_yet and step_call.may_retry(None)
+            inquiry.not_yet and step_call.may_retry(inquiry.not_yet.error)
         ):
             raise stop_for(step_call, inquiry.not_yet, None)
         assert inquiry.answer

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -19,6 +20,7 @@ from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text, trace
 from runs.engine import deferrals, sql
 from runs.engine.errors import Fatal, LeaseLost, RetryLater, Stop
+from runs.engine.limits import Pacer
 from runs.models import Checkpoint, Step
 from runs.models.states import STATE_FOR
 
@@ -57,7 +59,14 @@ class StepCall:
         """Returns once its `Limit` allows another call, or parks the run until it will."""
         self.finish_its_wait()
         if self.limit:
-            raise NotImplementedError
+            began = time.monotonic()
+            self._pacer.wait()
+            self.began += time.monotonic() - began
+
+    @cached_property
+    def _pacer(self) -> Pacer:
+        assert self.limit
+        return Pacer(self, self.limit)
 
     def finish_its_wait(self) -> None:
         """Parks the run again, if a Resume has brought it here before its next try is due."""
@@ -67,7 +76,10 @@ class StepCall:
 
     @contextmanager
     def authors_code(self, limit: timedelta | None = None) -> Iterator[None]:
+        """`limit` is given for a call to a provider, which then keeps to its action's rate."""
         seconds = limit.total_seconds() if limit else self.seconds
+        if limit and self.limit:
+            seconds = self._pacer.before_the_provider(seconds)
         self.attempt.watch.enter_step(self.name, self.saved.kind, seconds)
         try:
             try:

@@ -19,6 +19,7 @@ from django.db.models.functions import Now
 from ledger.base import outages
 from ledger.models import Installation
 from runs.alerts import delivery, rules
+from runs.engine import lines
 from runs.engine.watch import Phase
 from runs.logs import get_logger
 from runs.operations import bulk_resume, control, follow_ups, retention, waking
@@ -77,6 +78,7 @@ def jobs_by_process() -> dict[str, list[Chore]]:
     scheduling = [
         _chore(scheduler.fire_due, scheduler.any_due),
         _chore(waking.wake_released, waking.any_released),
+        _chore(lines.move_stalled_lines, lines.any_stalled),
         Chore("wake_amended", waking.wake_amended, waking.any_amended),
         Chore(
             "put_started_first",

@@ -1,10 +1,12 @@
 """`run.shards`: a batch whose whole state is a cursor and two totals."""
 
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -17,7 +19,7 @@ from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, safe_text
 from runs.engine import sql
 from runs.engine.batches.sources import Pager, Slice, record_json
-from runs.engine.errors import Fatal, LeaseLost, Reject, RetryLater, weightiest
+from runs.engine.errors import EngineFailed, Fatal, LeaseLost, Reject, RetryLater, Stop, weightiest
 from runs.engine.step_call import LEFT_OPEN, StepCall
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
@@ -52,6 +54,13 @@ class Shard:
         return packed(values.encode_all(rows))
 
 
+@dataclass(eq=False)
+class _NoPlace(Exception):
+    """The batch must stop before its next call, and what it has done is still good."""
+
+    stop: Stop
+
+
 class Batch:
     def __init__(
         self,
@@ -72,6 +81,7 @@ class Batch:
         self.excused = self._totals_at(step_call.saved.refusal_seen)
         self.at_first_shard = step_call.attempt.claim.attempt > 1  # the one that it had stopped in
         self.at: int | None = None  # the place in its shard of the record in hand
+        self._number = 0  # and its number in the source
 
     def run(self) -> Totals:
         step_call = self.step_call
@@ -85,6 +95,10 @@ class Batch:
                     part = authored.call(weightiest, self._next_part)
                     self._raise_if_overdue(part)
                     self._work_through(part, shard)
+            except _NoPlace as no_place:
+                self._keep_the_start_of(shard, part)
+                self._stop_if_too_many_are_rejected()
+                raise no_place.stop from None
             except (Exception, SystemExit) as error:
                 asked_to_wait = isinstance(error, RetryLater) or seconds_asked(error) is not None
                 if (asked_to_wait or step_call.attempt.usage.unsaved) and self.at is not None:
@@ -99,12 +113,20 @@ class Batch:
 
     def _next_part(self) -> Slice:
         self.total = self.source.count() if self.total is None else self.total
-        return self.source.after(self.cursor, self.size, self.done + self.rejected)
+        size, seen = self.size, self.done + self.rejected
+        part = self.source.after(self.cursor, size, seen)
+        # Rows changed as they were read, so it could not be saved part of the way if it parked.
+        while self.step_call.limit and part.keys is part.records and size > 1:
+            size //= 2
+            part = self.source.after(self.cursor, size, seen)
+        return part
 
     def _keep_the_start_of(self, shard: Shard, part: Slice) -> None:
         """With a flaky model or a rate limit, a shard that always began anew might never end."""
-        if self.source.numbers_hold and (count := len(shard.rows) + len(shard.rejections)):
-            self._commit(shard, part.numbers[count - 1], last=False)
+        cursors = part.numbers if self.source.numbers_hold else part.keys
+        count = len(shard.rows) + len(shard.rejections)
+        if count and cursors and cursors is not part.records:
+            self._commit(shard, cursors[count - 1], last=False)
 
     def _raise_if_overdue(self, part: Slice) -> None:
         if overdue := self.step_call.overdue():
@@ -117,13 +139,17 @@ class Batch:
         attempt = self.step_call.attempt
         crashing = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
         # If a queryset's row hangs again, its number alone won't say which row it was.
-        failed_before = self.step_call.saved.state in (Step.State.WAITING, Step.State.FAILED)
+        saved = self.step_call.saved
+        only_parked = self.step_call.limit and not saved.tries_spent
+        failed_before = saved.state == Step.State.FAILED or (
+            saved.state == Step.State.WAITING and not only_parked
+        )
         careful = crashing or (failed_before and not self.source.numbers_hold)
         records = self._without_those_set_aside(part) if self.at_first_shard else part.records
         self.at_first_shard = False
         with closing(self._outcomes(records, 1 if careful else self.concurrency)) as outcomes:
             for at, number in enumerate(part.numbers):
-                self.at = at
+                self.at, self._number = at, number
                 attempt.watch.at_record(number)
                 # Written down first, so the record at fault is known even if the whole host dies.
                 if careful:
@@ -179,16 +205,62 @@ class Batch:
 
     def _outcomes(self, records: Sequence[Any], threads: int) -> Generator[Outcome, None, None]:
         """One outcome per record, in source order."""
+        limited = self.step_call.limit
         if threads == 1:
-            yield from map(self._one, records)
+            yield from map(self._one, map(self._in_its_turn, records) if limited else records)
             return
         pool, context = ThreadPoolExecutor(threads), copy_context()
+
+        def one(record: Any) -> Outcome:
+            return context.copy().run(self._one_on_a_thread, record)
+
         try:
-            yield from pool.map(
-                lambda each: context.copy().run(self._one_on_a_thread, each), records
-            )
+            if limited:
+                yield from self._paced(records, threads, partial(pool.submit, one))
+            else:
+                yield from pool.map(one, records)
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _paced(
+        self, records: Sequence[Any], threads: int, launch: Callable[[Any], Future[Outcome]]
+    ) -> Iterator[Outcome]:
+        """A call takes its place only once a thread is free, so that it leaves on time."""
+        launched: deque[Future[Outcome]] = deque()
+        try:
+            for record in records:
+                # Each wait for a place gives the oldest call its time anew, so those are few.
+                while launched and (launched[0].done() or len(launched) >= 4 * threads):
+                    yield launched.popleft().result()
+                if len(busy := [each for each in launched if not each.done()]) >= threads:
+                    wait(busy, return_when=FIRST_COMPLETED)
+                if any(each.done() and each.exception() for each in launched):
+                    break
+                launched.append(launch(self._in_its_turn(record)))
+        except _NoPlace:
+            yield from (each.result() for each in launched)
+            raise
+        yield from (each.result() for each in launched)
+
+    def _in_its_turn(self, record: Any) -> Any:
+        """Waits for a place, which is not charged to the record's deadline."""
+        step_call, watch = self.step_call, self.step_call.attempt.watch
+        if isinstance(record, BadRecord):
+            return record
+        if authored.in_a_transaction(step_call.attempt.database):
+            raise Fatal(f"work {LEFT_OPEN}")
+        step_call.raise_if_stopped()
+        watch.enter_engine()
+        try:
+            step_call.wait_for_a_place()
+        except Stop as stop:
+            raise _NoPlace(stop) from None
+        except Exception as error:
+            raise _NoPlace(EngineFailed(error)) from None
+        finally:
+            watch.enter_step(step_call.name, step_call.saved.kind, step_call.seconds)
+            watch.at_record(self._number)
+        return record
 
     def _one_on_a_thread(self, record: Any) -> Outcome:
         try:
