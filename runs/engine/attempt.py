@@ -4,8 +4,9 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -26,6 +27,9 @@ from runs.models import Event, Run, Step
 
 T = TypeVar("T")
 
+# The name of the call of `run.parallel` that this code is part of.
+parallel_call = ContextVar("parallel_call", default="")
+
 
 class Attempt:
     def __init__(self, claim: sql.Claim, watch: Watch) -> None:
@@ -37,6 +41,7 @@ class Attempt:
         self.about: dict[str, Any] = {"run": str(claim.run_id), "attempt": claim.attempt}
         self.replayed: set[str] = set()
         self.stop: Stop | None = None
+        self.nested_in: set[str] = set()  # the parallel calls that have called `run.*`
         self.pause_requested = False
         self.progressed = False
         self.made_an_effect = False
@@ -65,20 +70,31 @@ class Attempt:
 
     @contextmanager
     def step_call(self, name: str, kind: str, retries: int, seconds: float) -> Iterator[StepCall]:
+        """Surrounds every `run.*` call that makes one step."""
+        with self.step_calls([name], kind, retries, seconds) as (step_call,):
+            self.about["step"] = name
+            yield step_call
+            self.made_an_effect |= kind == "effect"
+
+    @contextmanager
+    def step_calls(
+        self, names: Sequence[str], kind: str, retries: int, seconds: float
+    ) -> Iterator[list[StepCall]]:
         """Surrounds every `run.*` call. A stop sticks, so catching it gains an agent nothing."""
+        if caller := parallel_call.get():
+            self.nested_in.add(caller)
         if self.stop:
             raise self.stop
         try:
-            self._check(name, kind)
-            self.replayed.add(name)
-            self._inside = self.about["step"] = name
+            for name in names:
+                self._check(name, kind)
+            self.replayed.update(names)
+            self._inside = names[0]
             self.watch.enter_engine()
             try:
-                saved = self.saved.pop(name, None) or sql.SavedStep(
-                    name, kind, "", 0, 0, 0, None, None, None
-                )
-                yield StepCall(self, name, saved, retries, seconds)
-                self.made_an_effect |= kind == "effect"
+                yield [
+                    StepCall(self, name, self._take(name, kind), retries, seconds) for name in names
+                ]
             finally:
                 self._inside = self.about["step"] = None
                 self.watch.enter_agent()
@@ -90,13 +106,18 @@ class Attempt:
             self.stop = self.stop or EngineFailed(error)
             raise self.stop from None
 
+    def _take(self, name: str, kind: str) -> sql.SavedStep:
+        return self.saved.pop(name, None) or sql.SavedStep(
+            name, kind, "", 0, 0, 0, None, None, None
+        )
+
     def _check(self, name: str, kind: str) -> None:
         try:
             check_name("A step's name", name, 500)
         except ValueError as error:
             raise Stop(Reason.AGENT_ERROR, f"{error}.") from None
-        if self._inside:
-            problem = f"was called inside the step {self._inside!r}. Steps can't be nested"
+        if inside := parallel_call.get() or self._inside:
+            problem = f"was called inside the step {inside!r}. Steps can't be nested"
         elif threading.get_ident() != self._thread:
             problem = "was called from another thread. Call run.* from the agent's own"
         elif event_loop.running() and not os.environ.get("DJANGO_ALLOW_ASYNC_UNSAFE"):

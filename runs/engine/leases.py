@@ -17,7 +17,7 @@ from ledger.base.reasons import Reason
 from runs.engine import sql
 from runs.engine.endings import Trouble, end
 from runs.engine.executor import write_step
-from runs.engine.watch import Phase
+from runs.engine.watch import SEVERAL, Phase
 from runs.logs import get_logger
 from runs.models import Event, Run, State, Step
 
@@ -103,9 +103,10 @@ def _release(run: Run, death: Death) -> None:
     overran_before = (
         death.overdue and run.steps.filter(name=death.step_name, state=Step.State.OVERDUE).exists()
     )
+    in_one_step = death.phase == Phase.STEP and death.step_kind != SEVERAL
     if death.shut_down:
         _requeue(run)
-    elif death.overdue and death.phase == Phase.STEP and not overran_before:
+    elif death.overdue and in_one_step and not overran_before:
         write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
         noted = run.record == death.record  # as it is when a shard is run with care
         _requeue(run, record=death.record, record_key=run.record_key if noted else "")

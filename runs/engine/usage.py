@@ -2,6 +2,8 @@
 
 import threading
 from collections import Counter
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 from django.db import transaction
 from django.db.models import F
@@ -9,14 +11,34 @@ from django.db.models import F
 from runs.engine import sql
 
 
+@dataclass
+class Summary:
+    """A line for the run's page, about one step."""
+
+    text: str = ""
+
+
+# Set for each call of `run.parallel`, so that none gets another's line.
+own_summary = ContextVar[Summary]("own_summary")
+
+
 class Usage:
     def __init__(self, claim: sql.Claim) -> None:
         self.claim = claim
         self.turns, self.tokens = claim.turns, claim.tokens
         self.unsaved = Counter[str]()
-        self.summary = ""  # for the step in hand
+        self._summary = Summary()
         self._saving = Counter[str]()
         self._lock = threading.Lock()
+
+    @property
+    def summary(self) -> str:
+        """For the step in hand."""
+        return own_summary.get(self._summary).text
+
+    @summary.setter
+    def summary(self, text: str) -> None:
+        own_summary.get(self._summary).text = text
 
     def add(self, **counts: int) -> None:
         """Safe from any thread. The names are the run's columns."""

@@ -3,6 +3,10 @@
 from datetime import timedelta
 from enum import IntEnum
 
+# In place of a step's kind, while other steps run beside it. Any of them may be what has frozen
+# the process, so a kill at that deadline counts against none.
+SEVERAL = "several"
+
 
 class Phase(IntEnum):
     ENGINE = 0  # our own code, which may hold a database lock
@@ -21,6 +25,10 @@ class Watch:
     def enter_agent(self) -> None: ...
 
     def enter_step(self, name: str, kind: str, seconds: float) -> None: ...
+
+    def back_in_step(self, name: str, kind: str, seconds: float) -> None:
+        """Of several steps that have begun, the attempt now attends to this one."""
+        self.enter_step(name, kind, seconds)
 
     def replayed(self) -> None:
         """The agent has passed a saved step, and its code gets its time limit anew."""

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
@@ -20,6 +20,7 @@ from runs.engine.errors import LeaseLost
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Run, State
+from runs.models.rates import Deferral
 from runs.operations import control
 
 MOST_ATTEMPTS = 200
@@ -52,6 +53,7 @@ class Trial(Watch):
             Run.objects.filter(pk=self.run.pk).exclude(due_at=None).update(
                 due_at=self.run.created_at
             )
+            Deferral.objects.filter(run=self.run).update(until=self.run.created_at)
             if claim := sql.claim(self.run.queue, uuid.uuid4().hex):
                 with self._clock():
                     execute(claim, self, self._context)
@@ -76,6 +78,9 @@ class Trial(Watch):
             kind, f"the step {name!r}"
         )
         self.boundary(f"before {self._in_step}")
+
+    def back_in_step(self, name: str, kind: str, seconds: float) -> None:
+        self._in_step = f"the step {name!r}"
 
     def enter_engine(self) -> None:
         was_in, self._in_step = self._in_step, ""
@@ -147,6 +152,12 @@ class _Traced(RunContext):
             name, f"run.step({', '.join([repr(name), *map(_shown, args), *_captured(fn)])})"
         ):
             return super().step(name, fn, *args, **options)
+
+    def parallel(self, calls: Any, /, **options: Any) -> Any:
+        named = dict(calls) if isinstance(calls, Mapping) else {}
+        shown = (": ".join([repr(name), *_captured(fn)]) for name, fn in named.items())
+        with self._traced(str(next(reversed(named), "")), f"run.parallel({', '.join(shown)})"):
+            return super().parallel(calls, **options)
 
     def effect(self, action: Action, subject: str, /, **request: Any) -> Any:
         terms = "".join(f", {name}={_shown(value)}" for name, value in request.items())

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from django.conf import settings
 
+from runs.engine.call_threads import any_is_stuck
 from runs.logs import get_logger
 
 log = get_logger(__name__)
@@ -38,6 +39,7 @@ class Upkeep:
         else:
             leak = f"holds {files:,} open files" * (files > self._files_allowed)
             leak = "has grown past CHECKPOINTS_WORKER_GROWTH_MB" if grown else leak
+            leak = "holds a call that is past its deadline" if any_is_stuck() else leak
         if leak:
             log.warning("A worker %s, and will be replaced. An agent may be leaking.", leak)
         return bool(leak)

@@ -1,16 +1,25 @@
-"""Fetches each source, then writes a report. A crash after nine sources resumes at the tenth."""
+"""Fetches the sources, from several hosts at once, and then writes a report.
+
+Each host's are read one at a time, so a crash after nine of them resumes at the tenth.
+"""
 
 import re
+import threading
 from functools import partial
 from typing import Annotated, Any
 
 from django.conf import settings
 from pydantic import AfterValidator, Field
 
+from runs.agents.research.hosts import one_from_each_host
 from runs.agents.research.report import write_report
 from runs.agents.research.synthesis import synthesise
 from runs.engine import Fatal, RunContext, agent
 from runs.providers import web
+
+# For a run, and for all the runs of a process together, since each page may take 20 MB.
+AT_ONCE = 16
+_fetching = threading.Semaphore(AT_ONCE)
 
 
 def _web_address(url: str) -> str:
@@ -42,16 +51,17 @@ def research(run: RunContext, question: Question, sources: Sources) -> dict[str,
 
 def read_all(run: RunContext, urls: list[str], again: int = 0) -> list[dict[str, str]]:
     """A source that is gone, or still down when its tries are spent, is saved as not read."""
-    pages = [
-        run.step(
-            f"source {number}{f', reading {again + 1}' if again else ''}: {url}"[:500],
-            read,
-            url,
-            timeout=90,
-            fallback=partial(not_read, url),
+    reading = f", reading {again + 1}" if again else ""
+    steps = {f"source {number}{reading}: {url}"[:500]: url for number, url in enumerate(urls, 1)}
+    saved: dict[str, dict[str, str]] = {}
+    for names in one_from_each_host(steps):
+        saved |= run.parallel(
+            {name: partial(read, steps[name]) for name in names},
+            concurrency=AT_ONCE,
+            timeout=300,  # a fetch gets 30 s, but may first wait for those of seven other runs
+            fallback=lambda name, error: {"url": steps[name], "error": str(error)},
         )
-        for number, url in enumerate(urls, 1)
-    ]
+    pages = [saved[name] for name in steps]
     if any("error" not in page for page in pages):
         return pages
     why = f"no source could be read, and Resume fetches each again. {urls[0]}: {pages[0]['error']}"
@@ -61,10 +71,7 @@ def read_all(run: RunContext, urls: list[str], again: int = 0) -> list[dict[str,
 
 def read(url: str) -> dict[str, str]:
     try:
-        return web.fetch(url, allow=settings.CHECKPOINTS_FETCH_ALLOW)
+        with _fetching:
+            return web.fetch(url, allow=settings.CHECKPOINTS_FETCH_ALLOW)
     except (web.Gone, web.NotAllowed) as error:  # no retry can help
         raise Fatal(str(error)) from None
-
-
-def not_read(url: str, error: BaseException) -> dict[str, str]:
-    return {"url": url, "error": str(error)}

@@ -1,11 +1,15 @@
 """Reads the title and text of a web page, a PDF or a text file."""
 
+import threading
 from collections.abc import Sequence
 
 from runs.providers.web.deadline import Deadline
 from runs.providers.web.errors import Down, Gone, NotAllowed
 
 __all__ = ["Down", "Gone", "NotAllowed", "fetch", "warm_up"]
+
+# Parsing takes a core and many times the page's size. With more at once, each would only be slower.
+_parsing = threading.Semaphore(2)
 
 
 def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[str, str]:
@@ -19,7 +23,9 @@ def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[s
     from runs.providers.web.download import download
 
     deadline = Deadline(seconds)
-    title, text = read_document(download(url, allow, deadline), deadline)
+    body = download(url, allow, deadline)
+    with deadline.queued_for(_parsing):
+        title, text = read_document(body, deadline)
     return {"url": url, "title": title, "text": text}
 
 

@@ -25,6 +25,14 @@ class Deadline:
         return seconds
 
     @contextmanager
+    def queued_for(self, places: threading.Semaphore) -> Iterator[None]:
+        """Takes one. The wait for it is other pages' doing, and so it doesn't count."""
+        began = time.monotonic()
+        with places:
+            self._end += time.monotonic() - began
+            yield
+
+    @contextmanager
     def watching(self, sock: socket.socket) -> Iterator[None]:
         """Hang up when time runs out, and raise Down whatever the reader made of that."""
         hung_up = threading.Event()

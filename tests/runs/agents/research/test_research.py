@@ -1,8 +1,18 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from runs.agents.research import AT_ONCE, read
 from runs.agents.research.citations import Checker
+from runs.agents.research.hosts import one_from_each_host
 from runs.engine import start
-from tests.support.inline import finish, resumed
+from runs.models import Run
+from runs.providers import web
+from runs.providers.web import documents
+from tests.support.hosts import Hosts
+from tests.support.inline import finish, ran, resumed
 from tests.support.model import prompt_of
 
 SOURCE = "The log is flushed to disk at commit. It is kept for 30 days.\nVacuum reclaims dead rows."
@@ -37,6 +47,58 @@ def test_it_fails_when_nothing_could_be_read_and_resume_reads_again(database, pr
 
     settings.CHECKPOINTS_FETCH_ALLOW = ["127.0.0.1"]
     assert "Read 1 of 1" in resumed(run).result["report"]
+
+
+def test_a_host_is_one_host_whatever_its_scheme_port_or_case():
+    urls = ["http://a.example/1", "https://A.example.:8443/2", "http://b.example", "http://[bad"]
+    assert list(one_from_each_host(dict(zip("1234", urls, strict=True)))) == [
+        ["1", "3", "4"],
+        ["2"],
+    ]
+
+
+def test_a_run_that_began_one_source_at_a_time_fetches_only_the_rest(database, settings):
+    settings.CHECKPOINTS_FETCH_ALLOW = [Hosts.network]
+    with Hosts(2) as hosts:
+        urls = [host.page(name) for host in hosts for name in "ab"]
+
+        def as_in_0_1_0(run):
+            for number, url in enumerate(urls, 1):
+                run.step(f"source {number}: {url}", read, url, retries=0)
+
+        hosts[1].fail("b", 503)
+        run = ran(as_in_0_1_0)
+        like = start("research", input={"question": "A crash?", "sources": urls})
+        Run.objects.filter(pk=run.pk).update(agent="research", input_json=like.input_json)
+        like.delete()
+
+        assert "Read 4 of 4" in resumed(run).result["report"]
+        assert [host.asked() for host in hosts] == [{"a": 1, "b": 1}, {"a": 1, "b": 2}]
+
+
+def test_a_process_holds_few_pages_and_parses_fewer(provider, monkeypatch):
+    going, most, lock = {"fetch": 0, "parse": 0}, {"fetch": 0, "parse": 0}, threading.Lock()
+
+    def counted(what, function):
+        def call(*args, **options):
+            with lock:
+                going[what] += 1
+                most[what] = max(most[what], going[what])
+            time.sleep(0.02)
+            result = function(*args, **options)
+            with lock:
+                going[what] -= 1
+            return result
+
+        return call
+
+    monkeypatch.setattr(web, "fetch", counted("fetch", web.fetch))
+    monkeypatch.setattr(documents, "read_document", counted("parse", documents.read_document))
+    with ThreadPoolExecutor(2 * AT_ONCE) as threads:
+        list(threads.map(read, map(provider.page, range(2 * AT_ONCE))))
+
+    assert most["fetch"] <= AT_ONCE
+    assert most["parse"] <= 2
 
 
 def test_a_synthesis_is_checked_shown_as_text_and_downloaded(database, provider, model, operator):
