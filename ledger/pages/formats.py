@@ -1,12 +1,13 @@
 """Template filters and tags, available on every page."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from django import template
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
@@ -58,6 +59,20 @@ def when(moment: datetime | None) -> str:
         else f"in {duration(-ago)}"
     )
     return _time(moment, words)
+
+
+@register.filter
+def said(phrases: Iterable[Any]) -> str:
+    """A sentence in pieces: its times become relative, and whatever has a page becomes a link."""
+    return format_html_join("", "{}", ([_phrase(each)] for each in phrases))
+
+
+def _phrase(piece: Any) -> str:
+    if isinstance(piece, datetime):
+        return when(piece)
+    if isinstance(piece, str):
+        return piece
+    return format_html('<a href="{}">{}</a>', piece.get_absolute_url(), piece)
 
 
 def _time(moment: datetime, words: str) -> str:

@@ -14,6 +14,8 @@ class BulkResume(models.Model):
     agent = models.CharField(max_length=100)
     stage = models.CharField(max_length=100)
     cause = models.CharField(max_length=100, blank=True)
+    # If set, it takes only that run's children. The run may have been pruned.
+    parent = models.UUIDField(null=True)
     risk = models.CharField(max_length=8)
     wanted = models.PositiveIntegerField()
     resumed = models.PositiveIntegerField(default=0)

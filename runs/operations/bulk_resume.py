@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db import IntegrityError, transaction
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger.base import clock, locks
 from ledger.models import Amendment, AuditEvent
@@ -15,10 +15,13 @@ from runs.models.states import MOVING
 from runs.operations import control
 from runs.operations.waking import BATCH
 from runs.status.groups import Group
+from runs.status.motion import AT_REST
 from runs.status.words import counted
 
-# While this many are unfinished no more are resumed, so a provider that is still down meets few.
+# While this many are under way no more are resumed, so a provider that is still down meets few.
 IN_FLIGHT = 10
+# A retry, a hold, a limit, a turn or children may each hide that provider, so they keep a place.
+_UNDER_WAY = Q(state__in=MOVING) & ~AT_REST
 # It halts once this many of the last RECENT have stopped again.
 FAILURES, RECENT = 3, 20
 
@@ -76,6 +79,7 @@ def begin(
                 agent=group.agent,
                 stage=group.stage,
                 cause=group.cause,
+                parent=group.parent,
                 risk=risk,
                 wanted=min(count, most or count),
                 per_minute=per_minute,
@@ -85,8 +89,14 @@ def begin(
                 paced_at=now - timedelta(minutes=1 / per_minute),
             )
             what = f"Began to resume {counted(bulk.wanted, group.agent)} stopped at {group.stage}"
-            AuditEvent.record(by, what, group.path)
+            among = ", among one run's children" if group.parent else ""
+            AuditEvent.record(by, what + among, group.path)
     except IntegrityError:
+        going = under_way().filter(agent=group.agent, stage=group.stage).first()
+        if going and going.parent != group.parent:
+            raise NotPossible(
+                "Another bulk resume is under way at this stage. Stop it, or let it end first."
+            ) from None
         raise AlreadyDone("These are already being resumed.") from None
     return bulk
 
@@ -121,7 +131,7 @@ def advance_bulk_resumes() -> None:
 
 
 def _advance(bulk: BulkResume, now: datetime) -> None:
-    latest = bulk.runs.exclude(state__in=MOVING).order_by("-changed_at")[:RECENT]
+    latest = bulk.runs.exclude(_UNDER_WAY).order_by("-changed_at")[:RECENT]
     again = [
         error
         for risk, error in latest.values_list("risk", "error")
@@ -131,12 +141,12 @@ def _advance(bulk: BulkResume, now: datetime) -> None:
         bulk.state = BulkResume.State.HALTED
         bulk.detail = f"It halted by itself, since the failures returned: {again[0]}"
         return
-    group = Group(bulk.agent, bulk.stage, bulk.cause)
+    group = Group(bulk.agent, bulk.stage, bulk.cause, bulk.parent)
     # Only those that the person saw, and each once.
     left = resumable(group, bulk.risk, bulk.shown_at or bulk.created_at)
     # Those that no bulk resume has tried go first, or a few that always fail would halt each one.
     left = left.order_by(F("bulk_resume").asc(nulls_first=True), "pk")[: bulk.wanted - bulk.resumed]
-    in_flight = bulk.runs.filter(state__in=MOVING).count()
+    in_flight = bulk.runs.filter(_UNDER_WAY).count()
     if not in_flight and not left.exists():
         bulk.state = BulkResume.State.DONE
     interval = timedelta(minutes=1 / bulk.per_minute)

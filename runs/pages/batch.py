@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
+from ledger.base import clock
 from ledger.pages.access import OPERATE, VIEW, allow, author
 from ledger.pages.paging import page_of
 from ledger.pages.rendering import render
@@ -19,6 +20,7 @@ from runs.engine.batches.outputs import FORMATS, Export
 from runs.engine.errors import NotPossible
 from runs.models import Rejection, Run, State, Step
 from runs.operations import control
+from runs.status.motion import moves_soon
 
 
 @allow(get=VIEW)
@@ -47,7 +49,7 @@ def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "run": run,
         "step": step,
         "batches": batches,
-        "moving": run.is_moving,
+        "moving": moves_soon(run, clock.now()),
         "page": page_of(
             request, rows.annotate(text=Left("record_json", 300)), newest_first=False, by="number"
         ),

@@ -14,8 +14,9 @@ from ledger.pages.paging import PAGE_SIZE, first_of
 from ledger.pages.rendering import render
 from ledger.pages.submissions import Stale, check_shown, refuse, tell
 from runs.engine.errors import NotPossible
-from runs.models import Event, Run
-from runs.operations import control
+from runs.models import Event, Run, State
+from runs.operations import control, family
+from runs.status.children import with_parents
 from runs.status.entries import as_used_by
 from runs.status.run import run_status
 
@@ -82,6 +83,10 @@ def _confirmation(request: HttpRequest, run_id: UUID, template: str) -> HttpResp
         "status": run_status(run),
         "entries": [entry for entry in entries if entry.state in MAY_STAND],
         "more": more,
+        "own_children": family.unfinished_children(run.pk).count(),
+        "parent": with_parents(
+            run.parents.filter(step__saved=0, step__run__state=State.WAITING)
+        ).first(),
         "facts": _cancel_facts(run),
     }
     return render(request, template, context)

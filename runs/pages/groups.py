@@ -1,8 +1,10 @@
 """A group of stopped runs, and resuming them in bulk."""
 
+from uuid import UUID
+
 from django import forms
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
 
 from ledger.base import clock
 from ledger.base.values import storable
@@ -12,7 +14,7 @@ from ledger.pages.paging import page_of
 from ledger.pages.rendering import render
 from ledger.pages.submissions import refuse, tell
 from runs.engine.errors import NotPossible
-from runs.models import Risk, Worker
+from runs.models import Risk, Run, Worker
 from runs.operations import bulk_resume
 from runs.status.bulk_resume import bulk_status, latest_bulk
 from runs.status.groups import LABELS, SHOWN_RISK, Group
@@ -34,7 +36,9 @@ def group_page(request: HttpRequest) -> HttpResponse:
     agent, stage, cause, risk = (
         storable(request.GET.get(name, "")) for name in ("agent", "stage", "cause", "risk")
     )
-    group, now = Group(agent, stage, cause), clock.now()
+    parent = _parent(request)
+    whole = Group(agent, stage, parent=parent.pk if parent else None)
+    group, now = Group(agent, stage, cause, whole.parent), clock.now()
     last = latest_bulk(group)
     pace = last.per_minute if last else USUAL_PACE
     form = PaceForm(
@@ -54,7 +58,12 @@ def group_page(request: HttpRequest) -> HttpResponse:
     status = last and bulk_status(last, now, unattended=bool(unserved))
     context = {
         "group": group,
-        "others": Group(agent, stage).runs().exclude(cause=cause).count() if cause else 0,
+        "others": whole.runs().exclude(cause=cause).count() if cause else 0,
+        "parent": parent,
+        "bulk_parent": Run.objects.listed().filter(pk=last.parent).first()
+        if last and last.parent
+        else None,
+        "places_taken": status and status.is_running and status.going >= bulk_resume.IN_FLIGHT,
         "form": form,
         "pace": pace,
         "shown_at": now.isoformat(),
@@ -70,9 +79,19 @@ def group_page(request: HttpRequest) -> HttpResponse:
         "bulk": status,
         "page": page,
         "statuses": run_statuses(page.rows),
-        "moving": status and (status.is_running or status.going),
+        "moving": status and (status.is_running or status.moves_soon),
     }
     return render(request, "checkpoints/runs/group.html", context)
+
+
+def _parent(request: HttpRequest) -> Run | None:
+    """One that is mistyped must not widen the group to everyone's runs."""
+    if "parent" not in request.GET:
+        return None
+    try:
+        return get_object_or_404(Run.objects.listed(), pk=UUID(request.GET["parent"]))
+    except ValueError:
+        raise Http404 from None
 
 
 def _press(request: HttpRequest, group: Group, form: PaceForm) -> str:

@@ -6,6 +6,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from ledger.base.reasons import Reason
 from ledger.base.values import storable
 from ledger.models import Entry
 from ledger.pages.access import VIEW, allow
@@ -18,22 +19,45 @@ from runs.models.run import RunQuerySet, first_id_at
 from runs.status.run import run_statuses
 from runs.status.search import nouns, number_in, runs_found
 
+WAITS_FOR = {
+    Reason.SLEEP: "A time",
+    Reason.SIGNAL: "A signal",
+    Reason.QUESTION: "An answer",
+    Reason.CHILDREN: "Children",
+    Reason.LIMIT: "A limit",
+    Reason.TURN: "Its turn",
+    Reason.HOLD: "A hold",
+    Reason.PROVIDER: "A provider",
+    Reason.RETRY: "A retry",
+}
+
 
 class RunFilter(DatesForm):
     agent = forms.CharField(required=False, max_length=100)
     state = forms.ChoiceField(required=False, choices=[("", "Any"), *State.choices])
-    field_order = ["agent", "state"]
+    reason = forms.ChoiceField(
+        label="Waiting for", required=False, choices=[("", "Any"), *WAITS_FOR.items()]
+    )
+    field_order = ["agent", "state", "reason"]
 
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         names = dict.fromkeys(filter(None, [*public_agents(), data.get("agent")]))
         self.fields["agent"].widget = forms.Select(choices=[("", "Any"), *((n, n) for n in names)])
 
+    def clean_reason(self) -> str:
+        reason: str = self.cleaned_data["reason"]
+        if reason and self.cleaned_data.get("state") not in (None, "", State.WAITING):
+            raise forms.ValidationError("Only a waiting run has this. Set State to Any or Waiting.")
+        return reason
+
     def runs(self) -> RunQuerySet:
         if not self.is_valid():
             return Run.objects.none()
         asked = self.cleaned_data
         wanted = {name: asked[name] for name in ("agent", "state") if asked[name]}
+        if asked["reason"]:
+            wanted |= {"state": State.WAITING, "reason": asked["reason"]}
         if asked["since"]:
             wanted["pk__gte"] = first_id_at(start_of(asked["since"]))
         if asked["until"]:
@@ -45,11 +69,12 @@ class RunFilter(DatesForm):
 def run_list(request: HttpRequest) -> HttpResponse:
     form = RunFilter(request.GET)
     page = page_of(request, form.runs())
+    statuses = run_statuses(page.rows)
     context = {
         "form": form,
         "page": page,
-        "statuses": run_statuses(page.rows),
-        "moving": any(run.is_moving for run in page.rows),
+        "statuses": statuses,
+        "moving": any(each.moves_soon for each in statuses),
     }
     return render(request, "checkpoints/runs/list.html", context)
 

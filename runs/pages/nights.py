@@ -16,6 +16,7 @@ from runs.engine.errors import NotPossible
 from runs.models import Run, Schedule, State, Worker
 from runs.models.states import STOPPED
 from runs.schedules import calendar, editing, scheduler
+from runs.status.motion import moves_soon
 from runs.status.night_files import is_tried_with_a_new_file
 from runs.status.nights import NightRow, next_night, recent_nights
 
@@ -39,7 +40,9 @@ def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse
         "no_workers": not Worker.served_queues(now),
         "one": one,
         "gone": GONE if schedule_id is not None and not one else "",
-        "moving": any(row.run and row.run.is_moving for rows in recent.values() for row in rows),
+        "moving": any(
+            row.run and moves_soon(row.run, now) for rows in recent.values() for row in rows
+        ),
     }
     return render(request, "checkpoints/nights/list.html", context)
 

@@ -8,16 +8,20 @@ from django.db.models.functions import Left, Length
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from ledger.base import values
+from ledger.base import clock, values
 from ledger.pages.access import VIEW, allow
 from ledger.pages.paging import PAGE_SIZE, first_of, page_of
 from ledger.pages.rendering import render
 from runs.models import Checkpoint, Event, Night, Run, State, Step
+from runs.pages.children import family_part
 from runs.pages.report import as_html, report_in
+from runs.pages.signals import signals_part
+from runs.pages.step_notes import step_notes
 from runs.pages.timeline import spared, timeline
 from runs.status.batch import BatchProgress
 from runs.status.entries import as_used_by
 from runs.status.loose_ends import loose_ends
+from runs.status.motion import moves_soon
 from runs.status.nights import lateness
 from runs.status.run import run_status
 from runs.status.stages import declared_stages, stages_of
@@ -33,7 +37,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     now, result = run_status(run), run.result
     steps = page_of(
-        request, run.steps.select_related("entry"), newest_first=run.steps_done > PAGE_SIZE
+        request, run.steps.select_related("entry", "wait"), newest_first=run.steps_done > PAGE_SIZE
     )
     shown = sorted(steps.rows, key=lambda step: step.pk)
     entries = [as_used_by(run, step) for step in shown if step.entry_id]
@@ -42,7 +46,10 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     bars, report = timeline(run, now.now), report_in(result)
     events, more_events = first_of(run.events.order_by("-pk"), THREAD)
     stages = stages_of([run])[0] if declared_stages(run.agent) else []
+    family = family_part(run, now.now)
     context = {
+        **family,
+        **signals_part(run, now.waiting),
         "run": run,
         "status": now,
         "batch": BatchProgress.of(run, now.now),
@@ -52,6 +59,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "timeline": bars,
         "spared": spared(run, bars),
         "steps": steps,
+        "step_rows": step_notes(run, steps.rows),
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
         "last_checkpoint": _last_checkpoint(run),
         "entries": entries,
@@ -67,14 +75,16 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "mark": uuid4().hex,
         "result": None if report and len(result) == 1 else result,
         "report": as_html(report) if report else "",
-        "moving": run.is_moving or any(entry.state == "pending" for entry in entries),
+        "moving": now.moves_soon
+        or ("children" in family and family["children"].move_soon)
+        or any(entry.state == "pending" for entry in entries),
     }
     return render(request, "checkpoints/runs/run.html", context)
 
 
 @allow(get=VIEW)
 def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
-    step = get_object_or_404(Step.objects.select_related("run"), run=run_id, pk=step_id)
+    step = get_object_or_404(Step.objects.select_related("run", "wait"), run=run_id, pk=step_id)
     if "whole" in request.GET:
         last = get_object_or_404(step.checkpoints, number=step.saved)
         headers = {"Content-Disposition": 'attachment; filename="checkpoint.json"'}
@@ -83,11 +93,14 @@ def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
     for saved in page.rows:
         saved.cut = saved.size > CHECKPOINT_CHARACTERS
         saved.shown = saved.text if saved.cut else values.decode(saved.text)
-    return render(
-        request,
-        "checkpoints/runs/step.html",
-        {"run": step.run, "step": step, "page": page, "moving": step.run.is_moving},
-    )
+    context = {
+        "run": step.run,
+        "step": step,
+        "note": step_notes(step.run, [step])[0][1],
+        "page": page,
+        "moving": moves_soon(step.run, clock.now()),
+    }
+    return render(request, "checkpoints/runs/step.html", context)
 
 
 @allow(get=VIEW)

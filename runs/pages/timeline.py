@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count, F, Max, Min, Q, Sum
 
+from ledger.base.reasons import Reason
 from ledger.pages.formats import duration
 from runs.engine.agents import loaded_agents
 from runs.models import AttemptRecord, Checkpoint, Event, Run, State, Step
@@ -16,6 +17,19 @@ _ENDINGS = {
     State.WAITING: ("waiting", "Retried"),
     "crashed": ("stalled", "Crashed"),
 }
+# Nothing went wrong in an attempt that ended in one of these.
+_WAITS: dict[str, str] = {
+    Reason.SLEEP: "Went to sleep",
+    Reason.SIGNAL: "Awaited a signal",
+    Reason.QUESTION: "Asked a person",
+    Reason.CHILDREN: "Awaited children",
+    Reason.LIMIT: "Met a limit",
+    Reason.TURN: "Awaited its turn",
+    Reason.HOLD: "Met a hold",
+    Reason.PROVIDER: "Awaited a provider",
+}
+# With more waits than this, those in a row share a bar, so that they crowd out no failure.
+WAITS_SHOWN = 6
 
 
 @dataclass
@@ -24,7 +38,7 @@ class Bar:
     state: str
     label: str
     resumed: Event | None = None
-    # Attempts in a row that only gave way to other runs share a bar, which holds their own time.
+    # Attempts in a row that only gave way or waited share a bar, which holds their own time.
     count: int = 1
     worked: timedelta | None = None
     left: float = 0
@@ -65,9 +79,10 @@ def timeline(run: Run, now: datetime) -> list[Bar]:
 def _bars(run: Run, now: datetime) -> list[Bar]:
     crashes = run.events.filter(kind=Event.Kind.CRASHED)
     crashed = set(crashes.order_by("-pk").values_list("attempt", flat=True)[: ATTEMPTS + 1])
-    notable = run.attempts.filter(
-        ~Q(ending=State.QUEUED) | Q(number__in=crashed), number__lte=run.attempt
-    )
+    routine, waited = Q(ending=State.QUEUED), Q(reason__in=_WAITS)
+    if run.attempt > WAITS_SHOWN and run.attempts.filter(waited)[WAITS_SHOWN:].exists():
+        routine |= waited
+    notable = run.attempts.filter(~routine | Q(number__in=crashed), number__lte=run.attempt)
     attempts = list(notable.order_by("-number")[: ATTEMPTS + 1])[::-1]
     after = attempts.pop(0).number if len(attempts) > ATTEMPTS else 0
     in_hand = run.state in (State.RUNNING, State.SUCCEEDED)
@@ -85,9 +100,10 @@ def _bars(run: Run, now: datetime) -> list[Bar]:
     for attempt in attempts:
         bars += _slices(run, after, attempt.number)
         ending = "crashed" if attempt.number in crashed else attempt.ending
-        bars.append(
-            Bar(attempt, *_ENDINGS.get(ending, (ending, ending)), resumed.get(attempt.number))
-        )
+        state, label = _ENDINGS.get(ending, (ending, ending))
+        if attempt.reason in _WAITS:
+            state, label = State.QUEUED, _WAITS[attempt.reason]
+        bars.append(Bar(attempt, state, label, resumed.get(attempt.number)))
         after = attempt.number
     return bars + _slices(run, after, run.attempt + 1)
 
@@ -97,12 +113,17 @@ def _slices(run: Run, after: int, before: int) -> list[Bar]:
         return []
     found = run.attempts.filter(number__gt=after, number__lt=before).aggregate(
         count=Count("number"),
+        least_reason=Min("reason"),
+        most_reason=Max("reason"),
         began=Min("began_at"),
         ended=Max("ended_at"),
         worked=Sum(F("ended_at") - F("began_at")),
     )
     folded = AttemptRecord(number=after + 1, began_at=found["began"], ended_at=found["ended"])
-    bar = Bar(folded, State.QUEUED, "Gave way", count=found["count"], worked=found["worked"])
+    label = _WAITS.get(found["most_reason"], "Gave way")
+    if found["least_reason"] != found["most_reason"]:
+        label = "Waited"
+    bar = Bar(folded, State.QUEUED, label, count=found["count"], worked=found["worked"])
     return [bar] if bar.count else []
 
 

@@ -1,13 +1,6 @@
-"""A run's signals and its children."""
+"""The pages of what a run waits for: its signals and its children."""
 
-from uuid import UUID
+from runs.pages.children import children
+from runs.pages.signals import signals
 
-from django.http import HttpRequest, HttpResponse
-
-
-def signals(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    raise NotImplementedError
-
-
-def children(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    raise NotImplementedError
+__all__ = ["children", "signals"]

@@ -4,8 +4,9 @@ from typing import cast
 from uuid import UUID
 
 from ledger.base import clock, values
+from ledger.base.reasons import Reason
 from runs.models import Event, Night, Run, Schedule, State
-from runs.models.states import DUE, STOPPED
+from runs.models.states import DUE, STOPPED, TROUBLED
 from runs.schedules import scheduler
 
 
@@ -30,6 +31,11 @@ def _correct(run: Run, night: Night, by: str) -> bool:
     holders = Run.objects.filter(agent=wanted["agent"], key=run.key).exclude(state=State.CANCELLED)
     if "agent" in changes and run.key and holders.exists():
         changes["key"] = ""
+    if "turn" in changes:  # it leaves one line for another, and the sweep moves the first on
+        in_line = changes["turn"] is not None and run.state not in TROUBLED
+        changes |= {"has_turn": False, "begins_at": clock.now() if in_line else None}
+        if run.reason == Reason.TURN:
+            run.enqueue(clock.now())
     changes["file_last_tried"] = scheduler.CORRECTED if run.state in STOPPED else ""
     for name, value in changes.items():
         setattr(run, name, value)

@@ -22,6 +22,7 @@ from django.db.models.functions import Now
 from ledger.base import clock, locks, outages, values
 from ledger.base.reasons import Reason
 from ledger.models import AuditEvent
+from runs.engine.agents import loaded_agents
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.logs import get_logger
 from runs.models import Night, Run, Schedule, State, Worker
@@ -229,14 +230,27 @@ def mark(night: Night, state: str, reason: str) -> None:
 def run_columns(night: Night) -> dict[str, Any]:
     """What a night's run takes from its schedule."""
     schedule, day = night.schedule, day_of(night)
+    given = calendar.dated(values.decode(schedule.input_json), day)
     return {
         "agent": schedule.agent,
         "queue": schedule.queue,
-        "input_json": values.encode(calendar.dated(values.decode(schedule.input_json), day)),
+        "input_json": values.encode(given),
         "file_path": calendar.dated(schedule.file, day),
         "file_encoding": schedule.encoding,
         "max_rejected_percent": schedule.max_rejected_percent,
+        **_declared(schedule.agent, given),
     }
+
+
+def _declared(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Its `on_end` and its turn. A host that lacks the agent knows neither, and leaves them be."""
+    if (agent := loaded_agents().get(name)) is None:
+        return {}
+    try:
+        turn = agent.turn_for(agent.parameters.with_file(given, None))
+    except Exception:  # input that doesn't fit fails the run, where people will see it
+        turn = None
+    return {"on_end": agent.on_end, "turn": turn} | ({} if turn is None else {"followed": True})
 
 
 def _start(night: Night, by: str) -> Run:
@@ -244,6 +258,7 @@ def _start(night: Night, by: str) -> Run:
     schedule, now = night.schedule, clock.now()
     key = f"{schedule.name}/{night.slot}"
     taken = Run.objects.filter(agent=schedule.agent, key=key).exclude(state=State.CANCELLED)
+    columns = run_columns(night)
     # A schedule that was removed and made again finds its earlier run.
     night.run = taken.filter(night=None).first() or Run.objects.create(
         key="" if taken.exists() else key,
@@ -252,7 +267,8 @@ def _start(night: Night, by: str) -> Run:
         created_at=now,
         changed_at=now,
         due_at=now,
-        **run_columns(night),
+        begins_at=None if columns.get("turn") is None else now,
+        **columns,
     )
     night.by_hand = bool(by)
     mark(night, Night.State.STARTED, "")

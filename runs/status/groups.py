@@ -1,13 +1,14 @@
 """Runs that stopped at the same stage of the same agent, as the runs of one outage do."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from uuid import UUID
 
-from django.db.models import Case, Count, F, Value, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Value, When
 from django.urls import reverse
 
 from ledger.base.reasons import Reason
-from runs.models import Risk, Run
+from runs.models import Child, Risk, Run
 from runs.models.run import RunQuerySet
 from runs.models.states import TROUBLED
 from runs.status.words import counted
@@ -39,6 +40,7 @@ class Group:
     agent: str
     stage: str
     cause: str = ""  # narrows it to one
+    parent: UUID | None = None  # narrows it to that run's children
     risks: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)
 
@@ -53,7 +55,9 @@ class Group:
 
     @property
     def path(self) -> str:
-        return reverse("checkpoints:group", query={"agent": self.agent, "stage": self.stage})
+        query = {"agent": self.agent, "stage": self.stage}
+        among = {"parent": str(self.parent)} if self.parent else {}
+        return reverse("checkpoints:group", query=query | among)
 
     @property
     def split(self) -> str:
@@ -82,7 +86,7 @@ class Group:
         return max(len(self.causes) - CAUSES_SHOWN, 0)
 
     def runs(self) -> RunQuerySet:
-        runs = in_trouble().filter(agent=self.agent, stage=self.stage)
+        runs = in_trouble(self.parent).filter(agent=self.agent, stage=self.stage)
         return runs.filter(cause=self.cause) if self.cause else runs
 
     def counted(self) -> "Group":
@@ -93,8 +97,14 @@ class Group:
         return self
 
 
-def in_trouble() -> RunQuerySet:
-    return Run.objects.filter(risk__isnull=False, state__in=TROUBLED)  # each has an index
+def in_trouble(parent: UUID | None = None) -> RunQuerySet:
+    runs = Run.objects.filter(risk__isnull=False, state__in=TROUBLED)  # each has an index
+    links = Child.objects.filter(run=OuterRef("pk"), step__run=parent)
+    return runs.filter(Exists(links)) if parent else runs
+
+
+def groups_of_children(parent: UUID) -> list[Group]:
+    return [replace(group, parent=parent) for group in groups(in_trouble(parent))]
 
 
 def groups(runs: RunQuerySet) -> list[Group]:

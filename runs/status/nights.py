@@ -4,16 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import cached_property
 
 from cronsim import CronSimError
-from django.db.models import Q, QuerySet, Window
+from django.db.models import Exists, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
+from ledger.base.reasons import Reason
 from runs.models import Night, Run, Schedule, State
 from runs.models.run import BULKY
 from runs.models.states import TROUBLED
 from runs.schedules import calendar
 from runs.status.batch import BatchProgress
+from runs.status.phrases import Phrases
+from runs.status.waits import IN_SHORT, waits_of
 
 # Schedules are looked at every second, so this is more than any running host needs.
 PROMPT = timedelta(seconds=10)
@@ -61,7 +65,23 @@ class NightRow:
                 else "It starts when one comes."
             )
         reason = self.night.reason
+        if self.night.state == Night.State.HELD:
+            reason += self._what_holds_it()
         return f"{reason[:1].upper()}{reason[1:]}." if reason else ""
+
+    def _what_holds_it(self) -> str:
+        waiting = Run.objects.filter(pk=OuterRef("run"), state=State.WAITING)
+        others = Night.objects.filter(Exists(waiting), schedule=self.night.schedule_id)
+        found = others.order_by("at").values_list("slot", "run__reason").first()
+        return f": that of {found[0]} is {IN_SHORT[found[1]]}" if found else ""
+
+    @cached_property
+    def wait(self) -> Phrases:
+        """What its run waits for, if it does."""
+        if not self.run or self.run.state != State.WAITING:
+            return []
+        waiting = waits_of([self.run], self.now)[self.run.pk]
+        return waiting.how_it_ended if waiting.is_over else waiting.phrases
 
     @property
     def stamp(self) -> int:
@@ -185,8 +205,14 @@ def lateness(night: Night, now: datetime) -> str:
     if not night.due_at or not night.run or night.run.is_final:
         return ""
     due = f"{calendar.local(night.schedule, night.due_at):%H:%M %Z}"
+    run = night.run
+    waits = run.state == State.WAITING and run.due_at is not None and run.due_at > now
     if now > night.due_at:
-        return f"was due by {due}, and has not finished"
+        why = f": it is {IN_SHORT[run.reason]}" if waits else ""
+        return f"was due by {due}, and has not finished{why}"
+    if run.reason == Reason.SLEEP and run.due_at and run.due_at > night.due_at:
+        wakes = f"{calendar.local(night.schedule, run.due_at):%a %d %b %H:%M}"
+        return f"is due by {due}, and is asleep until {wakes}"
     batch = BatchProgress.of(night.run, now)
     if batch and len(batch.recent) > 2 and (finish := batch.finish_at) and finish > night.due_at:
         expected = f"{calendar.local(night.schedule, finish):%a %H:%M}"

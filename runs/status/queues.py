@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 
-from django.db.models import Count, Min, Q
+from django.db.models import Case, Count, F, Min, OuterRef, Q, Subquery, When
+from django.db.models.functions import Coalesce, Greatest
 
-from runs.models import Run, State, Worker
+from runs.models import Run, State, Wait, Worker
 from runs.models.run import BULKY
 from runs.models.worker import SILENCE
 from runs.status.words import counted
@@ -78,8 +79,21 @@ def live_queues(now: datetime) -> list[Queue]:
 
 def waiting_queues(now: datetime, but: Collection[str] = ()) -> list[Queue]:
     due = Run.objects.filter(due_at__lte=now).exclude(queue__in=but).order_by("queue")
-    rows = due.values_list("queue").annotate(Count("pk"), Min("changed_at"))
+    rows = due.values_list("queue").annotate(Count("pk"), oldest=Min(_due_since()))
     return [Queue(name, due=count, oldest=oldest) for name, count, oldest in rows]
+
+
+def _due_since() -> Case:
+    """When a run began to wait for a worker, which is when its own wait ended.
+
+    One that was moved to the front of its queue has its `created_at` for a `due_at`.
+    """
+    terms = Wait.objects.filter(step__run=OuterRef("pk"), step__name=OuterRef("step_name"))
+    ended = Coalesce(Subquery(terms.values("until")), "changed_at")
+    return Case(
+        When(state=State.WAITING, due_at=F("created_at"), then=ended),
+        default=Greatest("changed_at", "due_at"),
+    )
 
 
 def unserved_agents(now: datetime, alive: LiveWorkers) -> list[UnservedAgent]:

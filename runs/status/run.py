@@ -12,12 +12,15 @@ from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.models import Event, Run, State, Step
-from runs.models.states import DUE, STOPPED
+from runs.models.states import STOPPED
 from runs.status.entries import asks_for_another
+from runs.status.motion import moves_soon
 from runs.status.night_files import goes_on_by_itself
+from runs.status.phrases import Phrases, as_text, full_stop, quoted
 from runs.status.queues import ADD_THE_AGENT, LiveWorkers
 from runs.status.resume import ResumePreview, preview_resume
 from runs.status.stages import declared_stages
+from runs.status.waits import Waiting, waits_of
 from runs.status.words import capitalised, money_in_doubt
 
 MANY_STEPS = 500
@@ -32,6 +35,7 @@ class RunStatus:
     has_threads: bool  # one of those is a shared process
     step: Step | None  # the one that it is on, or stopped at
     effects: list[Step]  # those that it has saved, if it is stopped
+    waiting: Waiting | None  # if it waits, or is stopped
 
     @property
     def entries(self) -> list[Entry]:
@@ -42,14 +46,25 @@ class RunStatus:
         return "stalled" if self.run.is_stalled(self.now) else self.run.state
 
     @property
+    def needs_a_worker(self) -> bool:
+        """One whose wait is not over has no use for a worker yet."""
+        return self.state in (State.QUEUED, "stalled") or bool(
+            self.waiting and self.waiting.is_over
+        )
+
+    @property
+    def moves_soon(self) -> bool:
+        ahead = self.waiting and self.waiting.has_the_turn
+        return any(moves_soon(run, self.now) for run in (self.run, ahead) if run)
+
+    @property
     def unattended(self) -> bool:
-        return not self.workers and (self.run.state in DUE or self.state == "stalled")
+        return not self.workers and self.needs_a_worker
 
     @property
     def lacks_its_agent(self) -> bool:
         """Its queue has workers, but none that can take it."""
-        needs_one = self.run.state in DUE or self.state == "stalled"
-        return needs_one and bool(self.workers) and not any(self.workers)
+        return self.needs_a_worker and bool(self.workers) and not any(self.workers)
 
     @property
     def entry(self) -> Entry | None:
@@ -61,9 +76,16 @@ class RunStatus:
 
     @cached_property
     def preview(self) -> ResumePreview | None:
-        return (
-            preview_resume(self.run, self.step, self.effects, self.now) if self.can_resume else None
-        )
+        if not (self.can_resume and self.waiting):
+            return None
+        run, wait = self.run, self.waiting.once_resumed
+        # A wait is not tried again, so the ledger's part of the preview is made without it.
+        step = None if wait and self.waiting.step else self.step
+        preview = preview_resume(run, step, self.effects, self.now)
+        if preview.obstacle or not wait:
+            return preview
+        has_begun = step or run.steps_done or run.records_done
+        return ResumePreview(f"{preview.sentence} {wait}" if has_begun else wait)
 
     @property
     def resume_facts(self) -> tuple[object, ...]:
@@ -91,7 +113,10 @@ class RunStatus:
     @property
     def is_overlooked(self) -> bool:
         """Due, and no worker has taken it."""
-        waited = self.run.state == State.QUEUED and self.now - self.run.changed_at > PATIENCE
+        due = self.run.changed_at if self.run.state == State.QUEUED else None
+        if self.waiting and self.waiting.is_over:
+            due = self.waiting.until
+        waited = due is not None and self.now - due > PATIENCE
         return waited or self.unattended or self.lacks_its_agent
 
     @property
@@ -125,37 +150,50 @@ class RunStatus:
 
     @property
     def sentence(self) -> str:
+        return as_text(self.phrases)
+
+    @property
+    def phrases(self) -> Phrases:
+        if self.waiting is None or self.run.state != State.WAITING:
+            return [self._when_not_waiting()]
+        if self.waiting.is_over:
+            return [*self.waiting.how_it_ended, f" {self._for_a_worker()}"]
+        return self.waiting.phrases
+
+    def _for_a_worker(self) -> str:
+        run = self.run
+        if self.unattended:
+            return f"No worker is running for the {run.queue} queue, so it can't go on."
+        if self.lacks_its_agent:
+            return (
+                f"No worker of the {run.queue} queue has the agent {run.agent}, "
+                f"so it can't go on. {ADD_THE_AGENT}"
+            )
+        if not self.is_overlooked:
+            return "Waiting for a free worker."
+        # A run waits for a shared process or a solo one, though the other kind may be idle.
+        if self.has_threads or not all(self.workers):
+            return "No worker has taken it yet: all those that can run it are busy."
+        return f"No worker has taken it yet: all those of the {run.queue} queue are busy."
+
+    def _when_not_waiting(self) -> str:
         run = self.run
         if self.state == "stalled":
             then = "a worker is running" if self.unattended else "another picks it up"
             then = f"a worker has the agent {run.agent}" if self.lacks_its_agent else then
             return f"Its worker has stopped answering. It goes on by itself once {then}."
         match run.state:
-            case State.QUEUED | State.WAITING if self.unattended:
-                return f"No worker is running for the {run.queue} queue, so it can't go on."
-            case State.QUEUED | State.WAITING if self.lacks_its_agent:
-                return (
-                    f"No worker of the {run.queue} queue has the agent {run.agent}, "
-                    f"so it can't go on. {ADD_THE_AGENT}"
-                )
-            # A run waits for a shared process or a solo one, though the other kind may be idle.
-            case State.QUEUED if self.is_overlooked and (self.has_threads or not all(self.workers)):
-                return "No worker has taken it yet: all those that can run it are busy."
-            case State.QUEUED if self.is_overlooked:
-                return f"No worker has taken it yet: all those of the {run.queue} queue are busy."
             case State.QUEUED:
-                return "Waiting for a free worker."
+                return self._for_a_worker()
             case State.RUNNING if run.pause_requested:
                 return "Pausing at its next checkpoint. If this step is its last, it will finish."
             case State.RUNNING:
                 on = _step_label(run.step_name, self.step) if self.unit == "step" else ""
                 return f"Working on {on}." if on else "Working."
-            case State.WAITING if run.held_for:
-                return f"Waiting for the hold on {run.held_for} to be released."
-            case State.WAITING:
-                return f"Will try again: {_full_stop(run.error)}"
             case State.PAUSED:
-                return f"Paused after {self.progress}.{self._paid()}"
+                how = " with its parent," if run.paused_with_parent else ""
+                turn = f" It keeps the turn of {quoted(run.turn)}." if run.has_turn else ""
+                return f"Paused{how} after {self.progress}.{self._paid()}{turn}"
             case State.CANCELLED:
                 return f"Cancelled after {self.progress}."
             case State.SUCCEEDED if run.records_rejected:
@@ -163,6 +201,7 @@ class RunStatus:
             case State.SUCCEEDED:
                 return "Finished."
         held = " It is paused, so only its own Resume moves it." if run.pause_requested else ""
+        held = " It is paused with its parent." if held and run.paused_with_parent else held
         return f"{self._since_it_stopped() or self._what_stopped_it()}{self._paid()}{held}"
 
     def _paid(self) -> str:
@@ -199,7 +238,7 @@ class RunStatus:
 
     def _what_stopped_it(self) -> str:
         run, entry = self.run, self.entry
-        error = _full_stop(run.error)
+        error = full_stop(run.error)
         if run.record:
             of = f" of {run.records_total:,}" if run.records_total and not run.retry_of_id else ""
             return f"Stopped at record {run.record:,}{of}: {error}"
@@ -211,7 +250,7 @@ class RunStatus:
         warning = money_in_doubt(entry) if entry else ""
         warning = warning and f"{warning} {self._meanwhile()}".rstrip()
         if entry and entry.state in UNSETTLED and run.reason == Reason.IN_DOUBT:  # said by Resume
-            said = _full_stop(entry.detail or "no answer came")
+            said = full_stop(entry.detail or "no answer came")
             return f"{warning or f'The {entry.noun} may have happened.'} {capitalised(said)}"
         return f"{warning} {capitalised(error)}".lstrip()
 
@@ -231,7 +270,7 @@ class RunStatus:
 def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     """In a fixed number of queries, however many runs there are."""
     runs, now = list(runs), clock.now()
-    alive = LiveWorkers(now)
+    alive, waits = LiveWorkers(now), waits_of(runs, now)
     at_a_step = [run for run in runs if run.step_name]
     steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
     found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
@@ -249,6 +288,7 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
             run.queue in alive.with_threads,
             found.get((run.pk, run.step_name)),
             effects[run.pk],
+            waits.get(run.pk),
         )
         for run in runs
     ]
@@ -260,9 +300,3 @@ def run_status(run: Run) -> RunStatus:
 
 def _step_label(name: str, step: Step | None) -> str:
     return f"the {step.entry.noun}" if step and step.entry else name
-
-
-def _full_stop(text: str) -> str:
-    line = " ".join(text.split())
-    line = line if len(line) <= 400 else line[:399] + "…"
-    return line if line.endswith((".", "!", "?", "…")) else line + "."

@@ -17,6 +17,8 @@ PAGES = {
     "runs/{run_id}/thread/": (VIEWER, None),
     "questions/": (VIEWER, None),
     "runs/{run_id}/questions/{question_id}/": (VIEWER, OPERATOR),
+    "runs/{run_id}/signals/": (VIEWER, OPERATOR),
+    "runs/{run_id}/children/": (VIEWER, None),
     "runs/{run_id}/note/": (None, OPERATOR),
     "runs/{run_id}/resume/": (None, OPERATOR),
     "runs/{run_id}/pause/": (OPERATOR, OPERATOR),

@@ -4,9 +4,11 @@ import pytest
 
 from ledger import amendments
 from ledger.base import clock
+from runs.engine import Fatal, RetryLater, agent, start
 from runs.engine.errors import AlreadyDone
 from runs.models import BulkResume, Run
 from runs.operations import bulk_resume
+from runs.status.bulk_resume import bulk_status
 from runs.status.groups import Group
 from runs.status.run import run_status
 from tests.support.inline import STAGES, drain, finish, order, ran
@@ -114,3 +116,48 @@ def test_a_run_whose_payment_was_amended_says_so_and_is_left_out(database, provi
 
 def test_a_run_that_halted_for_a_person_is_not_resumed_in_bulk(database):
     assert ran(lambda run: run.halt("approval", "it needs a look")).risk == "declined"
+
+
+def stopped_before(then, count, still_failing=()):
+    """Runs that have failed at their first step, and call `then` once they are resumed."""
+    failing = set(range(count))
+
+    def first(number):
+        if number in failing:
+            raise Fatal("it is down")
+
+    agent("two-steps")(lambda run, number: [run.step("first", first, number), then(run)])
+    for number in range(count):
+        start("two-steps", input={"number": number})
+    drain()
+    failing.intersection_update(still_failing)
+    bulk_resume.begin(Group("two-steps", "first"), "safe", "operator", per_minute=2400)
+
+
+def after_rounds(tick, rounds):
+    for _ in range(rounds):
+        bulk = tick(work=False)
+        drain()
+    return bulk, bulk_status(bulk, clock.now(), unattended=False).outcomes
+
+
+@pytest.mark.parametrize("then", [lambda run: run.sleep("rest", 3600), lambda run: run.wait("go")])
+def test_a_run_that_sleeps_or_waits_for_a_signal_frees_its_place(database, tick, then):
+    stopped_before(then, 12)
+    bulk, outcomes = after_rounds(tick, 3)
+    assert bulk.state == "done"
+    assert outcomes == "0 succeeded, 12 waiting for a time, a signal or an answer"
+
+
+def test_a_run_that_waits_to_try_again_keeps_its_place(database, tick):
+    def busy():
+        raise RetryLater("it is busy", 3600)
+
+    stopped_before(lambda run: run.step("second", busy), 12)
+    bulk, outcomes = after_rounds(tick, 3)
+    assert (bulk.state, outcomes) == ("running", "0 succeeded, 10 still going")
+
+
+def test_a_few_failures_among_many_that_went_to_sleep_do_not_halt_it(database, tick):
+    stopped_before(lambda run: run.sleep("rest", 3600), 32, still_failing=(0, 15, 29))
+    assert after_rounds(tick, 5)[0].state == "done"
