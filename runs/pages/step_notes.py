@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from ledger.pages.formats import duration, exact
-from runs.models import Checkpoint, Run, Step
+from runs.models import Checkpoint, Question, Run, Step
 from runs.status.children import totals
 from runs.status.phrases import quoted
 
@@ -21,6 +21,8 @@ def step_notes(run: Run, steps: Sequence[Step]) -> list[tuple[Step, str]]:
 
     read = run.signals.filter(read_by__in=[step.name for step in of_kind(Kind.WAIT)])
     topics = dict(read.values_list("read_by", "topic"))
+    asked = Question.objects.filter(step__in=of_kind(Kind.ASK), superseded=False).listed()
+    questions = {each.step_id: each for each in asked}
     children = totals(of_kind(Kind.CHILDREN))
     changes = Checkpoint.objects.filter(step__in=of_kind(Kind.CHANGED), value_json="true")
     changed = set(changes.values_list("step", flat=True))
@@ -32,7 +34,7 @@ def step_notes(run: Run, steps: Sequence[Step]) -> list[tuple[Step, str]]:
             case Kind.WAIT:
                 return _wait(step, topics.get(step.name))
             case Kind.ASK:
-                return f"A question for a person{_deadline(step)}."
+                return _ask(step, questions.get(step.pk))
             case Kind.TRANSACTION if step.saved:
                 return "Its writes were committed with its checkpoint, once."
             case Kind.TRANSACTION:
@@ -67,6 +69,17 @@ def _wait(step: Step, topic_read: str | None) -> str:
     if step.saved:
         return f"No {signal} came in time, so its fallback was saved."
     return f"A wait for {'the' if wait else 'a'} {signal}{_deadline(step)}."
+
+
+def _ask(step: Step, question: Question | None) -> str:
+    if question is None:
+        return "A question."
+    asked = format_html('<a href="{}">{}</a>', question.get_absolute_url(), quoted(question.text))
+    if question.outcome == Question.Outcome.TIMED_OUT:
+        return format_html("{} Nobody answered in time.", asked)
+    if question.outcome:
+        return format_html("{} {} by {}.", asked, question.get_outcome_display(), question.by)
+    return format_html("{} For an {} to answer{}.", asked, question.role, _deadline(step))
 
 
 def _deadline(step: Step) -> str:

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from ledger.base.reasons import Reason
-from runs.models import Child, Run, Signal, State, Step, Wait
+from runs.models import Child, Question, Run, Signal, State, Step, Wait
 from runs.models.run import BULKY, NEVER
 from runs.models.states import STOPPED
 from runs.status.children import Holding, holdings, with_parents
@@ -40,6 +40,7 @@ class Waiting:
     now: datetime
     step: Step | None = None  # the sleep, wait, question or children that it has yet to pass
     has_signal: bool = False  # one that its wait would take
+    question: Question | None = None  # while it is open
     children: Holding = field(default_factory=Holding)
     has_the_turn: Run | None = None
     link: Child | None = None  # to the parent whose `concurrency` holds it back
@@ -93,7 +94,7 @@ class Waiting:
             case Reason.SIGNAL:
                 return [f"Waiting for the signal {quoted(self.topic)}.", *self._timeout]
             case Reason.QUESTION:
-                return [f"Waiting for a person to answer {name}.", *self._timeout]
+                return [self._for_an_answer, *self._timeout]
             case Reason.CHILDREN:
                 return [self._for_children, *began, "."]
             case Reason.TURN:
@@ -102,7 +103,7 @@ class Waiting:
                 return [*self._for_a_place, *began, "."]
             case Reason.LIMIT:
                 why = capitalised(full_stop(run.error or "waiting under a limit"))
-                return [why, *began, *self._then("ends")]
+                return [why, *began, *self._then("it next asks for a place")]
             case Reason.HOLD:
                 return [f"Waiting for the hold on {run.held_for} to be released.", *began, "."]
             case Reason.PROVIDER:
@@ -151,9 +152,11 @@ class Waiting:
         if kind == Kind.WAIT and not self.terms:
             return "It waits for the signal anew, and takes one that has come since."
         if kind == Kind.ASK and run.state == State.PAUSED:
+            if self.question is None:
+                return "It takes the answer that its question was given."
             if passed:
-                return f"The time to answer ran out at {at}. Resume is not an answer."
-            return "It goes on once its question is answered. Resume is not an answer."
+                return f"The time to answer ran out at {at}, so its question times out."
+            return "It goes on waiting for an answer, which Resume is not."
         if kind == Kind.CHILDREN and self.terms and run.state == State.PAUSED:
             return "It resumes the children that were paused with it, and waits for them to end."
         if run.begins_at == NEVER:
@@ -176,6 +179,12 @@ class Waiting:
     def _timeout(self) -> Phrases:
         end = self._then("times out") if self.until else [", and has no time limit."]
         return [*self._began, *end]
+
+    @property
+    def _for_an_answer(self) -> str:
+        if self.question is None:
+            return f"Waiting for an answer at {quoted(self.run.step_name)}."
+        return f"Waiting for an {self.question.role} to answer: {full_stop(self.question.text)}"
 
     @property
     def _for_children(self) -> str:
@@ -213,6 +222,9 @@ def waits_of(runs: Sequence[Run], now: datetime) -> dict[UUID, Waiting]:
     """For those that wait or are stopped, in a fixed number of queries."""
     found = {run.pk: Waiting(run, now) for run in runs if run.state in (State.WAITING, *STOPPED)}
     _add_steps(found)
+    asking = [each.step for each in found.values() if each.step and each.step.kind == Kind.ASK]
+    for question in Question.objects.filter(step__in=asking, answered_at=None).listed():
+        found[question.run_id].question = question
     waiting = [each for each in found.values() if each.run.state == State.WAITING]
     parents = [each for each in waiting if each.run.reason == Reason.CHILDREN]
     held = holdings([each.step for each in parents if each.step])

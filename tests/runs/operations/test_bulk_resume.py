@@ -137,6 +137,7 @@ def stopped_before(then, count, still_failing=()):
 def after_rounds(tick, rounds):
     for _ in range(rounds):
         bulk = tick(work=False)
+        Run.objects.filter(state="queued").update(due_at=clock.now())
         drain()
     return bulk, bulk_status(bulk, clock.now(), unattended=False).outcomes
 
