@@ -12,7 +12,7 @@ from django.urls import reverse
 from ledger.base import clock
 from ledger.base.mount import unmounted
 from runs.engine import sql
-from runs.models import Alert, Risk, Run
+from runs.models import Alert, Question, Risk, Run
 from runs.models.run import BULKY
 from runs.status.attention import Attention, Need
 from runs.status.groups import Group
@@ -27,6 +27,9 @@ STOPS = "stops:"
 LOOSE_ENDS = "loose ends"
 LOOSE_ENDS_KEPT = 1000
 CONTRADICTIONS = PAUSED_RUNS = 20
+QUESTIONS = "questions"
+# New questions raise at most this many alerts in that time. The rest gather for the next.
+QUESTION_ALERTS, QUESTION_SPAN = 3, timedelta(minutes=10)
 
 Condition = tuple[str, str, str]  # key, sentence, path
 
@@ -41,6 +44,7 @@ def any_news() -> Expression:
 def raise_alerts() -> None:
     attention = Attention(clock.now())
     _in_turn(lambda: _note_stops(attention))  # first, so that a fault in the rest spares it
+    _raise_question_alert(attention)
     present = list(_conditions(attention))
     _in_turn(lambda: _note_conditions(present, attention.now))
 
@@ -135,6 +139,35 @@ def _account(run: Run, count: int) -> tuple[str, str]:
     return f"{counted(count, run.agent)} have stopped{at}, the latest with: {run.error}", Group(
         run.agent, run.stage
     ).path
+
+
+def _raise_question_alert(attention: Attention) -> None:
+    """One alert for all the questions that no alert has told of."""
+    now, new = attention.now, attention.questions.filter(alerted=False)
+    # It waits here and not once it is stored, so a question that is answered at once raises none.
+    gathered = now - timedelta(seconds=settings.CHECKPOINTS_ALERT_SECONDS)
+    if (first := new.listed().first()) is None or first.asked_at > gathered:
+        return
+    recent = Alert.objects.filter(key=QUESTIONS, created_at__gt=now - QUESTION_SPAN)
+    if recent.count() >= QUESTION_ALERTS:
+        return
+
+    def note() -> None:
+        ids = list(new.values_list("pk", flat=True))
+        if first.pk not in ids:  # It has been answered, or another host was quicker.
+            return
+        sentence = f"{first.run} asks an {first.role}: {first.text[:300]}"
+        path = first.get_absolute_url()
+        if len(ids) > 1:
+            sentence = f"{len(ids):,} new questions wait for an answer. {sentence}"
+            path = reverse("checkpoints:questions")
+        alert = store(QUESTIONS, sentence, path, now, len(ids))
+        Alert.objects.filter(pk=alert.pk).update(is_open=False, next_try_at=now)
+        # By ID, since more may have been asked since these were read.
+        for at in range(0, len(ids), 500):
+            Question.objects.filter(pk__in=ids[at : at + 500]).update(alerted=True)
+
+    _in_turn(note)
 
 
 def _note_conditions(present: list[Condition], now: datetime) -> None:

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 from ledger.base import clock
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
-from runs.models import Alert, Run, Worker
+from runs.models import Alert, Run, State, Worker
 from runs.models.states import MOVING, STOPPED
 from runs.status.attention import Attention, Need
 
@@ -41,9 +41,13 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return Gauge(f"checkpoints_{name}", about, labels, registry=registry)
 
     runs = gauge("runs", "Runs that are not final.", "agent", "state")
+    waiting = gauge("runs_waiting", "Runs that wait, by what they wait for.", "agent", "reason")
     unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED])
-    for agent, state, count in unfinished.values_list("agent", "state").annotate(Count("pk")):
-        runs.labels(agent, state).set(count)
+    rows = unfinished.values_list("agent", "state", "reason").annotate(count=Count("*"))
+    for agent, state, reason, count in rows:
+        runs.labels(agent, state).inc(count)
+        if state == State.WAITING:
+            waiting.labels(agent, reason).set(count)
     workers = gauge("workers", "Workers that are alive.", "queue")
     due = gauge("queue_runs", "Runs that are due and wait for a worker.", "queue")
     waited = gauge("queue_wait_seconds", "The longest that one of those has waited.", "queue")

@@ -23,11 +23,20 @@ from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
 from runs.engine.batches.paths import named_file
 from runs.engine.creation import parsed_input, start_for
-from runs.engine.errors import AlreadyDone, InvalidInput, KeyTaken, NotPossible
+from runs.engine.errors import (
+    AlreadyDone,
+    InvalidInput,
+    KeyTaken,
+    NotPossible,
+    RunIsFinal,
+    UnknownRun,
+)
+from runs.engine.times import parsed_time
+from runs.engine.waits.signals import send_signal_for
 from runs.logs import get_logger
 from runs.models import Run, Step, Token
 from runs.models.run import new_id
-from runs.operations import control
+from runs.operations import answers, control
 from runs.pages.lists import RunFilter
 from runs.status import facts as facts
 from runs.status.run import run_status, run_statuses
@@ -52,6 +61,25 @@ class NewRun(BaseModel):
     input: dict[str, Any] = {}
     file: str | None = Field(None, description="A file in CHECKPOINTS_FILES.")
     encoding: str | None = Field(None, description="The file's, if it must not be guessed.")
+    at: str | None = Field(
+        None, description="When to begin, with its zone.", examples=["2030-01-31T09:00:00Z"]
+    )
+
+
+class NewSignal(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    topic: str
+    value: Any = None
+    key: str | None = Field(None, description="Makes the request safe to repeat.")
+
+
+class NewAnswer(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    name: str
+    approved: bool
+    note: str = Field("", max_length=control.NOTE_CHARACTERS)
+    values: dict[str, Any] = {}
+    question_id: int | None = Field(None, description="The `id` of the question that you read.")
 
 
 class NewNote(BaseModel):
@@ -66,6 +94,10 @@ class NewNote(BaseModel):
 class Problem(Schema):
     error: str
     field: str | None
+
+
+class Signalled(Schema):
+    sent: bool
 
 
 class RunPage(Schema):
@@ -88,16 +120,18 @@ class MovementPage(Schema):
     next: str | None
 
 
-def _answers(shape: Any, *also: int) -> dict[Any, Any]:
+def _responses(shape: Any, *also: int) -> dict[Any, Any]:
     return {
         **dict.fromkeys((200, *also), shape),
-        frozenset({400, 401, 403, 404, 409, 413, 422}): Problem,
+        frozenset({400, 401, 403, 404, 409, 413, 422, 500, 503}): Problem,
     }
 
 
-@api.post("/runs", auth=Bearer("start"), response=_answers(facts.RunFacts, 201))
+@api.post(
+    "/runs", auth=Bearer("start"), response=_responses(facts.RunFacts | facts.RunSummary, 201)
+)
 def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
-    """201 for a new run, and 200 if the key already has this one."""
+    """201 for a new run, and 200 if the key already has this one. Without `read`, a summary."""
     token, run_id = _token(request), new_id()
     if not token.covers(body.agent):
         raise ApiError(403, f"The {token} is only for {', '.join(token.agents)}.", "agent")
@@ -109,13 +143,14 @@ def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
         input=body.input,
         file=file,
         encoding=body.encoding,
+        at=parsed_time(body.at),
         id=run_id,
     )
     describe = facts.run_facts if "read" in token.verbs else facts.run_summary
     return _json(describe(run_status(run)), 201 if run.pk == run_id else 200)
 
 
-@api.get("/runs", auth=Bearer("read"), response=_answers(RunPage))
+@api.get("/runs", auth=Bearer("read"), response=_responses(RunPage))
 def list_runs(
     request: HttpRequest,
     agent: str = "",
@@ -133,12 +168,12 @@ def list_runs(
     return _page(map(facts.run_summary, run_statuses(page.rows)), page.next_after)
 
 
-@api.get("/runs/{run_id}", auth=Bearer("read"), response=_answers(facts.RunFacts))
+@api.get("/runs/{run_id}", auth=Bearer("read"), response=_responses(facts.RunFacts))
 def read_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return _json(facts.run_facts(run_status(_run(request, run_id))))
 
 
-@api.post("/runs/{run_id}/resume", auth=Bearer("resume"), response=_answers(facts.RunSummary))
+@api.post("/runs/{run_id}/resume", auth=Bearer("resume"), response=_responses(facts.RunSummary))
 def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -> HttpResponse:
     """With the `attempt` that you saw, a repeat can't answer a later failure."""
     if (ahead := run_status(_run(request, run_id)).preview) and ahead.obstacle:
@@ -146,24 +181,56 @@ def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -
     return _press(request, run_id, lambda run, by: control.resume(run, by, attempt=attempt))
 
 
-@api.post("/runs/{run_id}/pause", auth=Bearer("cancel"), response=_answers(facts.RunSummary))
+@api.post("/runs/{run_id}/pause", auth=Bearer("cancel"), response=_responses(facts.RunSummary))
 def pause_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return _press(request, run_id, control.pause)
 
 
-@api.post("/runs/{run_id}/cancel", auth=Bearer("cancel"), response=_answers(facts.RunSummary))
+@api.post("/runs/{run_id}/cancel", auth=Bearer("cancel"), response=_responses(facts.RunSummary))
 def cancel_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return _press(request, run_id, control.cancel)
 
 
-@api.get("/runs/{run_id}/notes", auth=Bearer("read"), response=_answers(NotePage))
+@api.post("/runs/{run_id}/signals", auth=Bearer("signal"), response=_responses(Signalled, 201))
+def signal_run(request: HttpRequest, run_id: UUID, body: NewSignal) -> HttpResponse:
+    """201 once it is stored, and 200 if the run already has a signal with that key."""
+    run, by = _run(request, run_id), str(_token(request))
+    sent = send_signal_for(by, run, body.topic, body.value, key=body.key)
+    return _json({"sent": sent}, 201 if sent else 200)
+
+
+@api.post(
+    "/runs/{run_id}/answers", auth=Bearer("answer"), response=_responses(facts.AnswerFacts, 201)
+)
+def answer_run(request: HttpRequest, run_id: UUID, body: NewAnswer) -> HttpResponse:
+    """201 if it counts, 200 for a repeat of that, and 409 if another came first."""
+    run, by = _run(request, run_id), str(_token(request))
+    question = answers.find_question(run.pk, body.name, body.question_id)
+    try:
+        answered = answers.answer(
+            run.pk,
+            body.name,
+            by,
+            approved=body.approved,
+            note=body.note,
+            values=body.values,
+            question_id=question.pk,
+            roles=["operator"],  # as no token can amend the ledger, none is an admin
+        )
+    except AlreadyDone:
+        question.refresh_from_db()
+        return _json(facts.answer_facts(question))
+    return _json(facts.answer_facts(answered), 201)
+
+
+@api.get("/runs/{run_id}/notes", auth=Bearer("read"), response=_responses(NotePage))
 def list_notes(request: HttpRequest, run_id: UUID, after: int | None = None) -> HttpResponse:
     """The run's thread, notes among events, the oldest first."""
     page = page_of(request, _run(request, run_id).events.all(), newest_first=False)
     return _page(map(facts.note_facts, page.rows), page.next_after)
 
 
-@api.post("/runs/{run_id}/notes", auth=Bearer("note"), response=_answers(facts.NoteFacts))
+@api.post("/runs/{run_id}/notes", auth=Bearer("note"), response=_responses(facts.NoteFacts))
 def add_note(request: HttpRequest, run_id: UUID, body: NewNote) -> HttpResponse:
     run = _run(request, run_id)
     return _json(
@@ -171,7 +238,7 @@ def add_note(request: HttpRequest, run_id: UUID, body: NewNote) -> HttpResponse:
     )
 
 
-@api.get("/ledger", auth=Bearer("ledger"), response=_answers(EntryPage))
+@api.get("/ledger", auth=Bearer("ledger"), response=_responses(EntryPage))
 def list_entries(
     request: HttpRequest,
     q: str = "",
@@ -191,7 +258,7 @@ def list_entries(
     return _page(map(facts.entry_facts, page.rows), page.next_after)
 
 
-@api.get("/movements", auth=Bearer("ledger"), response=_answers(MovementPage))
+@api.get("/movements", auth=Bearer("ledger"), response=_responses(MovementPage))
 def list_movements(
     request: HttpRequest,
     action: str = "",
@@ -218,8 +285,14 @@ def _refusal(request: HttpRequest, problem: Any) -> HttpResponse:
     match problem:
         case ApiError():
             return error(problem.status, str(problem), problem.field)
+        case UnknownRun():
+            return error(404, str(problem), "run_id")
+        case KeyTaken() | RunIsFinal():
+            return error(409, str(problem), problem.field)
         case InvalidInput():
-            return error(409 if isinstance(problem, KeyTaken) else 422, str(problem), problem.field)
+            return error(422, str(problem), problem.field)
+        case answers.WrongRole():
+            return error(403, f"{problem} A token counts as an operator.", "Authorization")
         case NotPossible():
             return error(409, str(problem))
         case ValidationError():

@@ -2,6 +2,8 @@
 
 import getpass
 import os
+import shlex
+import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from datetime import date
 from typing import Any
@@ -13,7 +15,7 @@ from runs.conf import command_line
 from runs.engine.agents import loaded_agents
 from runs.engine.errors import AlreadyDone, InvalidInput, NotPossible
 from runs.management.schema import require_schema
-from runs.models import Run
+from runs.models import Question, Run
 
 
 class Command(BaseCommand):
@@ -66,6 +68,16 @@ def find_run(reference: str) -> Run:
     if len(found) > 1:
         raise CommandError(f"Several runs are known as {reference!r}. Give the ID of one.")
     return found[0]
+
+
+def typed_or_piped(option: str) -> str | bytes:
+    return sys.stdin.buffer.read() if option == "-" else option
+
+
+def how_to_answer(question: Question) -> str:
+    command = f"answer {question.run_id} {shlex.quote(question.name)} --question {question.pk}"
+    given = " --values JSON" if question.schema_json else ""
+    return f"`{command_line(command)} --approve{given}`, or --decline"
 
 
 def printable(text: str) -> str:

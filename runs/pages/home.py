@@ -1,5 +1,6 @@
 """The home page: is anything wrong?"""
 
+from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -13,9 +14,10 @@ from ledger.pages.paging import first_of
 from ledger.pages.rendering import render
 from runs.conf import command_line
 from runs.engine.agents import Agent, agents_with_files, loaded_agents
-from runs.models import BulkResume, Run
+from runs.models import BulkResume, Question, Run, State
+from runs.models.questions import PERMISSIONS
 from runs.models.run import BULKY
-from runs.models.states import MOVING
+from runs.pages.questions import roles_of
 from runs.status.attention import Attention, Need
 from runs.status.groups import groups
 from runs.status.queues import recent_workers
@@ -29,6 +31,10 @@ WORKERS = 40
 # Fewer than this are listed one by one.
 A_GROUP = 3
 LATELY = 200
+QUESTIONS = 5
+QUESTIONS_COUNTED = 1000
+# The time between slow refreshes.
+SOON = timedelta(seconds=15)
 
 
 @allow(get=VIEW)
@@ -39,6 +45,7 @@ def home(request: HttpRequest) -> HttpResponse:
     others = runs.filter(pk__in=latest, records_total=None, file_path="")
     attention, workers = Attention(now), recent_workers(now)
     context = {
+        **_questions(attention, roles_of(request)),
         **_needs_a_person(attention),
         "attention": attention,
         "batches": run_statuses(runs.filter(records_total__isnull=False)[:5]),
@@ -50,9 +57,32 @@ def home(request: HttpRequest) -> HttpResponse:
         "more_workers": len(workers[WORKERS:]),
         "work_command": command_line("work"),
         "no_workers": attention.no_workers,
-        "moving": Run.objects.filter(state__in=MOVING).exists(),
+        "moving": _any_moving(now),
     }
     return render(request, "checkpoints/runs/home.html", context)
+
+
+def _any_moving(now: datetime) -> bool:
+    """A run that waits is at rest until it is nearly due."""
+    if Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exists():
+        return True
+    waiting = Run.objects.filter(state=State.WAITING, due_at__lte=now + SOON)
+    return waiting.exists()
+
+
+def _questions(attention: Attention, roles: list[str]) -> dict[str, Any]:
+    """The oldest that this person may answer, and for each role how many others are open."""
+    if not attention.questions.exists():
+        return {}
+    by_role = {role: attention.questions.filter(role=role) for role in PERMISSIONS}
+    own: list[Question] = [each for role in roles for each in by_role[role].listed()[:QUESTIONS]]
+    shown = sorted(own, key=lambda question: question.pk)[:QUESTIONS]
+    rest = []
+    for role, asked in by_role.items():
+        listed = [each.pk for each in shown if each.role == role]
+        if count := asked.exclude(pk__in=listed)[: QUESTIONS_COUNTED + 1].count():
+            rest.append((role, min(count, QUESTIONS_COUNTED), count > QUESTIONS_COUNTED, listed))
+    return {"questions": shown, "other_questions": rest}
 
 
 def _needs_a_person(attention: Attention) -> dict[str, Any]:

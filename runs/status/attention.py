@@ -10,7 +10,8 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger.models import Entry
 from ledger.models import State as EntryState
-from runs.models import Alert, Night, Run, State, Step
+from runs.models import Alert, Night, Question, Run, State, Step
+from runs.models.questions import QuestionQuerySet
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, STOPPED
 from runs.status.groups import in_trouble
@@ -32,6 +33,7 @@ MOST_NIGHTS = 200
 class Need(StrEnum):
     """The values are labels of a metric, so they are never renamed."""
 
+    QUESTION = "question"
     NO_WORKERS = "no_workers"
     UNSERVED_QUEUE = "unserved_queue"
     UNSERVED_AGENT = "unserved_agent"
@@ -54,10 +56,12 @@ class Attention:
         return self._counters()[need]()
 
     def is_clear(self) -> bool:
-        return not any(map(self.count, Need))
+        others = (self.count(need) for need in Need if need != Need.QUESTION)
+        return not (self.questions.exists() or any(others))
 
     def _counters(self) -> dict[Need, Callable[[], int]]:
         return {
+            Need.QUESTION: self.questions.count,
             Need.NO_WORKERS: lambda: int(self.no_workers),
             Need.UNSERVED_QUEUE: lambda: len(self.unserved_queues),
             Need.UNSERVED_AGENT: lambda: len(self.unserved_agents),
@@ -69,6 +73,11 @@ class Attention:
             Need.LOOSE_END: lambda: loose_end_ids().count(),
             Need.UNDELIVERED_ALERT: self.undelivered_alerts.count,
         }
+
+    @property
+    def questions(self) -> QuestionQuerySet:
+        """A run that waits for anything else needs nobody."""
+        return Question.objects.open()
 
     @cached_property
     def queues(self) -> list[Queue]:

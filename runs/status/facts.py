@@ -1,15 +1,24 @@
 """Runs, entries and notes as programs read them, from the API or from `show --json`."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
+from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, Entry
-from runs.models import Event, Run, Step
+from ledger.models import State as EntryState
+from runs.models import Event, Question, Run, State, Step
+from runs.models.questions import PERMISSIONS
 from runs.status.entries import as_used_by
 from runs.status.run import RunStatus
+
+
+def _one_of(names: list[str]) -> Any:
+    """For the API's schema."""
+    return Field(json_schema_extra={"enum": list(names)})
 
 
 class Progress(TypedDict):
@@ -21,7 +30,7 @@ class Progress(TypedDict):
 class EntryFacts(TypedDict):
     action: str
     subject: str
-    state: str
+    state: Annotated[str, _one_of(EntryState.values)]
     confirmation_id: str | None
     request: dict[str, Any]
     changed_at: datetime
@@ -32,8 +41,8 @@ class RunSummary(TypedDict):
     agent: str
     key: str | None
     title: str
-    state: str
-    reason: str | None
+    state: Annotated[str, _one_of(State.values)]
+    reason: Annotated[str, _one_of(Reason.values)] | None
     stalled: bool
     summary: str
     progress: Progress
@@ -44,14 +53,37 @@ class RunSummary(TypedDict):
     changed_at: datetime
 
 
+class QuestionFacts(TypedDict):
+    id: int
+    name: str
+    question: str
+    details: dict[str, Any]
+    fields: dict[str, Any] | None  # a JSON schema
+    role: Annotated[str, _one_of(list(PERMISSIONS))]
+    why_again: str | None
+    asked_at: datetime
+    until: datetime | None
+
+
+class AnswerFacts(TypedDict):
+    question_id: int
+    name: str
+    approved: bool
+    by: str
+    note: str
+    values: dict[str, Any]
+    at: datetime
+
+
 class RunFacts(RunSummary):
     input: dict[str, Any]
     result: Any
     ledger: list[EntryFacts]
+    questions: list[QuestionFacts]  # those that are open
 
 
 class NoteFacts(TypedDict):
-    kind: str
+    kind: Annotated[str, _one_of(Event.Kind.values)]
     by: str | None
     text: str
     at: datetime
@@ -81,7 +113,40 @@ def run_facts(now: RunStatus) -> RunFacts:
     run = now.run
     steps = run.steps.filter(entry__isnull=False).select_related("entry").order_by("pk")
     ledger = [_entry_facts_for(run, step) for step in steps]
-    return {**run_summary(now), "input": run.input, "result": run.result, "ledger": ledger}
+    return {
+        **run_summary(now),
+        "input": run.input,
+        "result": run.result,
+        "ledger": ledger,
+        "questions": [_question_facts(each) for each in Question.objects.open().filter(run=run)],
+    }
+
+
+def _question_facts(question: Question) -> QuestionFacts:
+    return {
+        "id": question.pk,
+        "name": question.name,
+        "question": question.text,
+        "details": question.details,
+        "fields": question.schema,
+        "role": question.role,
+        "why_again": question.why_again or None,
+        "asked_at": question.asked_at,
+        "until": question.until,
+    }
+
+
+def answer_facts(question: Question) -> AnswerFacts:
+    assert question.answered_at
+    return {
+        "question_id": question.pk,
+        "name": question.name,
+        "approved": question.outcome == Question.Outcome.APPROVED,
+        "by": question.by,
+        "note": question.note,
+        "values": question.given_values,
+        "at": question.answered_at,
+    }
 
 
 def _entry_facts_for(run: Run, step: Step) -> EntryFacts:

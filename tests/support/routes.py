@@ -69,6 +69,8 @@ FOR_TOKENS = {
     "api/runs/{run_id}/pause": (None, "cancel"),
     "api/runs/{run_id}/cancel": (None, "cancel"),
     "api/runs/{run_id}/notes": ("read", "note"),
+    "api/runs/{run_id}/signals": (None, "signal"),
+    "api/runs/{run_id}/answers": (None, "answer"),
     "api/ledger": ("ledger", None),
     "api/movements": ("ledger", None),
     "metrics": ("metrics", None),

@@ -158,6 +158,8 @@ def _annotation(part: Any, whole: dict[str, Any], depth: int) -> Any:
     elif not (base := _FORMATS.get(part.get("format", "")) or _TYPES.get(str(kind))):
         return Any
     bounds = {ours: part[theirs] for theirs, ours in _BOUNDS.items() if theirs in part}
+    if base is Decimal:  # whose schema has its bounds as floats
+        bounds = {name: Decimal(str(each).removesuffix(".0")) for name, each in bounds.items()}
     if base is str and "pattern" in part:
         bounds["pattern"] = part["pattern"]
     return Annotated[base, Field(**bounds)]

@@ -2,5 +2,6 @@
 
 NAMES = (
     *("work", "start", "show", "list", "resume", "pause", "cancel", "export", "rerun", "schedule"),
+    *("signal", "answer"),
     *("hold", "release", "reconcile", "statement", "token", "testalert", "prune", "backup"),
 )

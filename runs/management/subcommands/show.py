@@ -3,7 +3,9 @@ from typing import Any
 
 from ledger.base import values
 from ledger.models import Entry
+from runs.engine.waits.question_fields import resolved
 from runs.management import base
+from runs.models import Question
 from runs.status.facts import run_facts
 from runs.status.run import run_status
 
@@ -23,10 +25,17 @@ class Command(base.RunCommand):
             self.stdout.write(values.as_json(run_facts(now), indent=2))
             return
         self.say(f"{run} ({now.state})\n{now.sentence}\n")
-        rows = [("ID", run.pk), ("Agent", run.agent), ("Key", run.key), ("Progress", now.progress)]
+        rows: list[tuple[str, object]] = [
+            ("ID", run.pk),
+            ("Agent", run.agent),
+            ("Key", run.key),
+            ("Progress", now.progress),
+        ]
         rows += [("Attempts", run.attempt), ("Started", f"{run.created_at:%Y-%m-%d %H:%M:%S} UTC")]
         for entry in entries:
             rows.append((entry.action.capitalize(), f"{entry.state} {entry.confirmation_id}"))
+        for question in run.questions.open():
+            rows += _asked(question)
         if now.preview:
             rows.append(("Resume", now.preview.sentence))
         if run.result is not None:
@@ -34,6 +43,22 @@ class Command(base.RunCommand):
         for label, value in rows:
             if value != "":
                 self.say(f"{label:<13} {value}".rstrip())
+
+
+def _asked(question: Question) -> list[tuple[str, object]]:
+    schema = resolved(question.schema, question.schema or {})
+    fields = [
+        name if name in schema.get("required", ()) else f"{name} (optional)"
+        for name in schema.get("properties", ())
+    ]
+    return [
+        ("Question", f"{question.name}, for an {question.role}: {question.text}"),
+        ("Asked again", question.why_again),
+        ("Details", values.as_json(question.details) if question.details else ""),
+        ("Fields", ", ".join(fields)),
+        ("Times out", f"{question.until:%Y-%m-%d %H:%M:%S} UTC" if question.until else ""),
+        ("Answer with", base.how_to_answer(question)),
+    ]
 
 
 def _readable(result: Any) -> str:

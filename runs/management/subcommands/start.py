@@ -1,15 +1,18 @@
 import sys
 import time
 from argparse import ArgumentParser
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError, connection
 
+from ledger.base.reasons import Reason
 from runs.conf import command_line
 from runs.engine.batches.uploads import encoding_notice
 from runs.engine.creation import parsed_input, start_for
+from runs.engine.times import parsed_time
 from runs.management import base
 from runs.models import Run, State
 from runs.status.run import RunStatus, run_status
@@ -17,6 +20,8 @@ from runs.status.run import RunStatus, run_status
 # Workers that were started a moment ago get this long to show themselves.
 PATIENCE_SECONDS = 1
 OUTAGE_SECONDS = 60
+# A run that waits for longer is at rest, and is looked at less often.
+SOON = timedelta(seconds=5)
 
 
 class Command(base.Command):
@@ -36,17 +41,18 @@ class Command(base.Command):
             type=base.percentage,
             help="stop a batch that rejects more than this",
         )
+        parser.add_argument("--at", metavar="TIME", help="begin then, such as 2030-01-31T09:00Z")
         parser.add_argument("--wait", action="store_true", help="show progress until it stops")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        text = sys.stdin.buffer.read() if options["input"] == "-" else options["input"]
         run = start_for(
             base.whoever_typed(),
             options["agent"],
             key=options["key"],
-            input=parsed_input(text),
+            input=parsed_input(base.typed_or_piped(options["input"])),
             file=options["file"],
             encoding=options["encoding"],
+            at=parsed_time(options["at"]),
             max_rejected_percent=options["max_rejected"],
         )
         self.say(str(run.pk))
@@ -64,7 +70,8 @@ class Command(base.Command):
 def _follow(run: Run) -> RunStatus:
     from tqdm import tqdm
 
-    now, began, told = _look(run), time.monotonic(), ""
+    now, began = _look(run), time.monotonic()
+    told: object = None
     interval = 0.1 if sys.stderr.isatty() else 2
     with tqdm(
         desc=base.printable(run.title[:40]),
@@ -75,23 +82,40 @@ def _follow(run: Run) -> RunStatus:
         miniters=0,
     ) as bar:
         while True:
+            at_rest = (
+                now.run.state == State.WAITING and (now.run.due_at or now.now) > now.now + SOON
+            )
             bar.total, bar.unit = now.total, f" {now.unit}s"
-            bar.update(now.done - bar.n)
+            if now.done != bar.n or not at_rest:  # or a month's sleep would fill a log
+                bar.update(now.done - bar.n)
             if not now.run.is_moving:
                 return now
-            news = now.sentence if now.state in (State.WAITING, "stalled") else ""
-            if now.unattended and time.monotonic() - began > PATIENCE_SECONDS:
-                news = (
-                    f"No worker is running for the {run.queue} queue. "
-                    f"Still waiting: start one with `{command_line('work')}`."
-                )
-            if now.lacks_its_agent:
-                news = now.sentence
-            if news and news != told:
+            no_worker = now.unattended and time.monotonic() - began > PATIENCE_SECONDS
+            # Not the sentence itself, which may count the time that has passed.
+            about = [now.state, now.run.reason, now.run.step_name, now.run.error, no_worker]
+            about += [now.lacks_its_agent, now.run.reason == Reason.QUESTION and now.run.attempt]
+            if about != told and (news := _news(now, at_rest, no_worker)):
                 bar.write(base.printable(news), file=sys.stderr)
-                told = news
-            time.sleep(0.1)
+                told = about
+            time.sleep(1 if at_rest else 0.1)
             now = _look(run)
+
+
+def _news(now: RunStatus, at_rest: bool, no_worker: bool) -> str:
+    if now.lacks_its_agent:
+        return now.sentence
+    if no_worker:
+        return (
+            f"No worker is running for the {now.run.queue} queue. "
+            f"Still waiting: start one with `{command_line('work')}`."
+        )
+    if now.state not in (State.WAITING, "stalled"):
+        return ""
+    lines = [now.sentence]
+    lines += [f"Answer with {base.how_to_answer(each)}." for each in now.run.questions.open()]
+    if at_rest:
+        lines.append("Ctrl-C ends this command, and the run goes on.")
+    return "\n".join(lines)
 
 
 def _look(run: Run) -> RunStatus:

@@ -2,7 +2,6 @@ import json
 
 import pytest
 from django.db import OperationalError, connection
-from django.test import Client
 
 from ledger.actions import action
 from ledger.base import clock
@@ -12,6 +11,7 @@ from runs.models import Run, Token, Worker
 from runs.models.tokens import VERBS
 from tests.support.commands import checkpoints
 from tests.support.inline import ORDER, STAGES, drain, order, ran
+from tests.support.schemas import Described
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -20,8 +20,12 @@ NEW = {"agent": "fulfillment", "key": "1042", "input": ORDER}
 
 @pytest.fixture
 def shop():
-    secret = Token.issue("shop", list(VERBS), ["fulfillment"], "admin")
-    client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {secret}"})
+    return program("shop", list(VERBS), ["fulfillment"])
+
+
+def program(name, verbs, agents=()):
+    secret = Token.issue(name, verbs, list(agents), "admin")
+    client = Described(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {secret}"})
     client.send = lambda path, body="": client.post(
         f"/api/{path}", body, content_type="application/json"
     )
@@ -47,6 +51,7 @@ def test_a_shop_starts_an_order_follows_it_and_resumes_it(shop, provider):
         shop.get("/api/ledger?q=1042&action=payment").json()["items"][0]["confirmation_id"]
         == "id-1"
     )
+    assert shop.get("/api/movements?action=payment").json()["items"][0]["amount"] == "84.20"
     assert shop.send(f"{path}/cancel").status_code == 409
     logged = AuditEvent.objects.filter(by="token shop").order_by("pk")
     assert [event.what for event in logged] == ["Started: Order 1042", "Resumed: Order 1042"]
@@ -87,6 +92,9 @@ def test_a_token_sees_nothing_of_other_agents(shop):
         ({**NEW, "key": "a\0"}, 422, "key"),
         ({**NEW, "kye": "a"}, 422, "kye"),
         ({**NEW, "file": "../secret-key"}, 422, "file"),
+        ({**NEW, "at": "2030-01-31T09:00"}, 422, "at"),
+        ({**NEW, "at": "soon"}, 422, "at"),
+        ({**NEW, "at": 5}, 422, "at"),
         ({"key": "a"}, 422, "agent"),
         ("{", 400, "body"),
         ("[]", 400, "body"),
@@ -121,7 +129,26 @@ def test_so_is_one_in_an_address(shop, path, status, field):
 def test_openapi_describes_the_answers(client):
     described = client.get("/api/openapi.json").json()
     assert "201" in described["paths"]["/api/runs"]["post"]["responses"]
-    assert "confirmation_id" in described["components"]["schemas"]["EntryFacts"]["properties"]
+    named = described["components"]["schemas"]
+    assert "confirmation_id" in named["EntryFacts"]["properties"]
+    assert "waiting" in named["RunSummary"]["properties"]["state"]["enum"]
+
+
+def test_the_schema_is_true_for_a_token_that_only_starts_and_in_an_outage():
+    def down(*_):
+        raise OperationalError
+
+    starter = program("starter", ["start"])
+    assert "input" not in starter.send("runs", NEW).json()
+    assert starter.get("/api/runs").status_code == 403
+    with connection.execute_wrapper(down):
+        assert starter.send("runs", NEW).status_code == 503
+
+
+def test_a_run_can_begin_later(shop):
+    made = shop.send("runs", {**NEW, "at": "2090-01-31T10:00:00+01:00"}).json()
+    assert (made["state"], made["reason"]) == ("waiting", "sleep")
+    assert Run.objects.get().due_at.isoformat() == "2090-01-31T09:00:00+00:00"
 
 
 def test_health_and_metrics(client, shop):

@@ -14,7 +14,7 @@ from runs.models import Alert, Night, Run, Token, Worker
 from runs.operations import control
 from runs.status.attention import Need
 from tests.runs.alerts.test_alerts import hook, told  # noqa: F401
-from tests.support.inline import claim, finish, order
+from tests.support.inline import claim, finish, order, ran
 from tests.support.ledger_pages import words
 
 
@@ -64,6 +64,7 @@ def bring_about(provider, scheduled, at):
         at(moment)
 
     return {
+        Need.QUESTION: lambda: ran(lambda run: run.ask("approve", "Ship it?")),
         Need.NO_WORKERS: lambda: Worker.objects.all().delete(),
         Need.UNSERVED_QUEUE: lambda: start(
             "research", input={"question": "?", "sources": [provider.url]}
@@ -79,6 +80,7 @@ def bring_about(provider, scheduled, at):
 
 
 SAID = {
+    Need.QUESTION: "Ship it?",
     Need.NO_WORKERS: "No workers are running",
     Need.UNSERVED_QUEUE: "No worker is running for the research queue, where 1 run must wait.",
     Need.UNSERVED_AGENT: "No worker of the default queue has the agent fulfillment, so 1 run must",

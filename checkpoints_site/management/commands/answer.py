@@ -1,0 +1,3 @@
+from runs.management.subcommands.answer import Command
+
+__all__ = ["Command"]

@@ -1,0 +1,3 @@
+from runs.management.subcommands.signal import Command
+
+__all__ = ["Command"]
