@@ -80,14 +80,16 @@ class Line:
         """The time of this run's call, or else when it is due again."""
         own = self._places().filter(run=run_id).first() if may_be_in_line else None
         front, wait = self._front(), self.next_slot - self.now
-        ahead = sum(own is None or each.place < own.pk for each in front)
         called_for = own.called_for if own and own.in_line else None
+        if called_for and called_for > self.now + LEAD:  # a Resume has brought it early
+            called_for = None
+        if called_for and any(_is_called(each, before=called_for - NO_SHOW) for each in front):
+            front = self._pass_over(called_for - NO_SHOW)
+        ahead = sum(own is None or each.place < own.pk for each in front)
         # Those in line are late, so their slot would go unused. They can soon have another.
         fills_a_gap = bool(ahead) and wait <= BRIEF and self.rate.gap <= SHORT
-        if called_for and called_for <= self.now + LEAD:
-            passes = wait <= 2 * SHORT
-            if any(each.called_for and each.called_for < called_for - NO_SHOW for each in front):
-                front = self._pass_over(called_for - NO_SHOW)
+        if called_for:
+            passes = wait <= 2 * SHORT and (not ahead or self.rate.gap <= SHORT)
         else:
             behind_them = wait + ahead * self.rate.gap
             patience = BRIEF if crowded else SHORT
@@ -155,10 +157,14 @@ class Line:
     def _hurry(self, front: list[_Waiter]) -> None:
         """For each slot that a newcomer takes, a run in line goes to the head of the queue."""
         for each in front:
-            late = each.called_for and each.called_for < self.now
+            late = _is_called(each, before=self.now)
             if late and each.state == State.WAITING and each.due_at == each.called_for:
                 _make_due(each.run, F("created_at"))
                 return
+
+
+def _is_called(each: _Waiter, before: datetime) -> bool:
+    return each.called_for is not None and each.called_for < before
 
 
 def _has_gone(each: _Waiter) -> bool:

@@ -6,7 +6,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -216,7 +215,7 @@ class Batch:
 
         try:
             if limited:
-                yield from self._paced(records, threads, partial(pool.submit, one))
+                yield from self._paced(records, threads, lambda each: pool.submit(one, each))
             else:
                 yield from pool.map(one, records)
         finally:
