@@ -12,6 +12,7 @@ from ledger.base import clock
 from ledger.base.reasons import Reason
 from runs.engine import send_signal
 from runs.models import Question, Rate, Run, State, Wait
+from runs.models.rates import Deferral
 from runs.models.run import NEVER
 from runs.operations import answers
 
@@ -94,6 +95,7 @@ class Surroundings:
             self.travel(max(end - datetime.now(UTC), timedelta()))
         left = max(wanted - (clock.now() - before), timedelta()) + timedelta(milliseconds=1)
         Wait.objects.update(since=F("since") - left, until=F("until") - left)
+        Deferral.objects.update(until=F("until") - left)
         Question.objects.update(until=F("until") - left)
         Run.objects.filter(due_at__lt=NEVER).update(due_at=F("due_at") - left)
         Run.objects.filter(begins_at__lt=NEVER).update(begins_at=F("begins_at") - left)

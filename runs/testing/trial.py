@@ -92,6 +92,9 @@ class Trial(Watch):
         self._in_step = f"{_PLACES.get(kind, 'the step')} {name!r}"
         self.boundary(f"before {self._in_step}")
 
+    def back_in_step(self, name: str, kind: str, seconds: float) -> None:
+        self._in_step = f"the step {name!r}"
+
     def enter_engine(self) -> None:
         was_in, self._in_step = self._in_step, ""
         if was_in and self._attempt and not self._attempt.stop:

@@ -123,7 +123,7 @@ def counts_across_records(run):
         (random_subject, r"before the send of 'mail:\w+'.*\nIt took another path"),
         (
             dated_request,
-            r"another path on replay.\n  Before the crash: run.effect\(mail, '1', text=",
+            r"another path on replay.\n  Before the crash: run.effect\('mail:1', text=",
         ),
         (random_in_a_closure, r"run.step\('a', chance=0\."),
         (lambda run: run.note(random.random()), "run.note"),
