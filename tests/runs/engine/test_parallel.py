@@ -218,6 +218,13 @@ def test_a_stop_launches_nothing_more_and_keeps_what_the_fence_allows(how, state
     assert (fresh(run).state, len(steps("state")), ended) == (state, kept, ["second"])
 
 
+def test_a_limit_spaces_the_calls():
+    calls = dict.fromkeys("abcde", time.monotonic)
+    times = ran(lambda run: run.parallel(calls, limit=Limit("api", 10))).result
+
+    assert times["e"] - times["a"] > 0.3
+
+
 def test_a_limit_that_parks_the_run_first_lets_the_calls_in_flight_be_saved(monkeypatch):
     limit, asked, parked = Limit("api", 5), [], threading.Event()
 
