@@ -11,7 +11,6 @@ from functools import partial
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection, connections, transaction
-from django.db.models import F
 
 from ledger.base import clock
 from ledger.base.reasons import Reason
@@ -22,12 +21,12 @@ from runs.engine.step_call import StepCall
 from runs.engine.watch import Watch
 from runs.llm import ask
 from runs.models import Run, Step
-from runs.models.rates import Deferral
 from runs.operations import control
 from runs.testing import CrashTestFailed, crash_test
 from runs.testing.trial import Trial
 from tests.support.inline import claim, finish, ran, resumed, started
 from tests.support.model import prompt_of
+from tests.support.time import skip
 from tests.support.waiting import fresh, until
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -53,11 +52,6 @@ def steps(*columns):
 
 def is_saved(name):
     return until(Step.objects.filter(name=name, state="done").exists, f"{name} to be saved", 10)
-
-
-def later(**duration):
-    Deferral.objects.update(until=F("until") - timedelta(**duration))
-    Run.objects.update(due_at=F("due_at") - timedelta(**duration))
 
 
 def test_calls_overlap_up_to_the_concurrency_and_come_back_in_order():
@@ -129,11 +123,11 @@ def test_each_retry_comes_at_its_own_time_and_a_failure_keeps_its_traceback():
     assert (run.state, run.reason, run.step_name) == ("waiting", "retry", "minute")
     assert 50 < (run.due_at - clock.now()).total_seconds() <= 60
 
-    later(seconds=60)
+    skip(seconds=60)
     assert (finish(run).step_name, calls) == ("hour", {"hour": 1, "gone": 1, "minute": 2})
     assert 3500 < (fresh(run).due_at - clock.now()).total_seconds() <= 3540
 
-    later(hours=1)
+    skip(hours=1)
     run = finish(run)
     assert (run.state, run.step_name, run.error) == ("failed", "gone", "gone")
     assert "in call" in run.traceback
@@ -326,7 +320,7 @@ def test_statements_are_linear_in_the_calls_and_many_retries_share_a_wake_up(mon
         with connection.execute_wrapper(lambda do, *args: made.append(1) or do(*args)):
             run = ran(lambda run: len(run.parallel(functions)))
             assert (run.due_at - clock.now()).total_seconds() > 55 + count
-            later(minutes=5)
+            skip(minutes=5)
             assert finish(run).result == count
         return len(made)
 
