@@ -2,16 +2,17 @@
 
 import http.client
 import json
-import re
 import select
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import SplitResult, quote, urlsplit
 
-from ledger.actions import Action, Call, NotSent, Refused, action
+from ledger.actions import Action, Call, NotSent, Refused, Unavailable, action
 from ledger.base import values
-from ledger.base.redaction import MASK
+from runs.providers import logins
+from runs.providers.explanations import explanation
 from runs.providers.idle import Idle
+from runs.providers.waits import retry_after
 
 MAX_ANSWER_BYTES = 1_000_000
 NOT_SENT = {401, 403, 404, 429}
@@ -23,20 +24,22 @@ _idle: Idle[http.client.HTTPConnection] = Idle()
 class Reply:
     status: int
     body: dict[str, Any]
+    why: str = ""  # in the provider's words, without our secrets
+    retry_after: float | None = None
 
     def text(self, name: str) -> str:
         found = self.body.get(name)
         return str(found).strip() if type(found) in (str, int) else ""
 
     def __str__(self) -> str:
-        said = self.text("refused") or self.text("error")
-        return f"the provider answered {self.status}" + (f": {said[:300]}" if said else "")
+        said = " ".join(self.why.split())[:300]
+        return f"the provider answered {self.status}" + (f": {said}" if said else "")
 
 
 @dataclass(frozen=True)
 class HttpProvider:
     action: str
-    url: str
+    url: str = field(repr=False)
     token: str = field(repr=False)
     dedupes: bool = False
 
@@ -49,7 +52,7 @@ class HttpProvider:
         if reply.status == 404:
             return None
         if reply.status not in (200, 201, 402):  # any other no is to the question, not to the send
-            raise RuntimeError(str(reply))
+            raise Unavailable(str(reply), retry_after=reply.retry_after)
         return _confirmation(reply)
 
     def undo(self, call: Call, confirmation_id: str) -> str:
@@ -65,9 +68,11 @@ class HttpProvider:
         headers = {"Content-Type": "application/json", "User-Agent": "Checkpoints"}
         if body is not None:
             headers["Idempotency-Key"] = call.key
+        url = urlsplit(self.url)
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
-        url = urlsplit(self.url)
+        elif login := logins.basic(url):
+            headers["Authorization"] = f"Basic {login}"
         path = (url.path.rstrip("/") + suffix if suffix else url.path) or "/"
         repeatable, reusable = self.dedupes or method == "GET", False
         connection = (_kept_connection(url) if repeatable else None) or _connect(url, call)
@@ -76,12 +81,9 @@ class HttpProvider:
             connection.sock.settimeout(call.seconds_left())
             connection.request(method, f"{path}?{url.query}".rstrip("?"), payload, headers)
             response = connection.getresponse()
-            said = _json_object(response.read(MAX_ANSWER_BYTES))
+            content = response.read(MAX_ANSWER_BYTES)
             reusable = repeatable and response.isclosed() and not response.will_close
-            for name in ("refused", "error"):  # it may quote a token too short to be known as one
-                if self.token and isinstance(said.get(name), str):
-                    said[name] = re.sub(rf"(?<!\w){re.escape(self.token)}(?!\w)", MASK, said[name])
-            return Reply(response.status, said)
+            return _reply(response, content, [self.token, *logins.secrets_in(url)])
         except TimeoutError as error:
             raise TimeoutError("the provider did not answer in time") from error
         except (ConnectionError, http.client.HTTPException) as error:
@@ -121,7 +123,7 @@ def http_action(name: str, config: dict[str, Any], **described: Any) -> Action:
         dedupes_for=config["dedupes_for"] or None,
         settles_after=config["settles_after"] or None,
         timeout=config["timeout"],
-        provider=config["identity"] or urlsplit(config["url"]).netloc.rpartition("@")[2].lower(),
+        provider=config["identity"] or logins.without_login(urlsplit(config["url"])).netloc.lower(),
         **described,
     )(provider.send)
     if config["lookup"]:
@@ -136,15 +138,22 @@ def _confirmation(reply: Reply) -> str:
     if reply.status in (200, 201) and reply.text("id"):
         return reply.text("id")
     if reply.status == 402 or (400 <= reply.status < 500 and reply.text("refused")):
-        raise Refused(reply.text("refused") or "the provider declined it")
+        raise Refused(reply.why or "the provider declined it")
     if reply.status in NOT_SENT:
-        raise NotSent(str(reply))
-    raise RuntimeError(f"{reply}, with no confirmation ID")
+        raise NotSent(str(reply), retry_after=reply.retry_after)
+    # Even a 503 may come from a proxy, after the service behind it has acted.
+    lacking = ", with no confirmation ID" if reply.status < 300 or not reply.why else ""
+    raise Unavailable(f"{reply}{lacking}", retry_after=reply.retry_after)
 
 
-def _json_object(content: bytes) -> dict[str, Any]:
+def _reply(response: http.client.HTTPResponse, content: bytes, secrets: list[str]) -> Reply:
     try:
-        body = json.loads(content)
+        said = json.loads(content)
     except (ValueError, RecursionError):
-        return {}
-    return body if isinstance(body, dict) else {}
+        plain = response.getheader("Content-Type", "").lower().startswith("text/plain")
+        said = content.decode(errors="replace") if plain else None
+    reply = Reply(response.status, said if isinstance(said, dict) else {})
+    if reply.status in (200, 201) and reply.text("id"):
+        return reply
+    why = logins.masked(reply.text("refused") or explanation(said), secrets)
+    return replace(reply, why=why, retry_after=retry_after(response.headers))

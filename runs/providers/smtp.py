@@ -22,12 +22,34 @@ from ledger.actions import Action, Call, NotSent, Refused, action
 from ledger.base.redaction import MASK, describe
 from ledger.base.values import storable
 from runs.conf import provider_prefix
+from runs.providers.waits import unnamed_wait
 
 # Entries store it, so it must not change when this module moves.
 IDENTITY = "runs.providers.smtp"
 
 # Takes the effect's subject and its request. Gives the recipient, the subject line and the text.
 Compose = Callable[..., tuple[str, str, str]]
+
+# A 4xx names no time. The wait is this many first retries, so up to 20 s by default.
+WAIT = 20
+
+
+class _Later(Exception):
+    """A 4xx. It is none of smtplib's errors, which would answer some with another command."""
+
+
+class _Session(smtplib.SMTP):
+    def getreply(self) -> tuple[int, bytes]:
+        """In every phase, a 4xx says that the message was not taken, and may be later."""
+        code, text = super().getreply()
+        if 400 <= code < 500:
+            self.close()
+            raise _Later(f"{code} {text.decode(errors='replace')}")
+        return code, text
+
+
+class _SecureSession(_Session, smtplib.SMTP_SSL):
+    pass
 
 
 @dataclass(frozen=True)
@@ -49,6 +71,14 @@ class Mailer:
             content = self._message(recipient, subject, text, message_id)
         except ValueError as error:
             raise Refused(f"the message can't be addressed: {error}") from error
+        try:
+            self._deliver(call, recipient, content)
+        except _Later as reply:
+            why = f"the mail server answered {self._masked(str(reply))}"
+            raise NotSent(why, retry_after=unnamed_wait(WAIT)) from None
+        return message_id
+
+    def _deliver(self, call: Call, recipient: str, content: bytes) -> None:
         with closing(self._connect(call)) as server:
             try:
                 self._open_envelope(server, call, recipient)
@@ -62,17 +92,14 @@ class Mailer:
                 ) from error
             with suppress(OSError):  # it is delivered, whatever becomes of the goodbye
                 server.putcmd("QUIT")
-        return message_id
 
     def _connect(self, call: Call) -> smtplib.SMTP:
         host, seconds = self.url.hostname or "", call.seconds_left()
         try:
             if self.url.scheme == "smtps":
                 context = ssl.create_default_context()
-                return smtplib.SMTP_SSL(
-                    host, self.url.port or 465, timeout=seconds, context=context
-                )
-            return smtplib.SMTP(host, self.url.port or 587, timeout=seconds)
+                return _SecureSession(host, self.url.port or 465, timeout=seconds, context=context)
+            return _Session(host, self.url.port or 587, timeout=seconds)
         except OSError as error:
             raise NotSent(f"no connection to {host}: {_words(error)}") from error
 
@@ -97,18 +124,24 @@ class Mailer:
         _expect(call, server, lambda: server.docmd("DATA"), range(354, 355))
 
     def _sign_in(self, server: smtplib.SMTP, name: str) -> None:
-        plain = b64encode(f"\0{name}\0{self.password}".encode()).decode()
         try:
-            if (name + self.password).isascii():
+            if (name + self.password).isascii():  # `login` takes nothing else
                 server.login(name, self.password)
-            elif (reply := server.docmd("AUTH", f"PLAIN {plain}"))[0] != 235:  # `login` is ASCII
+            elif (reply := server.docmd("AUTH", f"PLAIN {self._plain()}"))[0] != 235:
                 raise smtplib.SMTPAuthenticationError(*reply)
         except smtplib.SMTPResponseException as error:
-            # A server may repeat what it was given, so its own words stay out of the traceback.
-            words = _words(error)
-            for secret in (plain, b64encode(self.password.encode()).decode(), self.password):
-                words = words.replace(secret, MASK) if secret else words
+            words = self._masked(_words(error))
             raise NotSent(f"the mail server refused the sign-in: {words}") from None
+
+    def _plain(self) -> str:
+        name = unquote(self.url.username or "")
+        return b64encode(f"\0{name}\0{self.password}".encode()).decode()
+
+    def _masked(self, words: str) -> str:
+        """A server may repeat what it was given, so its own words also stay out of tracebacks."""
+        for secret in (self._plain(), b64encode(self.password.encode()).decode(), self.password):
+            words = words.replace(secret, MASK) if secret else words
+        return words
 
     def _message(self, recipient: str, subject: str, text: str, message_id: str) -> bytes:
         message = EmailMessage(policy=SMTP if recipient.isascii() else SMTPUTF8)
@@ -157,16 +190,10 @@ def _expect(
     if server.sock:
         server.sock.settimeout(call.seconds_left())
     code, text = command()
-    if 400 <= code < 600:
-        raise _rejection(code, text)
+    if 500 <= code < 600:
+        raise Refused(f"the mail server answered {code} {text.decode(errors='replace')}")
     if code not in good:
         raise smtplib.SMTPResponseException(code, text)
-
-
-def _rejection(code: int, text: bytes | str) -> Exception:
-    """The server has said that it did not take the message: for now, or for good."""
-    reason = f"the mail server answered {_words(smtplib.SMTPResponseException(code, text))}"
-    return Refused(reason) if code >= 500 else NotSent(reason)
 
 
 def _words(error: Exception) -> str:

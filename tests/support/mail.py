@@ -79,6 +79,8 @@ class Session(SMTP):
             self.transport.abort()
         elif fault and fault != SILENCE:
             await super().push(fault)
+            if fault.startswith("421"):
+                self.transport.close()
         return fault
 
 
@@ -90,5 +92,5 @@ def _faulty(command):
     return answer
 
 
-for _command in ("EHLO", "STARTTLS", "MAIL", "RCPT", "DATA", "QUIT"):
+for _command in ("EHLO", "STARTTLS", "AUTH", "MAIL", "RCPT", "DATA", "QUIT"):
     setattr(Session, f"smtp_{_command}", _faulty(_command))

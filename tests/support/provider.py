@@ -51,7 +51,7 @@ class Provider(ThreadingHTTPServer):
         self.server_close()
 
     def fail(self, name, *faults):
-        """The next requests for `name` meet these: DROP, LOSE, a status, or (status, body)."""
+        """The next requests for `name` meet these: DROP, LOSE, a status, or `reply`'s arguments."""
         self.faults[name] += faults
 
     def next_fault(self, name):
@@ -121,7 +121,7 @@ class Handler(BaseHTTPRequestHandler):
         if fault not in (DROP, LOSE):
             self.reply(200 if answer else 404, answer or {})
 
-    def reply(self, status, body):
+    def reply(self, status, body, headers=None):
         text = isinstance(body, str)
         content = (body if text else json.dumps(body)).encode()
         with suppress(OSError):
@@ -129,6 +129,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", "text/plain" if text else "application/json")
             self.send_header("Content-Length", str(len(content)))
             self.send_header("Location", "/elsewhere")
+            for name, value in (headers or {}).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
 

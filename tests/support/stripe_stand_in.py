@@ -34,6 +34,7 @@ class Answer:
     status: int
     should_retry: str = ""
     code: str | None = None
+    retry_after: str = ""
 
 
 class Account:
@@ -43,6 +44,8 @@ class Account:
         self.intents, self.charges, self.refunds = {}, [], []
         self.methods, self.refund_status = dict(STATUS_AFTER_CONFIRM), "succeeded"
         self.search_lags = True
+        self.decline = {"decline_code": "generic_decline"}
+        self.failed_charges = {}
 
     def create(self, params, _):
         if params["payment_method"] not in self.methods:
@@ -62,7 +65,7 @@ class Account:
             return error(400, "You must provide a return_url")
         self.move(intent["id"], self.methods[intent["payment_method"]])
         if intent["status"] == "requires_payment_method":
-            return error(402, "Your card was declined.", "card_declined", "card_error")
+            return 402, {"error": intent["last_payment_error"]}
         return 200, intent
 
     def move(self, intent_id, status):
@@ -71,7 +74,15 @@ class Account:
         if status == "succeeded":
             self.charges.append((intent_id, intent["amount"], intent["currency"]))
         if status == "requires_payment_method":
-            intent["last_payment_error"] = {"message": "Your card was declined."}
+            said = error(402, "Your card was declined.", "card_declined", "card_error")[1]["error"]
+            intent.update(last_payment_error=said | self.decline, latest_charge=f"ch_{intent_id}")
+            self.failed_charges[intent_id] = intent["last_payment_error"]
+
+    def charge(self, _, intent):
+        said = self.failed_charges[intent["id"]]
+        outcome = {"reason": said.get("decline_code"), "advice_code": said.get("advice_code")}
+        failure = {"failure_code": said["code"], "failure_message": said["message"]}
+        return 200, {"object": "charge", "outcome": outcome, **failure}
 
     def cancel(self, _, intent):
         if not intent["status"].startswith("requires_"):
@@ -162,6 +173,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         last = url.path.rpartition("/")[2]
+        if last.startswith("ch_"):
+            return self.serve("charge", last.removeprefix("ch_"), url.query)
         name = {"refunds": "list_refunds", "search": "search"}.get(last)
         self.serve(name or "retrieve", None if name else last, url.query)
 
@@ -179,7 +192,8 @@ class Handler(BaseHTTPRequestHandler):
         if given != SECRET_KEY:
             return self.reply(*error(401, f"Invalid API Key provided: {given}"))
         if isinstance(fault, Answer):
-            return self.reply(*error(fault.status, "No", fault.code), False, fault.should_retry)
+            said = error(fault.status, "No", fault.code)
+            return self.reply(*said, False, fault.should_retry, fault.retry_after)
         if fault == LOSE:
             return
         if callable(fault):
@@ -194,7 +208,7 @@ class Handler(BaseHTTPRequestHandler):
         if fault != DROP:
             self.reply(*answer)
 
-    def reply(self, status, body, replayed=False, should_retry=""):
+    def reply(self, status, body, replayed=False, should_retry="", retry_after=""):
         content = json.dumps(body).encode()
         with suppress(OSError):
             self.send_response(status)
@@ -203,6 +217,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_header("idempotent-replayed", "true")
             if should_retry:
                 self.send_header("stripe-should-retry", should_retry)
+            if retry_after:
+                self.send_header("retry-after", retry_after)
             self.end_headers()
             self.wfile.write(content)
 

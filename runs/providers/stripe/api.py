@@ -7,12 +7,15 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
-from ledger.actions import Call
+from ledger.actions import Call, NotSent, Unavailable
 from ledger.base.redaction import MASK
 from runs.providers.idle import Idle
+from runs.providers.waits import retry_after, unnamed_wait
 
 Object = dict[str, Any]
 KEY_FIELD = "checkpoints_key"
+# Stripe's limits are by the second. The wait is this many first retries: up to 4 s by default.
+WAIT = 4
 
 _idle: Idle[Any] = Idle()
 
@@ -43,10 +46,27 @@ class Reply:
         return {"true": True, "false": False}.get(self.headers.get("Stripe-Should-Retry", ""))
 
     @property
+    def limited(self) -> bool:
+        return (self.status == 429 or self.error.get("code") == "rate_limit") and not self.replayed
+
+    @property
     def turned_away(self) -> bool:
         """Stripe did not begin on it."""
-        limited = self.error.get("code") == "rate_limit"
-        return (self.status in (401, 403, 429) or limited) and not self.replayed
+        return self.limited or (self.status in (401, 403) and not self.replayed)
+
+    @property
+    def wait(self) -> float | None:
+        """The seconds to wait, if Stripe has asked us back. Its headers outrank the status."""
+        if (named := retry_after(self.headers)) is not None:
+            return named
+        asked = self.limited if self.should_retry is None else self.should_retry
+        return unnamed_wait(WAIT) if asked and not self.replayed else None
+
+    def not_sent(self) -> NotSent:
+        return NotSent(str(self), retry_after=self.wait)
+
+    def in_doubt(self) -> Unavailable:
+        return Unavailable(str(self), retry_after=self.wait)
 
     @property
     def key_misused(self) -> bool:
@@ -65,7 +85,7 @@ class Reply:
         return f"Stripe answered {self.status}" + (f": {self.message}" if self.message else "")
 
 
-class Unreadable(Exception):
+class Unreadable(Unavailable):
     """Stripe did not show what was asked for. That says nothing of whether it exists."""
 
 
@@ -79,7 +99,7 @@ class Api:
     def read(self, path: str, **params: Any) -> Object:
         reply = self._request("get", path, params)
         if not reply.ok:
-            raise Unreadable(str(reply))
+            raise Unreadable(str(reply), retry_after=reply.wait)
         return reply.body
 
     def post(self, path: str, key: str | None = None, **params: Any) -> Reply:

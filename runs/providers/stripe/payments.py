@@ -4,9 +4,10 @@ After Refused the ledger moves to a new key and so a new intent. An intent is th
 reported refused until it is canceled, when no sender, however late, can have it paid.
 """
 
-from ledger.actions import Call, InProgress, Mismatch, NotSent, Refused
+from ledger.actions import Call, InProgress, Mismatch, NotSent, Refused, Unavailable
 from runs.providers.stripe.amounts import stripe_amount
 from runs.providers.stripe.api import KEY_FIELD, Api, Object, Unreadable
+from runs.providers.stripe.declines import Decline, decline_of
 
 UNCONFIRMED = "requires_confirmation"
 # The statuses that Stripe will not leave by itself, and why each is not a payment.
@@ -22,7 +23,7 @@ def pay(api: Api, call: Call) -> str:
     try:
         intent = _retrieve(api, call.reference) if call.reference else _create(api, call)
     except Unreadable as error:
-        raise NotSent(str(error)) from None
+        raise NotSent(str(error), retry_after=error.retry_after) from None
     return _confirm(api, call, intent) if intent["status"] == UNCONFIRMED else _settle(api, intent)
 
 
@@ -58,7 +59,7 @@ def _create(api: Api, call: Call) -> Object:
     if reply.key_misused:
         raise Mismatch(f"Stripe has another payment under this key ({reply})")
     if not reply.ok:
-        raise Refused(reply.message) if reply.rejected else NotSent(str(reply))
+        raise Refused(reply.message) if reply.rejected else reply.not_sent()
     saved = call.remember(reply.body["id"])
     # A replay shows the intent as it was when new, though it may have been paid since.
     return _retrieve(api, saved) if reply.replayed or saved != reply.body["id"] else reply.body
@@ -73,29 +74,30 @@ def _confirm(api: Api, call: Call, intent: Object) -> str:
     if reply.ok:
         return _settle(api, reply.body)
     if reply.turned_away:
-        raise NotSent(str(reply))
+        raise reply.not_sent()
     failed_for_good = reply.status >= 500 and reply.should_retry is False
     if reply.rejected or reply.replayed or failed_for_good:
         # Asking again would change nothing. Only the intent itself says whether it was paid.
         why = reply.message if reply.rejected else str(reply)
-        return _settle(api, _retrieve(api, intent["id"]), why)
-    raise RuntimeError(str(reply))
+        return _settle(api, _retrieve(api, intent["id"]), Decline.of(reply.error, why))
+    raise reply.in_doubt()
 
 
-def _settle(api: Api, intent: Object, why: str = "") -> str:
+def _settle(api: Api, intent: Object, heard: Decline | None = None) -> str:
     """Its ID if it is paid. One that is stuck unpaid is canceled, and only then Refused."""
-    why = why or (intent.get("last_payment_error") or {}).get("message", "")
+    decline = decline_of(api, intent, heard)
+    why = str(decline) or UNPAID.get(intent["status"], "it was canceled at Stripe")
     if intent["status"] in UNPAID:
-        why = why or UNPAID[intent["status"]]
         # No key of ours: canceling twice is harmless, and a saved 500 would stop it for a day.
         reply = api.post(f"payment_intents/{intent['id']}/cancel")
         intent = reply.body if reply.ok else _retrieve(api, intent["id"])
         if intent["status"] in UNPAID:
-            raise RuntimeError(f"{intent['id']} is unpaid ({why}) but not yet canceled: {reply}")
+            stuck = f"{intent['id']} is unpaid ({why}) but not yet canceled: {reply}"
+            raise Unavailable(stuck, retry_after=reply.wait)
     if intent["status"] == "succeeded":
         return str(intent["id"])
     if intent["status"] == "canceled":
-        raise Refused(f"{why or 'it was canceled at Stripe'} ({intent['id']})")
+        raise Refused(f"{why} ({intent['id']})")
     if intent["status"] == "processing":
         raise InProgress(f"{intent['id']} is processing")
     raise RuntimeError(f"{intent['id']} has the unfamiliar status {intent['status']}")

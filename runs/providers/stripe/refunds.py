@@ -13,16 +13,16 @@ def refund(api: Api, call: Call, payment_id: str) -> str:
         if found := find_refund(api, call, payment_id):
             return found
     except Unreadable as error:
-        raise NotSent(str(error)) from None
+        raise NotSent(str(error), retry_after=error.retry_after) from None
     reply = api.create("refunds", call, **{_kind(payment_id): payment_id})
     if reply.ok:
         return _outcome(reply.body)
     if reply.turned_away:
-        raise NotSent(str(reply))
+        raise reply.not_sent()
     # "Already refunded" is no refusal: another refund got in first, and the lookup will show it.
     if reply.rejected and reply.error.get("code") != "charge_already_refunded":
         raise Refused(reply.message)
-    raise RuntimeError(str(reply))
+    raise reply.in_doubt()
 
 
 def find_refund(api: Api, call: Call, payment_id: str) -> str | None:

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Sequence
 
 from runs.providers.web.deadline import Deadline
-from runs.providers.web.errors import Down, Gone, NotAllowed
+from runs.providers.web.errors import Busy, Down, Gone, NotAllowed
 
-__all__ = ["Down", "Gone", "NotAllowed", "fetch", "warm_up"]
+__all__ = ["Busy", "Down", "Gone", "NotAllowed", "fetch", "warm_up"]
 
 # Parsing takes a core and many times the page's size. With more at once, each would only be slower.
 _parsing = threading.Semaphore(2)

@@ -11,13 +11,16 @@ from urllib.parse import quote, urljoin
 from urllib3 import BaseHTTPResponse
 from urllib3.util import Url, parse_url
 
+from runs.providers.waits import retry_after
 from runs.providers.web.deadline import Deadline
 from runs.providers.web.documents import Download, check_readable
-from runs.providers.web.errors import Down, Gone
+from runs.providers.web.errors import Busy, Down, Gone
 from runs.providers.web.request import get
 
 MAX_BYTES = 20_000_000
 MAX_REDIRECTS = 10
+# Any site can ask for a wait, and one source must not hold a run for days.
+LONGEST_WAIT_SECONDS = 3600
 
 _REDIRECTS = {301, 302, 303, 307, 308}
 _WORTH_A_RETRY = {408, 425, 429, *range(500, 600)}
@@ -62,10 +65,7 @@ def _redirect_target(url: Url, response: BaseHTTPResponse) -> Url:
 
 def _read(url: Url, response: BaseHTTPResponse) -> Download:
     if not 200 <= response.status < 300:
-        # The standard phrase, not the server's: this message is shown to people.
-        phrase = next((known.phrase for known in HTTPStatus if known == response.status), "")
-        failure = Down if response.status in _WORTH_A_RETRY else Gone
-        raise failure(f"the server answered {response.status} {phrase}".rstrip())
+        raise _failure(response)
     content_type = response.headers.get("Content-Type") or "application/octet-stream"
     header = Message()
     header["Content-Type"] = content_type
@@ -80,6 +80,21 @@ def _read(url: Url, response: BaseHTTPResponse) -> Download:
         unpacked = _unpack(unpacked, coding.strip())
         _check_size(len(unpacked))
     return Download(url.url, header.get_content_type(), content_type, unpacked)
+
+
+def _failure(response: BaseHTTPResponse) -> Exception:
+    # The standard phrase, not the server's: this message is shown to people.
+    phrase = next((known.phrase for known in HTTPStatus if known == response.status), "")
+    why = f"the server answered {response.status} {phrase}".rstrip()
+    seconds = retry_after(response.headers)
+    # Some sites, GitHub among them, say that a limit was reached with a 403.
+    if response.status not in _WORTH_A_RETRY and (response.status != 403 or seconds is None):
+        return Gone(why)
+    if seconds is None:
+        return Down(why)
+    if seconds > LONGEST_WAIT_SECONDS:
+        return Gone(f"{why}, and asked for a wait of more than an hour")
+    return Busy(why, retry_after=seconds)
 
 
 def _check_size(size: int) -> None:

@@ -1,5 +1,7 @@
 """Why a page was not read. Each message is one clause, to be set into a sentence."""
 
+from ledger.actions import Unavailable
+
 
 class Gone(Exception):
     """Retrying cannot help."""
@@ -7,6 +9,10 @@ class Gone(Exception):
 
 class Down(Exception):
     """A later attempt may succeed."""
+
+
+class Busy(Down, Unavailable):
+    """The server has said when to come back, so the step that raises this waits until then."""
 
 
 class NotAllowed(Exception):

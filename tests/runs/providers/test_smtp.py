@@ -9,6 +9,7 @@ import pytest
 import trustme
 from django.core.management import call_command
 
+from ledger.base import clock
 from ledger.models import Entry
 from runs.agents.fulfillment.actions import order_action
 from runs.engine.executor import execute
@@ -17,6 +18,7 @@ from runs.providers import smtp
 from tests.support.inline import ORDER, claim, finish, order, ran, resumed
 from tests.support.mail import HANG_UP, SILENCE, MailServer
 from tests.support.postgres import free_port
+from tests.support.time import skip
 from tests.support.waiting import fresh
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -133,10 +135,6 @@ def test_a_wrong_password_sends_nothing_and_is_never_stored(
     ("phase", "fault"),
     [
         *[(phase, HANG_UP) for phase in ("greeting", "EHLO", "STARTTLS", "MAIL", "RCPT", "DATA")],
-        *[
-            (phase, "451 Later")
-            for phase in ("greeting", "STARTTLS", "MAIL", "RCPT", "DATA", "dot")
-        ],
         *[(phase, "554 Not you") for phase in ("greeting", "STARTTLS", "MAIL")],
         ("DATA", "250 Not what was asked"),
     ],
@@ -148,6 +146,37 @@ def test_what_surely_was_not_taken_is_sent_again(serve, certified, phase, fault)
     assert (run.state, notification().state, mail.messages) == ("waiting", "unsent", [])
 
     assert (finish(run).state, len(mail.messages)) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize(
+    ("phase", "fault"),
+    [
+        *[(phase, "451 Later") for phase in ("greeting", "EHLO", "MAIL", "RCPT", "DATA", "dot")],
+        *[(phase, "454 Later") for phase in ("STARTTLS", "AUTH")],
+        *[(phase, "421 Closing") for phase in ("EHLO", "AUTH", "dot")],
+    ],
+)
+def test_a_4xx_in_any_phase_is_waited_out_and_spends_no_try(
+    serve, certified, settings, phase, fault
+):
+    settings.CHECKPOINTS_RETRY_SECONDS = 1
+    mail = serve("smtp://shop:sesame@{}", password="sesame", tls_context=certified())
+    mail.faults[phase] = fault
+    run = finish(order())
+
+    assert (run.reason, notification().state, mail.messages) == ("provider", "unsent", [])
+    assert fault in run.error
+    assert 5 < (run.due_at - clock.now()).total_seconds() <= 20
+    assert not run.steps.exclude(tries_spent=0)
+    skip(seconds=20)
+    assert (finish(run).state, len(mail.messages)) == ("succeeded", 1)
+
+
+def test_a_password_that_a_4xx_repeats_is_not_stored(serve):
+    serve("smtp://shop:sesame@{}", password="sesame").faults["AUTH"] = "454 sesame? Later"
+    run = first_try()
+    assert "454 [redacted]? Later" in run.error
+    assert "sesame" not in run.traceback
 
 
 def test_no_connection_means_that_it_was_not_sent(config):

@@ -11,7 +11,7 @@ import requests
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger import actions
-from ledger.actions import Call, NotSent, Refused
+from ledger.actions import Call, NotSent, Refused, Unavailable
 from runs.providers.stripe import stripe_action
 from runs.providers.stripe.amounts import stripe_amount
 from tests.support.stripe_stand_in import SECRET_KEY, StripeStandIn
@@ -104,7 +104,7 @@ def test_all_the_requests_of_a_send_share_its_deadline(stripe):
     stripe.fail("create", lambda: time.sleep(0.6))
     stripe.gate("confirm")
     started = time.monotonic()
-    with pytest.raises(RuntimeError, match="Timeout"):
+    with pytest.raises(Unavailable, match="Timeout"):
         payment.send(call(seconds=1))
     assert time.monotonic() - started < 1.5
 

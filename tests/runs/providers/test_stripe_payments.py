@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from ledger.base import clock
 from ledger.models import Entry
 from runs.engine.executor import execute
 from runs.engine.ledger_runs import start_check
@@ -19,6 +20,7 @@ from tests.support.stripe_stand_in import (
     Answer,
     StripeStandIn,
 )
+from tests.support.time import skip
 from tests.support.waiting import fresh, reaches
 
 ONCE = [("pi_1", 8420, "usd")]
@@ -39,6 +41,14 @@ def one_attempt(run):
     Run.objects.filter(pk=run.pk).exclude(due_at=None).update(due_at=run.created_at)
     execute(claim(), Watch())
     return fresh(run)
+
+
+def waited_out(run):
+    for _ in range(20):
+        skip(minutes=5)
+        if (run := finish(run)).state != "waiting":
+            break
+    return run
 
 
 def payment():
@@ -90,7 +100,51 @@ def test_a_fault_in_either_call_ends_in_one_charge(stripe, call, fault, state):
     stripe.fail(call, fault)
     run = one_attempt(card_order())
     assert (payment().state, stripe.asked()[call]) == (state, 1)
-    assert (finish(run).state, stripe.charges) == ("succeeded", ONCE)
+    assert (waited_out(run).state, stripe.charges) == ("succeeded", ONCE)
+
+
+@pytest.mark.parametrize(
+    ("call", "fault", "state", "seconds"),
+    [
+        ("create", Answer(429), "unsent", 4),
+        ("confirm", Answer(429, code="lock_timeout", should_retry="true"), "unsent", 4),
+        ("confirm", Answer(429, retry_after="60"), "unsent", 60),
+        ("confirm", Answer(409, should_retry="true"), "unknown", 4),
+        ("confirm", Answer(503, retry_after="60"), "unknown", 60),
+    ],
+    ids=str,
+)
+def test_stripe_is_waited_for_when_it_asks(stripe, settings, call, fault, state, seconds):
+    settings.CHECKPOINTS_RETRY_SECONDS = 1
+    stripe.fail(call, *[fault] * 5)
+    run = finish(card_order())
+    assert (run.reason, payment().state, stripe.asked()[call]) == ("provider", state, 1)
+    assert seconds / 4 < (run.due_at - clock.now()).total_seconds() <= seconds
+    assert (waited_out(run).state, stripe.charges) == ("succeeded", ONCE)
+
+
+def test_a_429_on_reading_the_intent_is_waited_for_too(stripe):
+    stripe.fail("confirm", 429)
+    stripe.fail("retrieve", *[429] * 5)
+    assert (waited_out(card_order()).state, stripe.charges) == ("succeeded", ONCE)
+
+
+def test_a_429_that_is_not_to_be_retried_gets_no_patience(stripe):
+    stripe.fail("create", *[Answer(429, should_retry="false")] * 5)
+    assert (finish(card_order()).reason, stripe.intents) == ("not_sent", {})
+
+
+@pytest.mark.parametrize(
+    "faults", [{}, {"confirm": [DROP]}, {"cancel": [DROP], "retrieve": [None, DROP]}], ids=str
+)
+def test_a_decline_names_its_code_and_advice_however_it_is_learned(stripe, faults):
+    stripe.decline = {"decline_code": "insufficient_funds", "advice_code": "try_again_later"}
+    for call, met in faults.items():
+        stripe.fail(call, *met)
+    assert finish(card_order("pm_declined", customer="cus_1")).error.endswith(
+        "refused: Your card was declined. Stripe's code is insufficient_funds, "
+        "and its advice is try_again_later (pi_1)"
+    )
 
 
 @pytest.mark.parametrize("fault", [DROP, LOSE])
@@ -101,7 +155,7 @@ def test_a_resend_after_stripe_forgot_the_key_pays_the_same_intent(stripe, fault
     month_ago = payment().key_first_sent_at - timedelta(days=30)
     Entry.objects.update(key_first_sent_at=month_ago)
     stripe.fail("retrieve", DROP, 429, 500)  # the lookup fails twice, and one resend does
-    assert (finish(run).state, stripe.charges, len(stripe.intents)) == ("succeeded", ONCE, 1)
+    assert (waited_out(run).state, stripe.charges, len(stripe.intents)) == ("succeeded", ONCE, 1)
 
 
 @pytest.mark.parametrize("method", ["pm_declined", "pm_action", "pm_capture"])
@@ -121,7 +175,7 @@ def test_an_unpaid_intent_is_canceled_before_another_is_made(stripe, method, fau
 
 def test_a_decline_stays_in_doubt_until_it_is_canceled(stripe):
     stripe.fail("cancel", *[429] * 10)
-    assert "Your card was declined." in finish(card_order("pm_declined")).error
+    assert "Your card was declined." in one_attempt(one_attempt(card_order("pm_declined"))).error
     assert (payment().state, stripe.asked()["confirm"]) == ("unknown", 1)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.models import Entry
 from runs.engine.ledger_runs import start_undo
-from tests.runs.providers.test_stripe_payments import card_order, one_attempt, payment
+from tests.runs.providers.test_stripe_payments import card_order, one_attempt, payment, waited_out
 from tests.runs.providers.test_stripe_payments import stripe as stripe
 from tests.support.inline import finish, resumed
 from tests.support.provider import DROP, LOSE
@@ -32,8 +32,14 @@ def test_a_fault_in_a_refund_ends_in_one_refund(stripe, undo, fault, forgotten):
     if forgotten:
         stripe.saved.clear()
     stripe.fail("list_refunds", DROP)
-    assert (finish(undo).result, payment().state) == ({"undo": "re_1"}, "reversed")
+    assert (waited_out(undo).result, payment().state) == ({"undo": "re_1"}, "reversed")
     assert (stripe.refunded(), len(stripe.refunds)) == (8420, 1)
+
+
+@pytest.mark.parametrize("call", ["list_refunds", "refund"])
+def test_a_refund_waits_out_stripes_limit(stripe, undo, call):
+    stripe.fail(call, *[429] * 5)
+    assert (waited_out(undo).state, len(stripe.refunds)) == ("succeeded", 1)
 
 
 def test_a_pending_refund_is_waited_for(stripe, undo):
