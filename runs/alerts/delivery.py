@@ -5,7 +5,7 @@ import logging
 import re
 from datetime import timedelta
 from urllib.parse import urlsplit
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -15,8 +15,11 @@ from django.db.models.functions import Now
 from ledger.base import clock
 from ledger.base.mount import mounted
 from ledger.base.redaction import describe, safe_text
+from runs.alerts import incidents
 from runs.logs import get_logger
 from runs.models import Alert, Worker
+from runs.models.alerts import Incident
+from runs.providers import logins
 from runs.status.attention import Attention
 
 log = get_logger(__name__)
@@ -24,6 +27,8 @@ log = get_logger(__name__)
 # A sender that dies is replaced after this long.
 CLAIM = timedelta(seconds=100)
 LONGEST_WAIT_SECONDS = 300
+# So few that alerts are not kept waiting behind them.
+RESOLVES_AT_A_TIME = 5
 # Chat services read <!channel>, <link|label> and @everyone as commands.
 _INERT = str.maketrans("<>", "‹›")
 _MENTION = re.compile(r"@(?=everyone|here|channel|all\b)", re.I)
@@ -57,10 +62,10 @@ def send_next() -> None:
     urls = settings.CHECKPOINTS_ALERT_URLS
     first = (alert.tries - 1) % len(urls)
     for url in urls[first:] + urls[:first]:
-        digest = hashlib.sha256(url.encode()).hexdigest()[:16]
-        if digest in alert.taken_by:
+        if (digest := _digest(url)) in alert.taken_by:
             continue
-        if error := notify(url, alert.sentence, alert.path):
+        incident = incidents.opening(alert) if incidents.keeps_incidents(url) else {}
+        if error := notify(url, alert.sentence, alert.path, incident):
             errors.append(error)
         else:
             alert.taken_by.append(digest)
@@ -73,6 +78,27 @@ def send_next() -> None:
     wanted, error = ours.exclude(next_try_at=None), " ".join(errors)
     if wanted.update(next_try_at=clock.now() + timedelta(seconds=wait), error=error):
         log.warning("An alert was not delivered, and will be tried again: %s", error)
+
+
+def resolve_incidents() -> None:
+    """Tells PagerDuty of each cause that has ended. To hear that twice does no harm."""
+    if not Incident.objects.exists():
+        return
+    urls = list(filter(incidents.is_ours_to_resolve, settings.CHECKPOINTS_ALERT_URLS))
+    # An alert that came after its resolve would open the incident again, for good.
+    unsent = Alert.objects.exclude(next_try_at=None).values_list("key", "taken_by")
+    digests = set(map(_digest, urls))
+    incidents.note_ends({key for key, taken_by in unsent if not digests.issubset(taken_by)})
+    for incident in Incident.objects.filter(ended=True)[:RESOLVES_AT_A_TIME]:
+        errors = [notify(url, "It has ended.", "/", incidents.resolving(incident)) for url in urls]
+        if error := " ".join(filter(None, errors)):
+            log.warning("An incident was not resolved, and will be tried again: %s", error)
+            return
+        incident.delete()
+
+
+def _digest(url: str) -> str:
+    return hashlib.sha256(url.encode()).hexdigest()[:16]
 
 
 def stuck() -> QuerySet[Alert]:
@@ -90,7 +116,7 @@ def dismiss(ids: list[int]) -> None:
     Alert.objects.filter(pk__in=ids).update(next_try_at=None, tries=F("tries") + 1)
 
 
-def notify(url: str, sentence: str, path: str) -> str:
+def notify(url: str, sentence: str, path: str, incident: dict[str, str] = incidents.TEST) -> str:
     """Why the address did not take it, or "" if it did."""
     import apprise
 
@@ -99,7 +125,7 @@ def notify(url: str, sentence: str, path: str) -> str:
     text = _MENTION.sub("@ ", " ".join(safe_text(sentence, 500).split()).translate(_INERT))
     title = text if len(text) <= 80 else text[:79] + "…"
     with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as said:
-        taken = apprise.Apprise(url).notify(
+        taken = apprise.Apprise(incidents.addressed(url, incident)).notify(
             f"{text}\n{_link(path)}",
             f"Checkpoints: {title}",
             notify_type=apprise.NotifyType.FAILURE,
@@ -119,6 +145,10 @@ def ping_monitor() -> None:
     """Only while the database answers and a worker is alive, so that silence means trouble."""
     if Worker.served_queues(clock.now()):
         try:
-            urlopen(settings.CHECKPOINTS_MONITOR_URL, timeout=10).close()
+            url = urlsplit(settings.CHECKPOINTS_MONITOR_URL)
+            request = Request(logins.without_login(url).geturl())
+            if login := logins.basic(url):
+                request.add_unredirected_header("Authorization", f"Basic {login}")
+            urlopen(request, timeout=10).close()
         except Exception as error:
             log.warning("The monitor was not reached: %s", describe(error))

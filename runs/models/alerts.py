@@ -1,3 +1,5 @@
+import uuid
+
 from django.db import models
 from django.db.models import Q
 
@@ -30,4 +32,18 @@ class Alert(models.Model):
         indexes = [
             models.Index(fields=["next_try_at"], name="alert_due"),
             models.Index(fields=["key"], name="alert_by_key", opclasses=["varchar_pattern_ops"]),
+        ]
+
+
+class Incident(models.Model):
+    """What PagerDuty has open for one cause. It is deleted once PagerDuty has taken its end."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)  # PagerDuty's dedup_key
+    key = models.CharField(max_length=400)  # that of its alerts
+    ended = models.BooleanField(default=False)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["key"], condition=Q(ended=False), name="incident_once")
         ]

@@ -107,6 +107,7 @@ def jobs_by_process() -> dict[str, list[Chore]]:
             _chore(rules.raise_alerts, rules.any_news, at_latest=15),
             _chore(rules.raise_loose_end_alert, at_latest=15),
             _chore(delivery.send_next, delivery.any_due, 0.5),
+            _chore(delivery.resolve_incidents, at_latest=15),
         ]
     if settings.CHECKPOINTS_MONITOR_URL:
         messenger += [_chore(delivery.ping_monitor, at_latest=settings.CHECKPOINTS_MONITOR_SECONDS)]

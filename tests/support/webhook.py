@@ -9,7 +9,7 @@ class Webhook(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"json://127.0.0.1:{self.server_port}/{self.SECRET}"
-        self.messages, self.refusals = [], 0
+        self.messages, self.bodies, self.refusals = [], [], 0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -25,7 +25,8 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         refused = self.server.refusals > 0
         self.server.refusals -= refused
-        self.server.messages += [] if refused else [body["message"]]
+        self.server.bodies += [] if refused else [body]
+        self.server.messages += [] if refused else [body.get("message")]
         self.send_response(500 if refused else 200)
         self.end_headers()
 
