@@ -1,19 +1,22 @@
 """How one call keeps to its `Limit`: it takes a slot, sleeps until then, and leaves on time."""
 
 import time
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from ledger.base.rates import Limit
 from ledger.base.reasons import Reason
-from runs.engine import sql
+from runs.engine import gates, sql
 from runs.engine.errors import LeaseLost, Stop
-from runs.engine.lines import Line, Parked
+from runs.engine.gates import Slot
+from runs.engine.lines import Line, Visit
+from runs.engine.prepared import execute
 from runs.models import Step
+from runs.models.rates import Place
 
 if TYPE_CHECKING:
     from runs.engine.attempt import Attempt
@@ -21,8 +24,6 @@ if TYPE_CHECKING:
 
 # Calls are spaced this much wider than asked, which leaves room for one to arrive a little late.
 MARGIN = 0.04
-# A send wakes this long before its slot, to commit its intent.
-COMMIT_SECONDS = 0.04
 NAP_SECONDS = 0.25
 MOST_SLOTS_MISSED = 5
 
@@ -30,14 +31,11 @@ MOST_SLOTS_MISSED = 5
 _under_way: "WeakSet[Attempt]" = WeakSet()
 
 
-@dataclass(frozen=True)
-class _Slot:
-    at: datetime  # by the database's clock
-    monotonic: float  # never before that moment
-
-
 class Pacer:
     """For one step, on its agent's thread."""
+
+    # How long this process has lately taken to commit an intent.
+    commit_seconds = 0.01
 
     def __init__(self, step_call: "StepCall", limit: Limit) -> None:
         self.step_call, self.attempt, self.limit = step_call, step_call.attempt, limit
@@ -46,7 +44,8 @@ class Pacer:
         )
         # Half of what it would take to bring two calls too many into one period.
         self.leeway = min((limit.seconds / limit.count + limit.seconds * MARGIN) / 2, 0.1)
-        self._for_a_send: _Slot | None = None
+        self._for_a_send: Slot | None = None
+        self._woke = 0.0
         self._has_looked_up = False
 
     def wait(self) -> None:
@@ -55,9 +54,10 @@ class Pacer:
             self._leave_on_time(self._ask(), may_stop=True)
             return
         # If it parked between a lookup and its resend, it would only come back to look up again.
-        slot = self._another() if self._has_looked_up else self._ask()
-        self._sleep(slot.monotonic - COMMIT_SECONDS, may_stop=True)
-        self._for_a_send, self._has_looked_up = slot, False
+        notice = Pacer.commit_seconds
+        slot = self._another(notice) if self._has_looked_up else self._ask(notice)
+        self._sleep(slot.latest - 2 * notice, may_stop=True)
+        self._for_a_send, self._woke, self._has_looked_up = slot, time.monotonic(), False
 
     def before_the_provider(self, seconds: float) -> float:
         """Waits for a send's or a lookup's slot. Gives what is left of the call's `seconds`."""
@@ -66,65 +66,73 @@ class Pacer:
             self._leave_on_time(self._ask(), may_stop=True)
             self._has_looked_up = True
             return seconds
+        Pacer.commit_seconds += (min(time.monotonic() - self._woke, 0.25) - self.commit_seconds) / 4
         # Its intent is committed, so it can't park, and the deadline in the ledger stands.
         deadline = time.monotonic() + seconds
         self._leave_on_time(slot, may_stop=False, deadline=deadline - 1)
         return deadline - time.monotonic()
 
-    def _leave_on_time(
-        self, slot: _Slot, *, may_stop: bool, deadline: float = float("inf")
-    ) -> None:
+    def _leave_on_time(self, slot: Slot, *, may_stop: bool, deadline: float = float("inf")) -> None:
         """A call that left late would arrive with the next ones, so it takes another slot."""
         for missed in range(MOST_SLOTS_MISSED):
-            self._sleep(min(slot.monotonic, deadline), may_stop=may_stop)
-            if (now := time.monotonic()) >= deadline or now - slot.monotonic <= self.leeway:
+            self._sleep(min(slot.latest, deadline), may_stop=may_stop)
+            if (now := time.monotonic()) >= deadline or now - slot.earliest <= self.leeway:
                 return
-            slot = self._another(slot, notice=self.leeway * (2**missed - 1))
-        self._sleep(min(slot.monotonic, deadline), may_stop=may_stop)
+            slot = self._another(self.leeway * (2**missed - 1), slot)
+        self._sleep(min(slot.latest, deadline), may_stop=may_stop)
 
-    def _ask(self) -> _Slot:
-        attempt = self.attempt
+    def _ask(self, notice: float = 0) -> Slot:
+        """`notice` is how long it needs between getting a slot and making its call."""
+        attempt, ready = self.attempt, timedelta(seconds=notice)
         crowded = attempt not in _under_way and attempt.watch.others_are_waiting()
+        own: Place | None = None
 
         @transaction.atomic
-        def ask() -> _Slot | Parked:
-            fence = sql.lock(attempt.claim)
-            self._stop_if_asked(fence.pause_requested if fence else None)
-            line, read_at = self._line()
-            answer = line.ask(
-                attempt.claim.run_id, may_be_in_line=attempt.claim.attempt > 1, crowded=crowded
-            )
-            return answer if isinstance(answer, Parked) else _slot(answer, line, read_at)
+        def visit(*, may_leave: bool) -> timedelta | datetime:
+            """How far off its slot may be, or else when it is due again."""
+            nonlocal own
+            self._hold_fence()
+            if own is None and attempt.claim.attempt > 1:
+                own = Place.objects.filter(run=attempt.claim.run_id, rate=self.limit.name).first()
+            line = Line(gates.rate_of(self.limit.name, self.gap), self.gap)
+            here = Visit(line, attempt.claim.run_id, own)
+            patience = here.patience(crowded=crowded) if may_leave else None
+            if patience is None or line.next_slot > line.now + ready + patience:
+                return here.join()
+            here.leave()
+            return patience
 
-        if isinstance(answer := attempt.surely(ask), Parked):
-            stop = self.step_call.stop(Reason.LIMIT, f"it is in line for {self.limit}")
-            if self.step_call.overdue():  # that try has yet to be judged
-                stop.step_changes["state"] = Step.State.OVERDUE
-            stop.until = answer.until
-            raise stop
-        _under_way.add(attempt)
-        return answer
+        # The slot is reserved last, so that nothing comes between it and the call.
+        answer = attempt.surely(lambda: visit(may_leave=True))
+        if isinstance(patience := answer, timedelta):
+            reserve = partial(gates.reserve, self.limit.name, self.gap, ready, patience)
+            if slot := attempt.surely(reserve):
+                _under_way.add(attempt)
+                return slot
+            answer = attempt.surely(lambda: visit(may_leave=False))
+        assert isinstance(answer, datetime)
+        raise self._park(answer)
 
-    def _another(self, missed: _Slot | None = None, notice: float = 0) -> _Slot:
+    def _hold_fence(self) -> None:
+        fence = sql.lock(self.attempt.claim)
+        self._stop_if_asked(fence.pause_requested if fence else None)
+        if not sql.on_sqlite():  # the commit that parks the run flushes this one too
+            execute("SELECT set_config('synchronous_commit', 'off', true)", {})
+
+    def _park(self, until: datetime) -> Stop:
+        stop = self.step_call.stop(Reason.LIMIT, f"it is in line for {self.limit}")
+        if self.step_call.overdue():  # that try has yet to be judged
+            stop.step_changes["state"] = Step.State.OVERDUE
+        stop.until = until
+        return stop
+
+    def _another(self, notice: float, missed: Slot | None = None) -> Slot:
         """The next slot, however far off, for a call that has had its turn in line."""
-
-        @transaction.atomic
-        def reserve() -> _Slot:
-            sql.lock(self.attempt.claim)
-            line, read_at = self._line()
-            if missed and line.rate.gate == missed.at + self.gap:  # nobody is behind it
-                line.rate.gate = missed.at
-            return _slot(line.reserve(line.now + timedelta(seconds=notice)), line, read_at)
-
-        return self.attempt.surely(reserve)
-
-    def _line(self) -> tuple[Line, float]:
-        if not sql.on_sqlite():  # everyone queues for this lock, so it is not held for a flush
-            with connection.cursor() as cursor:
-                cursor.execute("SET LOCAL synchronous_commit = off")
-        line = Line.locked(self.limit.name)
-        line.rate.gap = self.gap
-        return line, time.monotonic()
+        ready = timedelta(seconds=notice)
+        reserve = partial(gates.reserve, self.limit.name, self.gap, ready, missed=missed)
+        slot = self.attempt.surely(reserve)
+        assert slot
+        return slot
 
     def _sleep(self, until: float, *, may_stop: bool) -> None:
         pausing = sql.fenced_run(self.attempt.claim).values_list("pause_requested", flat=True)
@@ -140,7 +148,3 @@ class Pacer:
             raise LeaseLost
         if pause_requested or self.attempt.watch.stopping():
             raise Stop(reason=None)
-
-
-def _slot(at: datetime, line: Line, read_at: float) -> _Slot:
-    return _Slot(at, read_at + (at - line.now).total_seconds())
