@@ -19,7 +19,6 @@ from ledger.base.reasons import Reason
 from runs.models import Run, State
 from runs.models.rates import Place, Rate
 from runs.models.run import NEVER
-from runs.models.states import MOVING
 
 # A wait this long costs a thread. One that was called forward may wait twice as long.
 SHORT = timedelta(seconds=1.1)
@@ -32,7 +31,8 @@ FRONT = timedelta(seconds=1.5)
 # One that has not come this long after its time may have no worker, and is passed over.
 NO_SHOW = timedelta(seconds=2)
 
-_GONE = ~Q(run__state__in=MOVING) | (Q(run__state=State.WAITING) & ~Q(run__reason=Reason.LIMIT))
+# A run that is neither parked here nor running will come back by itself, if at all.
+_GONE = ~Q(run__state=State.RUNNING) & ~Q(run__reason=Reason.LIMIT)
 
 
 class _Waiter(NamedTuple):
@@ -45,9 +45,7 @@ class _Waiter(NamedTuple):
 
     @property
     def has_gone(self) -> bool:
-        return (
-            self.reason != Reason.LIMIT if self.state == State.WAITING else self.state not in MOVING
-        )
+        return self.state != State.RUNNING and self.reason != Reason.LIMIT
 
     def was_called(self, before: datetime) -> bool:
         return self.called_for is not None and self.called_for < before
