@@ -92,7 +92,7 @@ def test_a_web_page_is_fetched_again_when_its_site_asks(database, provider):
     run = finish(start("research", input={"question": "Why?", "sources": [provider.page("busy")]}))
     assert (run.state, 55 < due_in(run) <= 61) == ("waiting", True)
     skip(seconds=61)
-    assert "outlives a crash" in finish(run).result["report"]
+    assert "Read 1 of 1." in finish(run).result["report"]
 
 
 @pytest.mark.parametrize(
