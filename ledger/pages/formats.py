@@ -27,10 +27,11 @@ _UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
 
 
 @register.filter
-def duration(seconds: float) -> str:
+def duration(seconds: float, slack: float = 0) -> str:
+    """Rounded down, unless it is within `slack` of a unit of the next whole number."""
     for unit, size in _UNITS:
         if seconds >= size * (1 if size == 1 else 2):
-            return f"{seconds // size:.0f} {unit}"
+            return f"{(seconds + slack * size) // size:.0f} {unit}"
     return f"{max(seconds, 0) * 1000:.0f} ms"
 
 
@@ -56,7 +57,7 @@ def when(moment: datetime | None) -> str:
         if abs(ago) < 1
         else f"{duration(ago)} ago"
         if ago > 0
-        else f"in {duration(-ago)}"
+        else f"in {duration(-ago, slack=0.05)}"
     )
     return _time(moment, words)
 

@@ -57,7 +57,7 @@ def _sleep(step: Step) -> str:
     if wait.until <= wait.since:
         return "Its time had already come, so it didn't sleep."
     # A span that was worked out as a time is a hair short of a round one.
-    length = duration((wait.until - wait.since).total_seconds() + 0.0005)
+    length = duration((wait.until - wait.since).total_seconds(), slack=0.05)
     return f"{'Slept for' if step.saved else 'A sleep of'} {length}, until {exact(wait.until)}."
 
 

@@ -10,7 +10,8 @@ from ledger.models import Entry
 from runs.engine.agents import loaded_agents
 from runs.models import Night, Run, State, Step
 from runs.models.run import RunQuerySet
-from runs.models.states import MOVING, STOPPED
+from runs.models.states import STOPPED
+from runs.status.motion import ACTIVE
 from runs.status.words import capitalised
 
 
@@ -35,7 +36,8 @@ def runs_found(text: str, entries: QuerySet[Entry] | None = None) -> RunQuerySet
         ),
         runs.filter(key__in=filter(None, [text, number])),
         # A run that has sent nothing has no entry.
-        runs.filter(state__in=[*MOVING, *STOPPED], title__in=titles),
+        runs.filter(state__in=[*ACTIVE, *STOPPED], title__in=titles),
+        runs.filter(state=State.WAITING, title__in=titles),
         runs.filter(state=State.CANCELLED, title__in=titles),
         Night.objects.filter(schedule__name__iexact=text, run__isnull=False).values_list(
             "run", flat=True

@@ -13,9 +13,21 @@ from ledger.models import Entry, Movement, State
 from runs.engine.agents import Agent, loaded_agents
 from runs.engine.stages import Stage
 from runs.models import Run, Step
-from runs.models.states import MOVING, STOPPED, TROUBLED
+from runs.models import State as RunState
+from runs.models.states import STOPPED, TROUBLED
 from runs.status.entries import as_used_by
+from runs.status.motion import ACTIVE
 from runs.status.words import capitalised
+
+# Runs may wait in any number, and finding one's stage takes a look at its steps.
+WAITING_COUNTED = 2000
+
+
+class AtLeast(int):
+    """A count that was cut short, and is written as such."""
+
+    def __format__(self, spec: str) -> str:
+        return f"{int(self):{spec}}+"
 
 
 @dataclass(frozen=True)
@@ -102,18 +114,21 @@ def unfinished_by_stage(agent: Agent) -> list[StageCount]:
     numbers = [When(entry__action=each.action, then=at) for at, each in enumerate(agent.stages, 1)]
     saved = Step.objects.filter(run=OuterRef("pk"), saved__gt=0, entry__isnull=False)
     last = saved.annotate(number=Case(*numbers, default=0)).order_by("-number").values("number")
-    passed = Case(When(agent=agent.name, steps_done__gt=0, then=Subquery(last[:1])))
-    unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED]).annotate(passed=passed)
+    passed = Case(When(steps_done__gt=0, then=Subquery(last[:1])))
+    # The agent is hidden from the planner, or it might go through all of its finished runs too.
+    own = Run.objects.alias(own=Case(When(agent=agent.name, then=1))).filter(own=1)
+    rows = own.annotate(passed=passed).values_list("state", "passed")
+    others = rows.filter(state__in=[*ACTIVE, *STOPPED]).annotate(Count("pk"))
+    waiting = list(rows.filter(state=RunState.WAITING).order_by("-pk")[: WAITING_COUNTED + 1])
     at, stopped = Counter[int](), Counter[int]()
-    # The agent is picked out here, or the planner might go through all of its finished runs too.
-    for name, state, number, count in unfinished.values_list("agent", "state", "passed").annotate(
-        Count("pk")
-    ):
-        if name == agent.name:
-            place = min(number or 0, len(agent.stages) - 1)
-            at[place] += count
-            stopped[place] += count if state in TROUBLED else 0
-    return [StageCount(_noun(stage), at[n], stopped[n]) for n, stage in enumerate(agent.stages)]
+    for state, number, count in [*others, *((*row, 1) for row in waiting[:WAITING_COUNTED])]:
+        place = min(number or 0, len(agent.stages) - 1)
+        at[place] += count
+        stopped[place] += count if state in TROUBLED else 0
+    figure = AtLeast if len(waiting) > WAITING_COUNTED else int
+    return [
+        StageCount(_noun(stage), figure(at[n]), stopped[n]) for n, stage in enumerate(agent.stages)
+    ]
 
 
 def _noun(stage: Stage) -> str:

@@ -98,12 +98,13 @@ class Waiting:
             case Reason.CHILDREN:
                 return [self._for_children, *began, "."]
             case Reason.TURN:
-                return [*self._for_its_turn, *began, "."]
+                turn = f"Waiting for the turn of {quoted(run.turn)}."
+                return [turn, *began, ". ", *self._who_has_the_turn]
             case Reason.LIMIT if not run.step_name:
                 return [*self._for_a_place, *began, "."]
             case Reason.LIMIT:
                 why = capitalised(full_stop(run.error or "waiting under a limit"))
-                return [why, *began, *self._then("it next asks for a place")]
+                return [why, *began, *self._then("its call is expected")]
             case Reason.HOLD:
                 return [f"Waiting for the hold on {run.held_for} to be released.", *began, "."]
             case Reason.PROVIDER:
@@ -199,15 +200,12 @@ class Waiting:
         return f"Waiting for {whom} to end. {which} {hold} resumed or cancelled."
 
     @property
-    def _for_its_turn(self) -> Phrases:
-        turn, other = f"Waiting for the turn of {quoted(self.run.turn)}", self.has_the_turn
-        if other is None:
-            return [f"{turn}, which is passing to the first in line."]
-        if other.is_paused:
-            keeps = ". That run is paused, and keeps the turn until it is resumed and ends."
-            return [f"{turn}, which is with ", other, keeps]
-        doing = f". That run is {IN_SHORT[other.reason]}." if other.reason in IN_SHORT else "."
-        return [f"{turn}, which is with ", other, doing]
+    def _who_has_the_turn(self) -> Phrases:
+        if (other := self.has_the_turn) is None:
+            return ["The turn is passing to the first in line."]
+        doing = f", which is {IN_SHORT[other.reason]}." if other.reason in IN_SHORT else "."
+        paused = ", which is paused, and keeps it until it is resumed and ends."
+        return ["The turn is with ", other, paused if other.is_paused else doing]
 
     @property
     def _for_a_place(self) -> Phrases:

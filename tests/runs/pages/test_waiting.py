@@ -9,16 +9,20 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger import holds
 from ledger.base import clock
+from ledger.base.rates import Limit
 from runs.engine import Fatal, RetryLater, agent, send_signal, start
+from runs.engine.executor import execute
+from runs.engine.watch import Watch
 from runs.models import AttemptRecord, Run, Worker
-from runs.operations import control, waking
+from runs.operations import answers, control, waking
 from runs.pages.timeline import timeline
+from runs.status import stages
 from runs.status.motion import anything_moves_soon
 from runs.status.phrases import exact
 from runs.status.queues import waiting_queues
 from runs.status.run import run_status
 from tests.support.forms import Tab
-from tests.support.inline import drain, finish, order, ran, resumed
+from tests.support.inline import claim, drain, finish, order, ran, resumed
 from tests.support.time import skip
 from tests.support.waiting import fresh
 
@@ -113,12 +117,13 @@ def test_a_run_in_line_links_the_one_that_has_the_turn_and_says_if_it_is_paused(
     agent("top-up", one_at_a_time="{customer}")(lambda run, customer: run.sleep("rest", WEEK))
     first, second = (start("top-up", key=key, input={"customer": "ana"}) for key in "ab")
     drain()
-    assert f"turn of “ana”, which is with {first}. That run is asleep." in sentence(second)
+    assert sentence(second).startswith("Waiting for the turn of “ana”. The wait began at ")
+    assert sentence(second).endswith(f"The turn is with {first}, which is asleep.")
     links = Tab(operator, second.get_absolute_url()).html.xpath("//p[@class='sentence']/a/@href")
     assert links == [first.get_absolute_url()]
     assert "every run behind it waits" in Tab(operator, f"/runs/{first.pk}/pause/").says
     control.pause(first.pk, "olga")
-    assert "That run is paused, and keeps the turn" in sentence(second)
+    assert "which is paused, and keeps it" in sentence(second)
     assert sentence(first).endswith("It keeps the turn of “ana”.")
 
 
@@ -130,6 +135,43 @@ def test_a_hold_has_no_end_time_until_it_is_released(provider, operator):
     holds.release("payment", "olga")
     waking.wake_released()
     assert sentence(run).endswith(NO_WORKER)
+
+
+def test_a_question_is_in_the_sentence_and_its_answer_in_the_steps(operator):
+    run = ran(lambda run: run.ask("approve", "Ship <b>it</b>?", role="admin").approved)
+    assert sentence(run).startswith("Waiting for an admin to answer: Ship <b>it</b>? The wait")
+    assert "<b>" not in operator.get(run.get_absolute_url()).text
+    control.pause(run.pk, "olga")
+    assert preview(run) == "It goes on waiting for an answer, which Resume is not."
+    answers.answer(run.pk, "approve", "ada", approved=True)
+    assert preview(run) == "It takes the answer that its question was given."
+    assert "“Ship <b>it</b>?” Approved by ada." in Tab(operator, f"/runs/{resumed(run).pk}/").says
+
+
+def test_a_limit_is_named_with_when_its_call_is_expected():
+    hourly = Limit("crm", 1, per=3600)
+    run = ran(lambda run: [run.step(name, int, limit=hourly) for name in "ab"])
+    assert sentence(run).startswith("It is in line for the limit 'crm'")
+    assert sentence(run).endswith(f"its call is expected at {exact(run.due_at)}.")
+
+
+def test_a_provider_that_asked_for_time_is_named(provider):
+    provider.fail("payment", 429)
+    run = order()
+    execute(claim(), Watch())
+    Run.objects.update(reason="provider", due_at=clock.now() + WEEK)
+    assert sentence(run).startswith("Waiting on the provider: ")
+    assert sentence(run).endswith(f"looks again at {exact(fresh(run).due_at)}.")
+
+
+def test_the_stages_say_so_when_they_have_not_counted_every_waiting_run(
+    provider, operator, monkeypatch
+):
+    holds.hold("reservation", "olga")
+    monkeypatch.setattr(stages, "WAITING_COUNTED", 2)
+    for number, counted in enumerate(["1", "2", "2+"]):
+        finish(order(order_id=str(number)))
+        assert f"Reservation {counted} open" in Tab(operator, "/").says
 
 
 def test_a_retry_says_why_and_when():
