@@ -8,11 +8,10 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
 from ledger import holds
+from ledger.actions import NotSent
 from ledger.base import clock
 from ledger.base.rates import Limit
 from runs.engine import Fatal, RetryLater, agent, send_signal, start
-from runs.engine.executor import execute
-from runs.engine.watch import Watch
 from runs.models import AttemptRecord, Run, Worker
 from runs.operations import answers, control, waking
 from runs.pages.timeline import timeline
@@ -22,7 +21,7 @@ from runs.status.phrases import exact
 from runs.status.queues import waiting_queues
 from runs.status.run import run_status
 from tests.support.forms import Tab
-from tests.support.inline import claim, drain, finish, order, ran, resumed
+from tests.support.inline import drain, finish, order, ran, resumed
 from tests.support.time import skip
 from tests.support.waiting import fresh
 
@@ -155,13 +154,13 @@ def test_a_limit_is_named_with_when_its_call_is_expected():
     assert sentence(run).endswith(f"its call is expected at {exact(run.due_at)}.")
 
 
-def test_a_provider_that_asked_for_time_is_named(provider):
-    provider.fail("payment", 429)
-    run = order()
-    execute(claim(), Watch())
-    Run.objects.update(reason="provider", due_at=clock.now() + WEEK)
+def test_a_provider_that_asked_for_time_is_not_a_retry():
+    def busy():
+        raise NotSent("the bank is busy", retry_after=600)
+
+    run = ran(lambda run: run.step("call", busy))
     assert sentence(run).startswith("Waiting on the provider: ")
-    assert sentence(run).endswith(f"looks again at {exact(fresh(run).due_at)}.")
+    assert sentence(run).endswith(f"looks again at {exact(run.due_at)}.")
 
 
 def test_the_stages_say_so_when_they_have_not_counted_every_waiting_run(
