@@ -10,8 +10,9 @@ from ledger.base import clock
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
 from runs.models import Alert, Run, State, Worker
-from runs.models.states import MOVING, STOPPED
+from runs.models.states import STOPPED
 from runs.status.attention import Attention, Need
+from runs.status.motion import ACTIVE
 
 
 @never_cache
@@ -42,12 +43,13 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
     runs = gauge("runs", "Runs that are not final.", "agent", "state")
     waiting = gauge("runs_waiting", "Runs that wait, by what they wait for.", "agent", "reason")
-    unfinished = Run.objects.filter(state__in=[*MOVING, *STOPPED])
-    rows = unfinished.values_list("agent", "state", "reason").annotate(count=Count("*"))
-    for agent, state, reason, count in rows:
-        runs.labels(agent, state).inc(count)
-        if state == State.WAITING:
-            waiting.labels(agent, reason).set(count)
+    others = Run.objects.filter(state__in=[*ACTIVE, *STOPPED])
+    for agent, state, count in others.values_list("agent", "state").annotate(Count("pk")):
+        runs.labels(agent, state).set(count)
+    by_reason = Run.objects.filter(state=State.WAITING).values_list("agent", "reason")
+    for agent, reason, count in by_reason.annotate(count=Count("*")):
+        runs.labels(agent, State.WAITING).inc(count)
+        waiting.labels(agent, reason).set(count)
     workers = gauge("workers", "Workers that are alive.", "queue")
     due = gauge("queue_runs", "Runs that are due and wait for a worker.", "queue")
     waited = gauge("queue_wait_seconds", "The longest that one of those has waited.", "queue")

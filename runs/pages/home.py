@@ -1,6 +1,5 @@
 """The home page: is anything wrong?"""
 
-from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -14,12 +13,13 @@ from ledger.pages.paging import first_of
 from ledger.pages.rendering import render
 from runs.conf import command_line
 from runs.engine.agents import Agent, agents_with_files, loaded_agents
-from runs.models import BulkResume, Question, Run, State
+from runs.models import BulkResume, Question, Run
 from runs.models.questions import PERMISSIONS
 from runs.models.run import BULKY
 from runs.pages.questions import roles_of
 from runs.status.attention import Attention, Need
 from runs.status.groups import groups
+from runs.status.motion import anything_moves_soon
 from runs.status.queues import recent_workers
 from runs.status.run import run_statuses
 from runs.status.stages import stages_of, unfinished_by_stage
@@ -33,8 +33,6 @@ A_GROUP = 3
 LATELY = 200
 QUESTIONS = 5
 QUESTIONS_COUNTED = 1000
-# The time between slow refreshes.
-SOON = timedelta(seconds=15)
 
 
 @allow(get=VIEW)
@@ -57,17 +55,9 @@ def home(request: HttpRequest) -> HttpResponse:
         "more_workers": len(workers[WORKERS:]),
         "work_command": command_line("work"),
         "no_workers": attention.no_workers,
-        "moving": _any_moving(now),
+        "moving": anything_moves_soon(now),
     }
     return render(request, "checkpoints/runs/home.html", context)
-
-
-def _any_moving(now: datetime) -> bool:
-    """A run that waits is at rest until it is nearly due."""
-    if Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exists():
-        return True
-    waiting = Run.objects.filter(state=State.WAITING, due_at__lte=now + SOON)
-    return waiting.exists()
 
 
 def _questions(attention: Attention, roles: list[str]) -> dict[str, Any]:
