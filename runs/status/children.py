@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models import Count, F, OuterRef, QuerySet, Subquery
 
 from runs.models import Child, Run, State, Step
 from runs.models.run import BULKY
@@ -89,4 +89,6 @@ def with_parents(links: QuerySet[Child]) -> QuerySet[Child]:
 
 
 def _stopped(steps: Collection[Step]) -> QuerySet[Child]:
-    return Child.objects.filter(step__in=steps, place__isnull=False, run__state__in=STOPPED)
+    """Found from the stopped runs. The sum keeps the planner from reading every child instead."""
+    links = Child.objects.alias(call=F("step") + 0).filter(call__in=[step.pk for step in steps])
+    return links.filter(run__in=Run.objects.filter(state__in=STOPPED).values("pk"))
