@@ -75,6 +75,21 @@ class Book:
     def stands(self, effect: Movement) -> bool:
         return self.counts(effect) and not self.undos_of(effect)
 
+    def as_corrected(self, effect: Movement) -> Movement | None:
+        """The effect itself, or what an admin renamed it to. None if it was only taken back."""
+        if not (corrections := self._reversals(effect, Kind.CORRECTION)):
+            return effect
+        taken_back = corrections[-1]
+        for each in self.movements[self.movements.index(taken_back) :]:
+            if (each.sign, each.key, each.at) == (1, effect.key, taken_back.at):
+                return self.as_corrected(self._effect_of(each))
+        return None
+
+    def _effect_of(self, movement: Movement) -> Movement:
+        """An ID that is put back as it was gets a correction of its correction."""
+        reversed_ = self.by_id(movement.reverses_id)
+        return self._effect_of(reversed_) if reversed_ else movement
+
     def _reversals(self, movement: Movement, kind: str) -> list[Movement]:
         found = [
             each for each in self.movements if (each.reverses_id, each.kind) == (movement.pk, kind)

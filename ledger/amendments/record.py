@@ -52,6 +52,12 @@ def has_undo_in_doubt(entry: Entry) -> bool:
     return entry.undos.filter(state__in=UNSETTLED).exists()
 
 
+def locked_with_undos(entry_id: int) -> Entry:
+    """Its undos first, since a worker locks an undo's entry before the effect's."""
+    list(Entry.objects.filter(undoes=entry_id).order_by("pk").select_for_update())
+    return answers.locked(entry_id)
+
+
 class Amending:
     """An amendment in hand. Its entry is locked, and its book writes under the admin's name."""
 
@@ -114,9 +120,7 @@ def amending(entry_id: int, version: int, kind: str, *, by: str, reason: str) ->
         raise NotAmended("Give a reason.", "reason")
     with transaction.atomic():
         locks.expire_if_idle()
-        # Its undos first, since a worker locks an undo's entry before the effect's.
-        list(Entry.objects.filter(undoes=entry_id).order_by("pk").select_for_update())
-        entry = answers.locked(entry_id)
+        entry = locked_with_undos(entry_id)
         now = clock.now()
         if being_sent(entry, now):
             raise NotAmended(BEING_SENT)

@@ -5,9 +5,9 @@ from django.db import transaction
 from ledger.actions import declared_action
 from ledger.amendments.record import UNDO_IN_DOUBT, Kind, NotAmended, amending, has_undo_in_doubt
 from ledger.base import clock, values
-from ledger.book import Book
-from ledger.models import Entry, Installation, Movement, State
-from ledger.protocol import answers
+from ledger.book import Book, Writer
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Installation, Movement, State
+from ledger.protocol import answers, being_sent
 
 NO_UNDO = "Only an effect that stands, and whose provider has an undo, can be undone."
 UNKNOWN_REQUEST = (
@@ -57,15 +57,35 @@ def begin_undo(
         effect = book.by_id(movement_id) or book.current
         assert effect
         in_hand.call_off_undos(effect)
-        undo = next_undo(entry, effect)
-        undo.save()
-        if effect == book.current:
-            answers.change(entry, State.REVERSING, book.at)
-        else:
+        if effect != book.current:
             in_hand.is_about(Kind.UNDO, effect.confirmation_id, effect.money)
-            book.list_as_standing(effect)
+        undo = open_undo(book, effect)
+    return undo
+
+
+def open_undo(book: Writer, effect: Movement) -> Entry:
+    """For an admin and for a run alike. The caller has locked the entry with its undos."""
+    entry = book.entry
+    undo = next_undo(entry, effect)
+    undo.save()
+    if effect == book.current:
+        answers.change(entry, State.REVERSING, book.at)
+    else:
+        book.list_as_standing(effect)
+        if being_sent(entry, book.at):  # by another run, whose answer must still count
+            entry.save()
+        else:
             answers.change(entry, entry.state, book.at, entry.detail)
     return undo
+
+
+def undo_under_way(book: Book, effect: Movement) -> Entry | None:
+    """The undo of that effect which is in doubt, or else the one that is still to be sent."""
+    undos = list(book.entry.undos.filter(undoes_movement=effect).order_by("pk"))
+    found = [each for each in undos if each.state in UNSETTLED]
+    if book.stands(effect):
+        found += [each for each in undos if each.state in DID_NOT_HAPPEN and not each.called_off]
+    return next(iter(found), None)
 
 
 def next_undo(entry: Entry, effect: Movement) -> Entry:

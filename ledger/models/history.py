@@ -28,6 +28,10 @@ class Send(Kept):
     class Meta:
         indexes = [models.Index(fields=["process"], condition=Q(ended_at=None), name="send_open")]
 
+    @property
+    def run_id(self) -> str:
+        return self.sender.removeprefix("run ").partition(",")[0]
+
     def is_from(self, run_id: object) -> bool:
         return self.sender.startswith(f"run {run_id},")
 
@@ -42,6 +46,9 @@ class Finding(Kept):
         IN_PROGRESS = "in_progress", "Lookup found it in progress"
         FAILED = "failed", "Lookup failed"
         CONTRADICTION = "contradiction", "A confirmation contradicts this entry"
+        # What a run made of it, which the ledger must know after that run has been pruned.
+        REFUSAL_TAKEN = "refusal_taken", "A run went on without it"
+        GIVEN_UP = "given_up", "A run asked for it to be undone"
 
     entry = models.ForeignKey(Entry, models.PROTECT, related_name="findings")
     key = models.CharField(max_length=36)

@@ -7,6 +7,7 @@ from ledger.base.money import Money
 from ledger.base.reasons import Reason
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, State
+from ledger.protocol import answers
 
 _DEALT_WITH = "is no longer listed as needing a person"
 
@@ -35,7 +36,7 @@ def consequence(entry: Entry, kind: str) -> str:
         case Kind.HAPPENED:
             return (
                 f"The next resume takes the {_of(entry, entry.money_if_happened)} as done, and "
-                f"sends nothing for it.{_unless_known(entry)}"
+                f"sends nothing for it.{_unless_known(entry)}{_gone_on_without(entry)}"
             )
         case Kind.DID_NOT_HAPPEN:
             return f"{_next_send(entry)}. If it did happen after all, that may be the second time."
@@ -109,6 +110,13 @@ def _unless_known(entry: Entry) -> str:
     return " An ID that is already among its movements keeps its own amount." if known else ""
 
 
+def _gone_on_without(entry: Entry) -> str:
+    if entry.undoes_id or entry.awaits_its_proposal:
+        return ""
+    taken = answers.was_taken_as_refused(entry, Book(entry), entry.key)
+    return " A run has gone on without it, so it will be listed as needing a person." * taken
+
+
 def _undone_already(undo: Entry, *, of_earlier: bool = False) -> str:
     """What "It happened" does to an effect that counts as undone without it; or ""."""
     assert undo.undoes
@@ -169,6 +177,7 @@ def _left(entry: Entry) -> str:
 def _next_send(entry: Entry) -> str:
     """It is a run's request that is sent, and that may not be what the entry sent before."""
     steps = entry.steps.exclude(run__state__in=["succeeded", "cancelled"]).select_related("run")
+    steps = steps.exclude(state__in=["refused", "given_up"])  # these replay as they were saved
     asked = {entry.money_in(_request_of(step, entry)) for step in steps}
     if entry.undoes_id:
         amount = str(entry.money or "")

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import Case, F, QuerySet, Value, When
 
 from ledger.base import clock
-from ledger.book import Writer
+from ledger.book import Book, Writer
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Movement, Send, State
 from ledger.protocol.outcomes import GRACE
 
@@ -41,6 +41,8 @@ def record_happened(entry: Entry, book: Writer, key: str, confirmation_id: str) 
     """Writes the movement, which ends any doubt that was left about its key."""
     undone = book.by_id(entry.undoes_movement_id)
     before = book.undos_of(undone) if undone else []
+    if was_taken_as_refused(entry, book, key):
+        entry.contradicted = True
     movement = book.confirmed(entry, key, confirmation_id)
     if before and movement not in before:
         entry.contradicted = True  # undone twice, which a person must see to
@@ -48,6 +50,13 @@ def record_happened(entry: Entry, book: Writer, key: str, confirmation_id: str) 
     if entry.undoes_id:
         _finish_undoing(book, movement)
     return movement
+
+
+def was_taken_as_refused(entry: Entry, book: Book, key: str) -> bool:
+    """Whether a run went on without what is only now found to have happened under that key."""
+    is_news = not any(each.key == key for each in book.effects)
+    taken = entry.findings.filter(key=key, kind=Finding.Kind.REFUSAL_TAKEN)
+    return is_news and entry.version > 1 and taken.exists()
 
 
 def _finish_undoing(book: Writer, undo: Movement) -> None:

@@ -77,6 +77,23 @@ class Effect:
         Entry.objects.filter(pk=entry.pk).update(version=entry.version + 1)
         return True
 
+    @transaction.atomic
+    def _take_refusal(self, seen: Entry) -> bool:
+        """For one that was learned by a lookup, or too late for its own attempt to save it."""
+        self.sender.lock()
+        entry = answers.locked(seen.pk)
+        if entry.version != seen.version:
+            return False
+        self._hand_over_refusal(entry, clock.now())
+        return True
+
+    def _hand_over_refusal(self, entry: Entry, now: datetime) -> None:
+        """The finding is what makes a later confirmation of this key a contradiction."""
+        self.sender.refused(entry)
+        entry.findings.create(
+            key=entry.key, kind=Finding.Kind.REFUSAL_TAKEN, by=self.sender.name, at=now
+        )
+
     def _asks_the_same(self) -> bool:
         return self.entry is not None and self.entry.satisfies(self.request_json)
 
@@ -114,7 +131,9 @@ class Effect:
         if entry.state in DID_NOT_HAPPEN:
             unseen = entry.state == State.REFUSED and entry.generation != self.refusal_seen
             if unseen and self._asks_the_same() and self.sender.met_the_refusal(entry):
-                return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
+                if self.sender.takes_refusals and not self._take_refusal(entry):
+                    return None
+                return _declined(entry)
             return self._send(entry, in_doubt=False)
         if not self._asks_the_same():
             how = "sent" if entry.key_first_sent_at else "recorded"
@@ -194,6 +213,8 @@ class Effect:
     def _conclude(self, send: Send, answer: calls.Answer, *, in_doubt: bool) -> Outcome | None:
         # An answer exists only in this process, so it waits out a lost connection.
         entry = surely(lambda: self._record(send, answer, in_doubt=in_doubt), self.sender.alive)
+        if answer.kind == State.REFUSED and self.sender.has_taken_a_refusal():
+            return _declined(entry)
         if entry.state == State.UNSENT:
             return Unfinished(
                 Reason.NOT_SENT, f"the {entry} was not sent: {answer.detail}", answer.error
@@ -273,10 +294,16 @@ class Effect:
             if state == State.UNSENT and entry.key_first_sent_at == send.started_at:
                 entry.key_first_sent_at = entry.key_expires_at = None  # the provider never saw it
             answers.change(entry, state, now, answer.detail)
+            if may_write and state == State.REFUSED and self.sender.takes_refusals:
+                self._hand_over_refusal(entry, now)
         Send.objects.filter(pk=send.pk).update(
             ended_at=now, outcome=answer.kind, detail=answer.detail
         )
         return entry
+
+
+def _declined(entry: Entry) -> Declined:
+    return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
 
 
 def _cannot_settle(entry: Entry) -> Blocked:

@@ -20,6 +20,8 @@ class Sender(Protocol):
     process: str
     # How long it may live on past a call's deadline, if it shares its process.
     lingers: timedelta
+    # It goes on after a sure refusal of its own send, where another would stop.
+    takes_refusals: bool
 
     def lock(self) -> bool:
         """Holds the right to write until the transaction ends. False if it has been lost."""
@@ -35,6 +37,12 @@ class Sender(Protocol):
 
     def has_taken(self, entry: Entry) -> bool:
         """Whether `confirmed` has already been committed for this very confirmation."""
+
+    def refused(self, entry: Entry) -> None:
+        """If it takes refusals: as `confirmed`, for a sure refusal."""
+
+    def has_taken_a_refusal(self) -> bool:
+        """Whether `refused` has been committed."""
 
     def met_the_refusal(self, entry: Entry) -> bool:
         """Whether the refusal was met by this run, or by another that may still go on."""
@@ -78,7 +86,7 @@ class Unfinished(Outcome):
 
 
 class Declined(Outcome):
-    """The provider refused. Only a person's Resume sends it again."""
+    """The provider refused. Unless the sender takes that, a person's Resume sends it again."""
 
 
 class Blocked(Outcome):

@@ -4,8 +4,9 @@ Each is a list of writes, of which the first decides whether any is made. Postgr
 as one statement, and SQLite as one transaction. Like the protocol, both lock the run first.
 """
 
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -65,7 +66,7 @@ INSERT INTO ledger_movement (
 )
 SELECT id, action, subject, provider, 'confirmed', key, confirmation_id, request_json, 1,
  %(amount)s, %(currency)s, false, %(sender)s, changed_at
-FROM {entry}""",
+FROM {entry} RETURNING id""",
     "send": """
 UPDATE ledger_send SET ended_at = {now}, outcome = 'confirmed', detail = %(confirmation)s
 WHERE id = %(send)s {if_entry}""",
@@ -106,15 +107,17 @@ def _as_one(writes: dict[str, str], select: str) -> str:
 
 
 _POSTGRES_BEGIN = _as_one(_BEGIN, "entry.id, step.id, send.id FROM entry, step, send")
-_POSTGRES_CONFIRM = _as_one(_CONFIRM, "pause_requested FROM run")
+_POSTGRES_CONFIRM = _as_one(_CONFIRM, "pause_requested, movement.id FROM run, movement")
 _SQLITE_BEGIN = [each.format(**_SQLITE) for each in _BEGIN.values()]
 _SQLITE_CONFIRM = [each.format(**_SQLITE) for each in _CONFIRM.values()]
 
 
-class Intent(NamedTuple):
+@dataclass
+class Intent:
     entry_id: int
     step_id: int
     send_id: int
+    movement_id: int | None = None  # set by `confirm`
 
 
 def begin(
@@ -159,9 +162,12 @@ def confirm(
             parameters |= {**_moments(spans), "run": claim.run_id.hex}
             if not execute(_SQLITE_CONFIRM[0], parameters):
                 return None
-            for statement in _SQLITE_CONFIRM[1:]:
-                rows = execute(statement, parameters)
-    return Written(intent.step_id, 1, bool(rows[0][0])) if rows else None
+            movement, *_, run = (execute(each, parameters) for each in _SQLITE_CONFIRM[1:])
+            rows = [(*run[0], *movement[0])]
+    if not rows:
+        return None
+    pause_requested, intent.movement_id = rows[0]
+    return Written(intent.step_id, 1, bool(pause_requested))
 
 
 def _moments(spans: dict[str, Any]) -> dict[str, str | None]:

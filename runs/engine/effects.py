@@ -1,35 +1,56 @@
 """`run.effect`: the ledger's protocol, with this attempt as the sender."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
+
+from django.db.models import Max
 
 from ledger import protocol
 from ledger.actions import Action
 from ledger.base import values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
-from ledger.models import MAY_STAND, Entry
+from ledger.models import DID_NOT_HAPPEN, Entry, Movement
 from ledger.protocol.outcomes import Lingering
 from runs.engine import sql
-from runs.engine.attempt import Attempt
 from runs.engine.errors import Fatal, LeaseLost, Stop
 from runs.engine.first_send import FirstSend
+from runs.engine.receipts import REFUSED, Origin, Receipt, Saved
+from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import StepCall
 from runs.models import Step
 from runs.models.states import FINAL
 
-
-@dataclass(frozen=True)
-class Receipt:
-    confirmation_id: str
+__all__ = ["Receipt", "check_all_replayed", "met_the_refusal", "run_effect", "stop_for"]
 
 
 def run_effect(
-    step_call: StepCall, action: Action, subject: str, request: dict[str, Any]
+    step_call: StepCall,
+    action: Action,
+    subject: str,
+    request: dict[str, Any],
+    *,
+    takes_refusals: bool = False,
 ) -> Receipt:
+    saved = Saved.read(step_call.saved.value_json)
+    if not saved.is_final:
+        saved = _perform(step_call, action, subject, request, takes_refusals)
+    if saved.refused and not takes_refusals:
+        raise Stop(
+            Reason.AGENT_ERROR,
+            f"The step {step_call.name!r} was refused, and run.try_effect went on without it. "
+            "Now the agent asks for it with run.effect. Restore the code, or cancel this run.",
+        )
+    is_an_undo = ":" in action.name
+    return saved.receipt(None if is_an_undo else Origin(step_call.attempt, step_call.name, action))
+
+
+def _perform(
+    step_call: StepCall, action: Action, subject: str, request: dict[str, Any], takes_refusals: bool
+) -> Saved:
     try:
         request_json = values.encode(request)
     except values.Unstorable as error:
@@ -42,7 +63,7 @@ def run_effect(
     if not step_call.done:
         step_call.attempt.yield_if_asked()
     step_call.limit = action.limit
-    sender = _Sender(step_call, request_json)
+    sender = _Sender(step_call, request_json, takes_refusals)
     effect = protocol.Effect(action, subject, request_json, sender, step_call.saved.refusal_seen)
     if overdue := step_call.overdue():
         sentence = f"the {action.name} for {subject} may have happened: {describe(overdue)}"
@@ -50,11 +71,13 @@ def run_effect(
     first = FirstSend(step_call, action, subject, request_json, sender.name)
     if not first.send():
         outcome = effect.perform()
-    elif first.confirm(_receipt_json(first.answer.detail)):
-        return Receipt(first.answer.detail)
+    elif first.confirm(Saved(first.answer.detail).json):
+        return Saved(first.answer.detail, movement_id=first.intent.movement_id)
     else:
         sender.take_over()
         outcome = effect.take_over(first.row(), first.answer)
+    if takes_refusals and isinstance(outcome, protocol.Declined):
+        return Saved.read(step_call.saved.value_json)
     lingering = isinstance(outcome, Lingering)
     if isinstance(outcome, protocol.Wait) and effect.cut_short and not lingering:
         outcome = effect.cut_short  # or a send that always hangs would never spend its tries
@@ -65,20 +88,18 @@ def run_effect(
             stop.step_changes["state"] = Step.State.OVERDUE
         raise stop
     assert effect.entry
-    return Receipt(effect.entry.confirmation_id)
+    saved = Saved.read(step_call.saved.value_json)
+    return saved._replace(movement_id=step_call.attempt.surely(partial(_movement_of, effect.entry)))
 
 
-def check_all_replayed(attempt: Attempt) -> None:
-    """An effect that the agent no longer asks for might be about to happen under another name."""
-    skipped = {step.entry_id: name for name, step in attempt.saved.items() if step.entry_id}
-    if skipped and (entry := Entry.objects.filter(pk__in=skipped, state__in=MAY_STAND).first()):
-        raise Stop(
-            Reason.EFFECT_SKIPPED,
-            f"The {entry} may have happened in this run, but the agent no longer asks for it, so "
-            "its code or its path has changed. Restore the code and resume, or have an admin "
-            "release the entry from this run.",
-            step_name=skipped[entry.pk],
-        )
+def _movement_of(entry: Entry) -> int | None:
+    """The one that a confirmed entry stands on. An undo's lies with the entry that it undoes."""
+    named = Movement.objects.filter(
+        entry=entry.undoes_id or entry.pk, confirmation_id=entry.confirmation_id
+    )
+    own = named.filter(undo_entry=entry if entry.undoes_id else None)
+    last: int | None = own.exclude(kind=Movement.Kind.CORRECTION).aggregate(last=Max("pk"))["last"]
+    return last
 
 
 def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None) -> Stop:
@@ -103,11 +124,22 @@ def met_the_refusal(run_id: UUID, entry: Entry) -> bool:
     return ours.exists() or others.exists()
 
 
+def made_by_another(claim: sql.Claim, entry: Entry, key: str) -> bool:
+    """Of the sends that may have arrived, the last counts, so only one run has made an effect."""
+    last = entry.sends.filter(key=key).exclude(outcome__in=DID_NOT_HAPPEN).order_by("pk").last()
+    return last is None or not last.is_from(claim.run_id)
+
+
+def sender_name(claim: sql.Claim) -> str:
+    return f"run {claim.run_id}, attempt {claim.attempt}"
+
+
 class _Sender:
-    def __init__(self, step_call: StepCall, request_json: str) -> None:
+    def __init__(self, step_call: StepCall, request_json: str, takes_refusals: bool) -> None:
         self.step_call, self.request_json = step_call, request_json
+        self.takes_refusals = takes_refusals
         self.claim = step_call.attempt.claim
-        self.name = f"run {self.claim.run_id}, attempt {self.claim.attempt}"
+        self.name = sender_name(self.claim)
         self.process = self.claim.worker
         self.lingers = step_call.attempt.watch.lingers
         self._fence: sql.Fence | None = None
@@ -149,30 +181,48 @@ class _Sender:
         self._intended = True
 
     def has_taken(self, entry: Entry) -> bool:
+        saved = self._saved()
+        return self.step_call.done and saved.confirmation_id == entry.confirmation_id
+
+    def has_taken_a_refusal(self) -> bool:
+        return self.takes_refusals and bool(self._saved().refused)
+
+    def _saved(self) -> Saved:
         step_call = self.step_call
         if self._checkpointing and not step_call.done:  # a commit whose answer was lost may stand
             step_call.saved = sql.saved_steps(self.claim).get(step_call.name, step_call.saved)
-        return step_call.done and step_call.saved.value_json == _receipt_json(entry.confirmation_id)
+        return Saved.read(step_call.saved.value_json)
 
     def confirmed(self, entry: Entry) -> None:
         """The checkpoint is only a record. Replay reads the ledger, so amendments take effect."""
-        if not self.has_taken(entry):
-            self._checkpointing = True
-            written = self.step_call.checkpoint(
-                _receipt_json(entry.confirmation_id), entry_id=entry.pk
-            )
-            if not self._intended:
-                Step.objects.filter(pk=written.step_id).update(request_json=self.request_json)
+        if self.has_taken(entry):
+            return
+        if self.step_call.saved.saved:  # the agent may have branched on it
+            already = self._saved().already
+        else:
+            already = made_by_another(self.claim, entry, entry.key)
+        self._checkpointing = True
+        written = self.step_call.checkpoint(
+            Saved(entry.confirmation_id, already).json, entry_id=entry.pk
+        )
+        if not self._intended:
+            Step.objects.filter(pk=written.step_id).update(request_json=self.request_json)
+
+    def refused(self, entry: Entry) -> None:
+        self._checkpointing = True
+        saved = Saved(refused=entry.detail or "refused")
+        written = self.step_call.checkpoint(saved.json, entry_id=entry.pk)
+        # It asks for nothing from now on.
+        Step.objects.filter(pk=written.step_id).update(state=REFUSED, request_json=None)
 
     def met_the_refusal(self, entry: Entry) -> bool:
-        return met_the_refusal(self.claim.run_id, entry)
+        if not self.takes_refusals:
+            return met_the_refusal(self.claim.run_id, entry)
+        last = entry.sends.filter(key=entry.key).order_by("pk").last()
+        return last is not None and last.is_from(self.claim.run_id)
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         return self.step_call.authors_code(limit)
 
     def alive(self) -> None:
         self.step_call.attempt.watch.enter_engine()
-
-
-def _receipt_json(confirmation_id: str) -> str:
-    return values.encode({"confirmation_id": confirmation_id})

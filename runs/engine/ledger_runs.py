@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
+from django.utils import timezone
 
 from ledger import amendments, protocol
 from ledger.base import clock, locks, values
@@ -13,12 +14,19 @@ from ledger.protocol.outcomes import SOON
 from runs.engine.agents import agent
 from runs.engine.context import RunContext
 from runs.engine.effects import stop_for
+from runs.engine.receipts import LET_GO
 from runs.models import Run, State, Step
 from runs.models.run import LEDGER_RUN_PREFIX
 from runs.models.states import MOVING
 
 CHECK = LEDGER_RUN_PREFIX + "check"
 UNDO = LEDGER_RUN_PREFIX + "undo"
+_WAITS: dict[str, str] = {
+    Reason.SLEEP: "is asleep",
+    Reason.SIGNAL: "is waiting for a signal",
+    Reason.QUESTION: "is waiting for an answer",
+    Reason.CHILDREN: "is waiting for its children",
+}
 
 
 def start_check(entry: Entry, by: str) -> Run:
@@ -39,10 +47,25 @@ def start_undo(
     undo = amendments.begin_undo(entry_id, version, by=by, reason=reason, movement_id=movement_id)
     # Read under the entry's lock, so it includes a run that took the entry a moment ago. Such a
     # run may be past this effect, and would go on as if it stood.
-    if going := users.filter(state__in=MOVING).first():
-        raise amendments.NotAmended(f"{going} is still going. Pause or cancel it first.")
+    if obstacle := why_not_undo_now(entry_id):
+        raise amendments.NotAmended(obstacle)
     title = str(undo)
     return _start(UNDO, title[0].upper() + title[1:], undo.undoes, {"entry_id": undo.pk})
+
+
+def why_not_undo_now(entry_id: int) -> str:
+    """Names a run that uses the entry and will go on by itself, however long it may wait first."""
+    users = Step.objects.filter(entry=entry_id).exclude(LET_GO).values("run")
+    going = Run.objects.filter(pk__in=users, state__in=MOVING).order_by("pk").first()
+    if going is None:
+        return ""
+    doing = _WAITS.get(going.reason, "is waiting") if going.state == State.WAITING else ""
+    if going.reason == Reason.SLEEP and going.due_at:
+        doing += f" until {timezone.localtime(going.due_at):%Y-%m-%d %H:%M %Z}"
+    return (
+        f"{going} {doing or 'is still going'}, and relies on this. Pause or cancel it first. "
+        "Once this is undone, that run can go on only if you have it done again."
+    )
 
 
 @agent(UNDO)

@@ -19,6 +19,8 @@ class Watch:
 
     # How long the attempt's code may live on past a deadline, before its process is killed.
     lingers = timedelta()
+    # Set while its author's code holds SQLite's one write lock, in a transaction of ours.
+    blocks_all_writers = False
 
     def enter_engine(self) -> None: ...
 

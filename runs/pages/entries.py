@@ -18,10 +18,12 @@ from ledger.pages.filters import SearchForm
 from ledger.pages.history import history
 from ledger.pages.paging import first_of, page_of
 from ledger.pages.rendering import render
+from ledger.pages.submissions import refuse
 from runs.engine import ledger_runs
 from runs.models import Run
 from runs.models.run import BULKY
 from runs.operations import control
+from runs.status.loose_ends import was_given_up
 from runs.status.run import run_statuses
 from runs.status.search import runs_found
 
@@ -97,6 +99,7 @@ def _why_no_undo(entry: Entry, book: Book) -> str:
 def _worth_offering(entry: Entry, runs: list[Run]) -> list[str]:
     ends = {run.state for run in runs} | ({"succeeded"} if entry.relied_on_at else set())
     left_behind = ("cancelled" if entry.state == State.CONFIRMED else "succeeded") in ends
+    left_behind |= entry.state == State.CONFIRMED and was_given_up(entry)
     to_deal_with = entry.contradicted or entry.left_standing or left_behind
     return [kind for kind in amendments.available(entry) if to_deal_with or kind != Kind.KEEP]
 
@@ -115,6 +118,9 @@ def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
         movement_id = int(request.GET["of"]) if request.GET.get("of") else None
         return ledger_runs.start_undo(entry_id, version, by, reason, movement_id).for_entry
 
+    # Said before a reason is typed. The entry's page lists that run.
+    if request.method == "GET" and (obstacle := ledger_runs.why_not_undo_now(entry_id)):
+        refuse(request, obstacle)
     return amendment_page(request, entry_id, Kind.UNDO, save)
 
 

@@ -5,6 +5,7 @@ from copy import copy
 from ledger.base.money import Money
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, Entry, Movement, Send, State
+from runs.engine.receipts import GIVEN_UP, REFUSED, Saved
 from runs.models import Run, Step
 
 
@@ -35,7 +36,8 @@ def as_used_by(run: Run, step: Step) -> Entry:
         and step.finished_at >= entry.confirmed_at
     )
     reads_it = not run.is_final and (not differs or entry.state in DID_NOT_HAPPEN)
-    if entry.undoes_id or took_it or reads_it:
+    let_go = step.state in (REFUSED, GIVEN_UP)
+    if entry.undoes_id or (not let_go and (took_it or reads_it)):
         return entry
     every = list(entry.sends.order_by("pk"))
     sends = [each for each in every if each.is_from(run.pk)]
@@ -51,7 +53,7 @@ def as_used_by(run: Run, step: Step) -> Entry:
         entry.request_json, entry.accepted_json = effect.request_json or "{}", ""
     elif not effect and entry.key not in keys | {each.key for each in own}:
         doubted = keys & set(entry.left_in_doubt.split())
-        refused = sends and sends[-1].outcome == State.REFUSED
+        refused = step.state == REFUSED or (sends and sends[-1].outcome == State.REFUSED)
         entry.state = State.UNKNOWN if doubted else State.REFUSED if refused else State.UNSENT
         entry.confirmation_id, entry.confirmed_at = "", None
         sent = entry.request_under(sends[-1].key) if sends else ""
@@ -65,5 +67,8 @@ def _got_through(sends: list[Send]) -> set[str]:
 
 
 def _taken(step: Step, book: Book) -> Movement | None:
-    saved = step.checkpoints.filter(number=step.saved).first() if step.saved else None
-    return book.named(saved.value["confirmation_id"]) if saved else None
+    last = step.checkpoints.filter(number=step.saved).first() if step.saved else None
+    saved = Saved.read(last.value_json if last else None)
+    if given_up := book.by_id(saved.movement_id):
+        return book.as_corrected(given_up)
+    return book.named(saved.confirmation_id) if saved.confirmation_id else None

@@ -10,10 +10,11 @@ from django.db.models.lookups import GreaterThan
 
 from ledger.base import clock
 from ledger.book import Book
-from ledger.models import UNSETTLED, Entry, Movement
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Movement
 from ledger.models import State as EntryState
 from ledger.protocol import being_sent
 from runs.engine.ledger_runs import UNDO
+from runs.engine.receipts import LET_GO
 from runs.models import Run, State, Step
 from runs.models.states import MOVING
 from runs.status.words import money_in_doubt
@@ -51,6 +52,12 @@ class LooseEnd:
 
     def _of_the_contradiction(self) -> str:
         entry, effect = self.entry, self.entry.undoes_movement
+        if made := _taken_as_refused(entry):
+            of = f" of {made.money}" if made.money else ""
+            return (
+                f"A run was told that the {entry.noun}{of} was refused, and went on without it. "
+                f"It has happened after all ({made.confirmation_id})."
+            )
         undos = Book(entry.undoes or entry).undos_of(effect) if effect else []
         if not effect or len(undos) < 2:
             return f"The provider confirmed a {entry.noun} that the ledger doesn't account for."
@@ -83,11 +90,24 @@ class LooseEnd:
                 f"Its run has finished, but the {entry.noun} is not done. Start a new run for it."
             )
         undo, befell = entry.description.wording.undo_noun, entry.what_befalls("was", entry.money)
+        why = "asked for it to be undone" if was_given_up(entry) else "was cancelled"
         if undo and befell and entry.money:
             article = "an" if undo[0] in "aeiou" else "a"
-            return f"Needs {article} {undo}: {befell}, and the run was cancelled."
+            return f"Needs {article} {undo}: {befell}, and the run {why}."
         of = f" of {entry.money}" if entry.money else ""
-        return f"Its run was cancelled, but the {entry.noun}{of} stands."
+        return f"Its run {why}, but the {entry.noun}{of} stands."
+
+
+def was_given_up(entry: Entry) -> bool:
+    """Whether a run called `run.undo` on the effect that the entry stands on."""
+    asked = entry.findings.filter(kind=Finding.Kind.GIVEN_UP)
+    return entry.abandoned and asked.filter(at__gte=entry.confirmed_at or entry.changed_at).exists()
+
+
+def _taken_as_refused(entry: Entry) -> Movement | None:
+    taken = entry.findings.filter(kind=Finding.Kind.REFUSAL_TAKEN)
+    keys, book = set(taken.values_list("key", flat=True)), Book(entry)
+    return next((each for each in book.effects if each.key in keys and book.stands(each)), None)
 
 
 def in_doubt(now: datetime) -> Q:
@@ -120,8 +140,14 @@ def loose_end_ids() -> "QuerySet[Entry, int]":
 
 
 def _of_entries_themselves() -> list[Q]:
-    users = Step.objects.filter(entry=OuterRef("pk"))
+    users = Step.objects.filter(entry=OuterRef("pk")).exclude(LET_GO)
     undoing = Run.objects.filter(for_entry=OuterRef("pk"), agent=UNDO, state__in=ATTENDING)
+    undoing_its_own = Step.objects.filter(
+        entry__undoes=OuterRef("pk"),
+        entry__state__in=[*UNSETTLED, *DID_NOT_HAPPEN],
+        entry__called_off=False,
+        run__state__in=ATTENDING,
+    )
     # Not a run that stopped on an earlier refusal of it, or that used an earlier effect.
     relies_on_it = Q(saved__gt=0, finished_at__gte=OuterRef("confirmed_at")) | Q(
         run__state__in=MOVING
@@ -144,7 +170,7 @@ def _of_entries_themselves() -> list[Q]:
     )
     return [
         Q(_unanswered(clock.now()), ~Exists(users.filter(run__state__in=ATTENDING))),
-        Q(~Exists(undoing), state=EntryState.REVERSING),
+        Q(~Exists(undoing), ~Exists(undoing_its_own), state=EntryState.REVERSING),
         left_behind,
         Q(
             Exists(users.filter(run__state=State.SUCCEEDED)) | Q(relied_on_at__isnull=False),

@@ -4,7 +4,8 @@ The main thread claims runs, and makes every write about them that is not their 
 thread never uses the database. It finds overruns, and tells the supervisor that the process lives.
 
 A thread can't be killed, so one that overruns is fenced at once, and the process retires: it takes
-no more runs, lets the others reach a checkpoint, and exits.
+no more runs, lets the others reach a checkpoint, and exits. On SQLite, a transaction that overruns
+has kept every other writer waiting, so the process exits with no drain.
 """
 
 import os
@@ -42,6 +43,8 @@ AT_A_TIME = 8
 SHOW_SECONDS = 0.5
 # The event loop has been silent this long, and no more runs should come to wait for it.
 BLOCKED_SECONDS = 2
+# A process that is to exit at once first gets this long to fence the run at fault.
+FENCE_SECONDS = 1
 
 
 class _Main(SlotWatch):
@@ -191,10 +194,16 @@ class SharedWorker:
     def _retire(self, watch: ThreadWatch) -> None:
         about = {"run": str(watch.claim.run_id), "step": watch.step_name} if watch.claim else {}
         said = "It is past its deadline, so the process %s drains and is replaced."
+        if watch.blocks_all_writers:
+            said = "Its transaction is past its deadline, so the process %s is replaced at once."
         log.warning(said, os.getpid(), extra={"about": about})
         self.exit_by = min(self.exit_by, time.monotonic() + longest_drain().total_seconds())
         self.slot.retiring = True
         self.bell.ring()
+        if watch.blocks_all_writers and watch.fenced:
+            # Fenced first, or the overrun would count as nobody's try. Failing that, it is a crash.
+            self.slot.deadline = time.monotonic() + FENCE_SECONDS + SILENCE_SECONDS
+            os._exit(EXIT_RETIRED if watch.fenced.wait(FENCE_SECONDS) else 1)
 
     def _exit_if_drained(self, now: float) -> None:
         watches = self.watches.copy()

@@ -1,0 +1,43 @@
+"""Finding out that an agent's code, or its path, has changed under a run."""
+
+from ledger.base.reasons import Reason
+from ledger.models import MAY_STAND, Entry
+from runs.engine.attempt import Attempt
+from runs.engine.errors import Stop
+from runs.engine.receipts import REFUSED, UNDO_OF
+from runs.engine.sql import SavedStep
+from runs.models import Child, Step
+
+
+def check_all_replayed(attempt: Attempt) -> None:
+    """What the agent no longer asks for might be about to be done again, under another name."""
+    left = [step for step in attempt.saved.values() if step.state != Step.State.RELEASED]
+    effects = {step.entry_id: step.name for step in left if step.entry_id and step.state != REFUSED}
+    if effects and (entry := Entry.objects.filter(pk__in=effects, state__in=MAY_STAND).first()):
+        raise _skipped(effects[entry.pk], f"The {entry} may have happened in this run", "entry")
+    for step in left:
+        if done := _what_it_did(attempt, step):
+            raise _skipped(step.name, f"The step {step.name!r} {done}", "step")
+
+
+def _what_it_did(attempt: Attempt, step: SavedStep) -> str:
+    match step.kind:
+        case Step.Kind.TRANSACTION if step.saved:
+            return "has committed its transaction"
+        case Step.Kind.CHILDREN:
+            children = Child.objects.filter(step__run=attempt.claim.run_id, step__name=step.name)
+            return "has started children" if children.exists() else ""
+        case Step.Kind.EFFECT if step.name.startswith(UNDO_OF):
+            # Its effect replays as if it stood, even after an admin has finished the undo.
+            effect = step.name.removeprefix(UNDO_OF)
+            return "has begun an undo" if effect in attempt.replayed else ""
+    return ""
+
+
+def _skipped(step_name: str, what: str, to_release: str) -> Stop:
+    return Stop(
+        Reason.EFFECT_SKIPPED,
+        f"{what}, but the agent no longer asks for it, so its code or its path has changed. "
+        f"Restore the code and resume, or have an admin release the {to_release} from this run.",
+        step_name=step_name,
+    )
