@@ -24,10 +24,17 @@ class Origin(NamedTuple):
     action: Action
 
 
-@dataclass(frozen=True)
-class Receipt:
-    """An agent may return one, and so its fields are only what can be stored."""
+class _Provenance:
+    """In slots, so that `vars(receipt)` holds only what can be stored."""
 
+    __slots__ = ("movement_id", "origin")
+    # The `id` of its row in the statement.
+    movement_id: int | None
+    origin: Origin | None
+
+
+@dataclass(unsafe_hash=True)
+class Receipt(_Provenance):
     # Empty for a refusal, and for an undo that is known only on an admin's word.
     confirmation_id: str
     # Another run, or an admin, had done it.
@@ -35,14 +42,8 @@ class Receipt:
     # The provider's reason, if nothing happened.
     refused: str | None = None
 
-    @property
-    def movement_id(self) -> int | None:
-        """The `id` of its row in the statement."""
-        return vars(self).get("_movement_id")
-
-    @property
-    def origin(self) -> Origin | None:
-        return vars(self).get("_origin")
+    def __post_init__(self) -> None:
+        self.movement_id = self.origin = None
 
 
 class Saved(NamedTuple):
@@ -65,7 +66,7 @@ class Saved(NamedTuple):
 
     def receipt(self, origin: Origin | None = None) -> Receipt:
         receipt = Receipt(self.confirmation_id, self.already, self.refused)
-        vars(receipt).update(_movement_id=self.movement_id, _origin=origin)
+        receipt.movement_id, receipt.origin = self.movement_id, origin
         return receipt
 
     @property
