@@ -8,7 +8,7 @@ from django.db import transaction
 
 from ledger.base import clock
 from runs.engine import sql
-from runs.engine.prepared import execute
+from runs.engine.prepared import execute, turn_to_write
 from runs.models.rates import Rate
 
 FOR_EVER = timedelta(days=36_500)
@@ -56,9 +56,10 @@ def reserve(
     if sql.on_sqlite():
         return _reserve_on_sqlite(name, gap, notice, patience, unused)
     given = {"name": name, "gap": gap, "notice": notice, "patience": patience, "unused": unused}
-    asked = time.monotonic()
-    rows = execute(_RESERVE, given)
-    answered = time.monotonic()
+    with turn_to_write():
+        asked = time.monotonic()
+        rows = execute(_RESERVE, given)
+        answered = time.monotonic()
     _quickest_answer = min(_quickest_answer, answered - asked)
     if not rows:
         return None

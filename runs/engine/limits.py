@@ -1,6 +1,9 @@
 """How one call keeps to its `Limit`: it takes a slot, sleeps until then, and leaves on time."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -29,6 +32,18 @@ MOST_SLOTS_MISSED = 5
 
 # The attempts that have made a limited call. From then on, their slice of time keeps them fair.
 _under_way: "WeakSet[Attempt]" = WeakSet()
+_door = threading.Lock()
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Hundreds of newcomers at once would make their process's calls miss their slots."""
+    entered = _door.acquire(timeout=10)
+    try:
+        yield
+    finally:
+        if entered:
+            _door.release()
 
 
 class Pacer:
@@ -90,10 +105,7 @@ class Pacer:
         @transaction.atomic
         def visit(*, may_leave: bool) -> timedelta | datetime:
             """How far off its slot may be, or else when it is due again."""
-            nonlocal own
             self._hold_fence()
-            if own is None and attempt.claim.attempt > 1:
-                own = Place.objects.filter(run=attempt.claim.run_id, rate=self.limit.name).first()
             line = Line(gates.rate_of(self.limit.name, self.gap), self.gap)
             here = Visit(line, attempt.claim.run_id, own)
             patience = here.patience(crowded=crowded) if may_leave else None
@@ -102,8 +114,16 @@ class Pacer:
             here.leave()
             return patience
 
+        def arrive() -> timedelta | datetime:
+            nonlocal own
+            if own is None and attempt.claim.attempt > 1:
+                own = Place.objects.filter(run=attempt.claim.run_id, rate=self.limit.name).first()
+            is_expected = attempt in _under_way or (own and own.in_line)
+            with nullcontext() if is_expected else _one_at_a_time():
+                return visit(may_leave=True)
+
         # The slot is reserved last, so that nothing comes between it and the call.
-        answer = attempt.surely(lambda: visit(may_leave=True))
+        answer = attempt.surely(arrive)
         if isinstance(patience := answer, timedelta):
             reserve = partial(gates.reserve, self.limit.name, self.gap, ready, patience)
             if slot := attempt.surely(reserve):
