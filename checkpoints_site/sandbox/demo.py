@@ -67,6 +67,9 @@ def start_round() -> None:
     first = samples.FIRST_ORDER + rounds * ORDERS_A_ROUND
     for number in range(first, first + ORDERS_A_ROUND):
         start("fulfillment", key=str(number), input=samples.order(number))
+    first = samples.FIRST_CHECKOUT + rounds * len(samples.CHECKOUTS)
+    for number, given in enumerate(samples.CHECKOUTS, first):
+        start("demo-checkout", key=str(number), input={"order_id": str(number), **given})
     schedule = Schedule.objects.filter(agent="demo-night").first() or _make_schedule()
     if tonight := next_night(schedule, clock.now()):
         scheduler.run_by_hand(schedule.pk, tonight.night.at, "the demo")

@@ -8,6 +8,14 @@ from checkpoints_site import environment
 from runs.conf import Settings
 
 OUR_SETTINGS = "checkpoints_site.settings"
+# Each action, with the sandbox's service for it. The last two are the demo checkout's.
+SERVICES = {
+    "payment": "payment",
+    "reservation": "reservation",
+    "notification": "notification",
+    "charge": "payment",
+    "allocation": "reservation",
+}
 
 
 def enter_demo() -> None:
@@ -16,19 +24,19 @@ def enter_demo() -> None:
         os.environ.pop(f"CHECKPOINTS_{name}", None)
     given = Settings.read()
     home = environment.private_folder(environment.private_folder(given.home) / "demo")
-    agents = ["checkpoints_site.sandbox.night"]
+    agents = ["checkpoints_site.sandbox.night", "checkpoints_site.sandbox.checkout"]
     if os.environ.get("DJANGO_SETTINGS_MODULE", OUR_SETTINGS) == OUR_SETTINGS:
         agents += given.agents
     address = f"127.0.0.1:{_port(home / 'sandbox-port')}"
     allowed = [address, *given.fetch_allow]
     os.environ.pop("DATABASE_URL", None)
-    for action in ("payment", "reservation", "notification"):
+    for action, service in SERVICES.items():
         prefix = f"CHECKPOINTS_{action.upper()}_"
         for name in [name for name in os.environ if name.startswith(prefix)]:
             del os.environ[name]
         os.environ.update(
             {
-                f"{prefix}URL": f"http://{address}/{action}",
+                f"{prefix}URL": f"http://{address}/{service}",
                 f"{prefix}LOOKUP": "1",
                 f"{prefix}UNDO": "1",
             }

@@ -24,7 +24,7 @@ class Demo:
 
     def charges(self) -> dict[str, object] | None:
         """The sandbox's count beside the ledger's: for this page's order, or for them all."""
-        payments = Entry.objects.filter(action="payment")
+        payments = Entry.objects.filter(action__in=["payment", "charge"])
         if self.run_id and not (payments := payments.filter(steps__run=self.run_id)):
             return None
         # Every charge that the ledger knows of, less those that an admin has taken back.

@@ -11,6 +11,10 @@ FIRST_ORDER = 1040
 REFUSED_ORDER = "1042"  # its first reservation is refused
 UNANSWERED_ORDER = "1044"  # it is charged, and the answer is dropped
 UNANSWERED_MAIL = 1045  # its mail is taken, and the answer is dropped
+FIRST_CHECKOUT = 7001
+SOLD_OUT = "VASE-9"  # every reservation of it is refused
+# One waits for approval, and the other is refunded.
+CHECKOUTS = ({"amount": 120_000, "sku": "SOFA-2"}, {"amount": 5900, "sku": SOLD_OUT})
 OUTAGE_RECORD = 31_240
 OUTAGE_DOMAIN = "harbour.example.net"
 OUTAGE_CALLS = 3  # just long enough to spend the night's tries

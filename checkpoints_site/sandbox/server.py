@@ -62,6 +62,8 @@ class Handler(BaseHTTPRequestHandler):
         first = self.record.occasion(f"{action} {subject}") == 1
         stocktaking = first and (action, subject) == ("reservation", samples.REFUSED_ORDER)
         refusal = "the warehouse was counting its stock; try again now" if stocktaking else None
+        if action == "reservation" and samples.SOLD_OUT in request:
+            refusal = f"{samples.SOLD_OUT} is sold out"
         effect = self.record.perform(key, action, subject, request, refusal)
         time.sleep(ANSWER_SECONDS)
         if effect["request"] != request:

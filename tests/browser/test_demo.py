@@ -40,6 +40,12 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
         expect(page.locator("#charges")).to_contain_text("1 by the sandbox's own count, 1 in the")
 
         page.goto("/")
+        page.get_by_role("link", name="Answer").click()
+        expect(page.get_by_text("Accept this $1,200.00 order?")).to_be_visible()
+        page.get_by_role("button", name="Approve").click()
+        expect(heading).to_have_text("Checkout 7001 Succeeded")
+
+        page.goto("/")
         expect(urgent.filter(has_text="Order 1045")).to_contain_text("Review notification")
         page.get_by_role("link", name="Mailbox").click()
         expect(page.get_by_role("row", name="Your order 1045 is confirmed")).to_have_count(1)
@@ -51,8 +57,13 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
         expect(page.get_by_text("50,000 of 50,000 records")).to_be_visible()
 
     with closing(sqlite3.connect(tmp_path / "home/demo/sandbox.sqlite3")) as record:
-        done = record.execute("SELECT action FROM effects WHERE subject = '1042' AND id NOT NULL")
-        assert [action for (action,) in done] == ["payment", "reservation"]
+        done = "SELECT action FROM effects WHERE subject = ? AND id NOT NULL ORDER BY rowid"
+        for subject, then in (
+            ("1042", "reservation"),
+            ("7001", "reservation"),
+            ("7002", "payment/undo"),
+        ):
+            assert [action for (action,) in record.execute(done, [subject])] == ["payment", then]
         mail = record.execute("SELECT recipient FROM messages WHERE subject LIKE '% 1042 %'")
         assert mail.fetchall() == [("customer1042@example.com",)]
     assert not (tmp_path / "real.sqlite3").exists()
