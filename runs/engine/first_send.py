@@ -11,10 +11,11 @@ from functools import partial
 from django.db import transaction
 from django.utils import timezone
 
+from ledger import holds
 from ledger.actions import Action, Call, description_of
 from ledger.base import values
 from ledger.base.outages import surely
-from ledger.models import Installation, Send, State, installation
+from ledger.models import Entry, Installation, Send, State, installation
 from ledger.protocol import calls
 from ledger.protocol.outcomes import GRACE
 from runs.engine import effect_sql, sql
@@ -42,8 +43,12 @@ class FirstSend:
         step_call, action = self.step_call, self.action
         is_an_undo = ":" in action.name
         step_call.finish_its_wait()
-        if step_call.saved.state or is_an_undo or action.limit:
+        if step_call.saved.state or is_an_undo:
             return False
+        if action.limit:
+            if surely(self._may_need_no_place, self.watch.enter_engine):
+                return False
+            step_call.wait_for_a_place()
         if not (intent := surely(self._begin, self.watch.enter_engine)):
             return False
         # The intent is durable. From here a crash leaves doubt, never a forgotten effect.
@@ -56,6 +61,10 @@ class FirstSend:
         with step_call.authors_code(action.timeout + GRACE):
             self.answer = calls.send(action, call)
         return True
+
+    def _may_need_no_place(self) -> bool:
+        entries = Entry.objects.filter(action=self.action.name, subject=self.subject)
+        return entries.exists() or holds.is_held(self.action.name)
 
     def _begin(self) -> Intent | None:
         if self._deadline and (intent := self._committed_unheard()):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Calls are spaced this much wider than asked, which leaves room for one to arrive a little late.
 MARGIN = 0.04
 NAP_SECONDS = 0.25
-MOST_SLOTS_MISSED = 5
+MOST_SLOTS_MISSED = 10
 
 # The attempts that have made a limited call. From then on, their slice of time keeps them fair.
 _under_way: "WeakSet[Attempt]" = WeakSet()
@@ -68,6 +68,8 @@ class Pacer:
         if self.step_call.saved.kind != Step.Kind.EFFECT:
             self._leave_on_time(self._ask(), may_stop=True)
             return
+        if self._for_a_send:  # from an intent that was not committed after all
+            return
         # If it parked between a lookup and its resend, it would only come back to look up again.
         notice = Pacer.commit_seconds
         slot = self._another(notice) if self._has_looked_up else self._ask(notice)
@@ -93,7 +95,7 @@ class Pacer:
             self._sleep(min(slot.latest, deadline), may_stop=may_stop)
             if (now := time.monotonic()) >= deadline or now - slot.earliest <= self.leeway:
                 return
-            slot = self._another(self.leeway * (2**missed - 1), slot)
+            slot = self._another(self.leeway * missed, slot)
         self._sleep(min(slot.latest, deadline), may_stop=may_stop)
 
     def _ask(self, notice: float = 0) -> Slot:
@@ -140,9 +142,12 @@ class Pacer:
             execute("SELECT set_config('synchronous_commit', 'off', true)", {})
 
     def _park(self, until: datetime) -> Stop:
+        saved = self.step_call.saved
         stop = self.step_call.stop(Reason.LIMIT, f"it is in line for {self.limit}")
         if self.step_call.overdue():  # that try has yet to be judged
             stop.step_changes["state"] = Step.State.OVERDUE
+        elif (saved.kind, saved.state) == (Step.Kind.EFFECT, ""):
+            stop.step_changes = {}  # with no row, it can still be a FirstSend when it comes back
         stop.until = until
         return stop
 

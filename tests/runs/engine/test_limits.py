@@ -3,6 +3,7 @@
 import threading
 import time
 from datetime import timedelta
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -10,6 +11,7 @@ from django.contrib.auth.models import Group
 from django.db import connection
 from django.db.models import F
 
+from ledger import holds
 from ledger.actions import action
 from ledger.base import clock
 from ledger.models import Entry
@@ -267,12 +269,32 @@ def test_no_intent_is_committed_before_its_place():
     assert fresh(run).result == ["id", "id"]
 
 
+def test_an_effect_that_is_already_made_or_is_held_takes_no_place():
+    thing = action("thing", limit=HOURLY)(lambda call: "id")
+    runs = [ran(lambda run: run.effect(thing, "1").confirmation_id) for _ in range(2)]
+    holds.hold("thing", "admin")
+
+    assert [run.result for run in runs] == ["id", "id"]
+    assert ran(lambda run: run.effect(thing, "2").confirmation_id).reason == "hold"
+
+
+def test_parallel_calls_each_take_a_place():
+    calls = []
+    work = {name: partial(calls.append, name) for name in "abc"}
+    run = ran(lambda run: run.parallel(work, limit=HOURLY))
+
+    assert (run.reason, calls) == ("limit", ["a"])
+    next_hour()
+    next_hour()
+    assert (fresh(run).state, calls) == ("succeeded", list("abc"))
+
+
 def test_a_send_that_a_slow_commit_made_late_does_not_bunch_with_the_next():
     times = []
     thing = action("thing", limit=Limit("api", 5))(lambda call: times.append(time.monotonic()) or 1)
 
     def slowly(execute, sql, *rest):
-        if sql.startswith('INSERT INTO "ledger_send"') and not times:
+        if "INSERT INTO ledger_send" in sql and not times:
             time.sleep(0.3)
         return execute(sql, *rest)
 
