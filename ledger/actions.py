@@ -16,10 +16,12 @@ from ledger.base.wording import UNKNOWN, Description, Finder, Wording
 
 __all__ = [
     "Action",
+    "Confirmation",
     "InProgress",
     "Limit",
     "NotSent",
     "Refused",
+    "RefusedForGood",
     "Unavailable",
     "Wording",
     "action",
@@ -34,6 +36,21 @@ Find = Callable[..., str | Awaitable[str | None] | None]
 
 class Refused(Exception):
     """The provider said no, and nothing happened."""
+
+
+class RefusedForGood(Refused):
+    """Only another request can help, as with a stolen card. This one is never sent again."""
+
+
+class Confirmation(str):
+    """A confirmation ID, with what else the provider said that a person may need to trace it."""
+
+    remark: str
+
+    def __new__(cls, confirmation_id: str, remark: str = "") -> "Confirmation":
+        made = super().__new__(cls, confirmation_id)
+        made.remark = remark
+        return made
 
 
 class _MayAskToWait(Exception):

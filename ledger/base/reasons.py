@@ -27,6 +27,7 @@ class Reason(TextChoices):
     TIMED_OUT = "timed_out"
     HALTED = "halted"
     REFUSED = "refused"
+    REFUSED_FOR_GOOD = "refused_for_good"
     NOT_SENT = "not_sent"
     NO_ANSWER = "no_answer"
     TOO_MANY_REJECTS = "too_many_rejects"

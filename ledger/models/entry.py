@@ -43,6 +43,8 @@ class Entry(Kept):
     proposed_json = models.TextField(blank=True)
     # Other requests that an admin has said this effect satisfies, one a line.
     accepted_json = models.TextField(blank=True)
+    # The requests that its provider has refused for good, each with the reason that it gave.
+    final_refusals = models.JSONField(null=True)
     generation = models.PositiveIntegerField(default=1)
     key = models.CharField(max_length=36)
     key_first_sent_at = models.DateTimeField(null=True)
@@ -184,6 +186,24 @@ class Entry(Kept):
             elif each == ANY_REQUEST or values.same(each, request_json):
                 return True
         return False
+
+    def final_refusal(self, request_json: str) -> str:
+        """Why this request must not be sent, or "" if nothing bars it."""
+        barred = (self.final_refusals or {}) if self.state in DID_NOT_HAPPEN else {}
+        return next((why for each, why in barred.items() if values.same(each, request_json)), "")
+
+    def bar_its_request(self, why: str) -> None:
+        self.final_refusals = {**(self.final_refusals or {}), self.request_json: why}
+
+    @property
+    def is_refused_for_good(self) -> bool:
+        return bool(self.final_refusal(self.request_json))
+
+    @property
+    def remark(self) -> str:
+        """What the provider said beside the confirmation ID that it has now."""
+        sends = self.sends.filter(outcome=State.CONFIRMED, detail=self.confirmation_id)
+        return sends.values_list("remark", flat=True).last() or ""
 
     def request_under(self, key: str) -> str:
         """What was asked for under one of its keys; or "" if that is not known."""

@@ -24,6 +24,8 @@ class Send(Kept):
     ended_at = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=10, choices=State, blank=True)
     detail = models.TextField(blank=True)
+    # What came with a confirmation, such as a mail server's queue ID. Nothing is decided by it.
+    remark = models.TextField(blank=True, db_default="")
 
     class Meta:
         indexes = [models.Index(fields=["process"], condition=Q(ended_at=None), name="send_open")]

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ledger import holds, statement
-from ledger.models import Entry, Movement, State
+from ledger.models import Entry, Movement, Send, State
 from ledger.pages.forms import CurrencyField, Form, bare_subject
 
 # More than IDs and times can ever be out of step by.
@@ -107,6 +107,7 @@ class SearchForm(_ActionForm):
             named = entries_named(text, *([] if whole else [bare_subject(text)]))
             part = Q(subject__icontains=text) | Q(confirmation_id__icontains=text) | Q(key=text)
             part |= _with_movements(Q(confirmation_id__icontains=text) | Q(key=text))
+            part |= Q(pk__in=Send.objects.filter(remark__icontains=text).values("entry"))
             entries = entries.filter(
                 named if whole or Entry.objects.filter(named).exists() else part
             )

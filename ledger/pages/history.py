@@ -28,7 +28,8 @@ def history(entry: Entry) -> list[Moment]:
     for send in entry.sends.order_by("pk"):
         moments.append(Moment(send.started_at, "Sent", f"under the key {send.key}", send.sender))
         if send.ended_at:
-            moments.append(Moment(send.ended_at, _ANSWERS[send.outcome], send.detail, ""))
+            said = f"{send.detail} ({send.remark})" if send.remark else send.detail
+            moments.append(Moment(send.ended_at, _ANSWERS[send.outcome], said, ""))
     for found in entry.findings.order_by("pk"):
         moments.append(Moment(found.at, found.get_kind_display(), found.detail, found.by))
     for undo in entry.movements.filter(kind=Movement.Kind.UNDONE, undo_entry__isnull=False):

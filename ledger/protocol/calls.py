@@ -11,16 +11,18 @@ from django.utils import timezone
 from ledger.actions import (
     Action,
     Call,
+    Confirmation,
     InProgress,
     Mismatch,
     NotSent,
     Refused,
+    RefusedForGood,
     Unavailable,
     seconds_asked,
 )
 from ledger.base import authored
 from ledger.base.event_loop import off_the_loop
-from ledger.base.redaction import describe
+from ledger.base.redaction import describe, safe_text
 from ledger.base.values import storable
 from ledger.models import Entry, Finding, State
 
@@ -30,6 +32,11 @@ class Answer:
     kind: str
     detail: str = ""  # the confirmation ID, or the reason
     error: BaseException | None = None
+    remark: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        return isinstance(self.error, RefusedForGood)
 
 
 def prepare(action: Action, entry: Entry) -> Call:
@@ -57,7 +64,9 @@ def send(action: Action, call: Call) -> Answer:
         return Answer(State.UNSENT, "its worker stalled until the call's deadline had passed")
     try:
         returned = authored.call(_agreed, action.send, call, **call.request)
-        return Answer(State.CONFIRMED, _confirmation_id(returned))
+        said = str(returned.remark) if isinstance(returned, Confirmation) else ""
+        remark = said and safe_text(said, 500)
+        return Answer(State.CONFIRMED, _confirmation_id(returned), remark=remark)
     except Refused as error:
         return Answer(State.REFUSED, describe(error), error)
     except NotSent as error:
@@ -89,7 +98,8 @@ def _agreed(errors: Sequence[BaseException]) -> BaseException | None:
     longest = max(asking, key=lambda error: seconds_asked(error) or 0, default=None)
     for kind in (Refused, NotSent, InProgress):
         if all(isinstance(error, kind) for error in errors):
-            return longest or errors[0]
+            final = (error for error in errors if isinstance(error, RefusedForGood))
+            return longest or next(final, errors[0])
     if mismatch := next((error for error in errors if isinstance(error, Mismatch)), None):
         return mismatch
     if longest is None:
@@ -102,4 +112,4 @@ def _confirmation_id(returned: Any) -> str:
         return str(returned)
     if not isinstance(returned, str) or not returned.strip():
         raise ValueError(f"it returned {type(returned).__name__}, not a confirmation ID")
-    return storable(returned)[:500]
+    return storable(str(returned) if isinstance(returned, Confirmation) else returned)[:500]

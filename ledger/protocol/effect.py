@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 
 from ledger import holds
-from ledger.actions import Action, Mismatch
+from ledger.actions import Action, Mismatch, seconds_asked
 from ledger.base import clock
 from ledger.base.outages import surely
 from ledger.base.reasons import Reason
@@ -89,10 +89,21 @@ class Effect:
 
     def _hand_over_refusal(self, entry: Entry, now: datetime) -> None:
         """The finding is what makes a later confirmation of this key a contradiction."""
-        self.sender.refused(entry)
-        entry.findings.create(
-            key=entry.key, kind=Finding.Kind.REFUSAL_TAKEN, by=self.sender.name, at=now
-        )
+        self.sender.refused(entry, self._final_refusal(entry) or entry.detail)
+        if self._asks_the_same():  # otherwise the key is another request's, which may yet succeed
+            entry.findings.create(
+                key=entry.key, kind=Finding.Kind.REFUSAL_TAKEN, by=self.sender.name, at=now
+            )
+
+    def _final_refusal(self, entry: Entry) -> str:
+        """One provider's word doesn't bind another."""
+        same_provider = entry.provider == self.action.provider
+        return entry.final_refusal(self.request_json) if same_provider else ""
+
+    def _declined(self, entry: Entry) -> Declined:
+        if why := self._final_refusal(entry):
+            return Declined(Reason.REFUSED_FOR_GOOD, f"The {entry} was refused: {why}")
+        return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
 
     def _asks_the_same(self) -> bool:
         return self.entry is not None and self.entry.satisfies(self.request_json)
@@ -130,10 +141,12 @@ class Effect:
             )
         if entry.state in DID_NOT_HAPPEN:
             unseen = entry.state == State.REFUSED and entry.generation != self.refusal_seen
-            if unseen and self._asks_the_same() and self.sender.met_the_refusal(entry):
+            if self._final_refusal(entry) or (
+                unseen and self._asks_the_same() and self.sender.met_the_refusal(entry)
+            ):
                 if self.sender.takes_refusals and not self._take_refusal(entry):
                     return None
-                return _declined(entry)
+                return self._declined(entry)
             return self._send(entry, in_doubt=False)
         if not self._asks_the_same():
             how = "sent" if entry.key_first_sent_at else "recorded"
@@ -173,6 +186,8 @@ class Effect:
             return None
         if inquiry.answer and isinstance(inquiry.answer.error, Mismatch):
             return Blocked(Reason.MISMATCH, f"{inquiry.answer.detail}. {ASK_THE_PROVIDER}")
+        if inquiry.answer and seconds_asked(inquiry.answer.error) is not None:
+            return inquiry.not_yet  # a resend would go to the provider that has asked for a wait
         in_progress = inquiry.answer and inquiry.answer.kind == Finding.Kind.IN_PROGRESS
         if not in_progress and may_resend(self.action, entry, clock.now(), self.sender.lingers):
             return self._send(entry, in_doubt=True)
@@ -214,7 +229,7 @@ class Effect:
         # An answer exists only in this process, so it waits out a lost connection.
         entry = surely(lambda: self._record(send, answer, in_doubt=in_doubt), self.sender.alive)
         if answer.kind == State.REFUSED and self.sender.has_taken_a_refusal():
-            return _declined(entry)
+            return self._declined(entry)
         if entry.state == State.UNSENT:
             return Unfinished(
                 Reason.NOT_SENT, f"the {entry} was not sent: {answer.detail}", answer.error
@@ -273,7 +288,8 @@ class Effect:
             entry.key_first_sent_at = now
             entry.key_expires_at = now + action.dedupes_for if action.dedupes_for else None
             entry.request_json = self.request_json
-        entry.provider = action.provider
+        if entry.provider != action.provider:
+            entry.provider, entry.final_refusals = action.provider, None
         entry.proposed_json = entry.proposed_json and next_proposal(entry)
         entry.deadline = now + action.timeout + GRACE
         answers.change(entry, State.PENDING, now)
@@ -293,17 +309,15 @@ class Effect:
             state = State.UNKNOWN if in_doubt else answer.kind
             if state == State.UNSENT and entry.key_first_sent_at == send.started_at:
                 entry.key_first_sent_at = entry.key_expires_at = None  # the provider never saw it
+            if answer.is_final:
+                entry.bar_its_request(answer.detail)
             answers.change(entry, state, now, answer.detail)
             if may_write and state == State.REFUSED and self.sender.takes_refusals:
                 self._hand_over_refusal(entry, now)
         Send.objects.filter(pk=send.pk).update(
-            ended_at=now, outcome=answer.kind, detail=answer.detail
+            ended_at=now, outcome=answer.kind, detail=answer.detail, remark=answer.remark
         )
         return entry
-
-
-def _declined(entry: Entry) -> Declined:
-    return Declined(Reason.REFUSED, f"The {entry} was refused: {entry.detail}")
 
 
 def _cannot_settle(entry: Entry) -> Blocked:

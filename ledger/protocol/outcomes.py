@@ -38,7 +38,7 @@ class Sender(Protocol):
     def has_taken(self, entry: Entry) -> bool:
         """Whether `confirmed` has already been committed for this very confirmation."""
 
-    def refused(self, entry: Entry) -> None:
+    def refused(self, entry: Entry, why: str) -> None:
         """If it takes refusals: as `confirmed`, for a sure refusal."""
 
     def has_taken_a_refusal(self) -> bool:
@@ -86,7 +86,7 @@ class Unfinished(Outcome):
 
 
 class Declined(Outcome):
-    """The provider refused. Unless the sender takes that, a person's Resume sends it again."""
+    """The provider refused. Unless that is final, or the sender takes it, Resume sends it again."""
 
 
 class Blocked(Outcome):

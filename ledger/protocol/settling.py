@@ -93,6 +93,8 @@ def _record(asked: Entry, answer: Answer, by: str, *, absence_counts: bool) -> E
         fresh = entry.version == asked.version
         answers.confirm(entry, asked.key, answer.detail, by, now, fresh=fresh)
     elif undecided and answer.kind == Finding.Kind.DECLINED:
+        if answer.is_final:
+            entry.bar_its_request(answer.detail)
         answers.change(entry, State.REFUSED, now, answer.detail)
     elif undecided and answer.kind == Finding.Kind.NOT_FOUND and absence_counts:
         answers.change(entry, State.UNSENT, now, "the provider has no record of it")

@@ -64,7 +64,7 @@ def note_ends(still_to_tell: set[str]) -> None:
 def _mended(outages: set[str], attention: Attention) -> set[str]:
     left = set(outages)
     for run in attention.stopped_runs.defer(*BULKY).iterator() if left else ():
-        left.discard(rules._outage(run))
+        left.discard(rules.outage_of(run))
         if not left:
             break
     return left

@@ -99,8 +99,8 @@ def _note_stops(attention: Attention) -> None:
     due = attention.stopped_runs.filter(alert_due=True).select_for_update(
         skip_locked=True, no_key=True
     )
-    stopped = sorted(due.defer(*BULKY)[:500], key=_outage)
-    for key, group in groupby(stopped, key=_outage):
+    stopped = sorted(due.defer(*BULKY)[:500], key=outage_of)
+    for key, group in groupby(stopped, key=outage_of):
         runs = list(group)
         alert = outages.filter(key=key).first()
         if alert and alert.tries and not _still_stopped(alert, attention):
@@ -119,7 +119,7 @@ def _note_stops(attention: Attention) -> None:
             outages.filter(pk=unsent.pk, tries=0).delete()
 
 
-def _outage(run: Run) -> str:
+def outage_of(run: Run) -> str:
     """Each batch is news by itself. Declines are kept apart, so that a trickle hides no outage."""
     if run.records_total is not None or run.file_path:
         return f"{STOPS}{run.pk}:{run.attempt}"
@@ -129,7 +129,7 @@ def _outage(run: Run) -> str:
 def _still_stopped(alert: Alert, attention: Attention) -> bool:
     since = alert.created_at - timedelta(minutes=1)
     told_of = attention.stopped_runs.filter(alert_due=False, changed_at__gt=since)
-    return any(_outage(run) == alert.key for run in told_of.defer(*BULKY).iterator())
+    return any(outage_of(run) == alert.key for run in told_of.defer(*BULKY).iterator())
 
 
 def _account(run: Run, count: int) -> tuple[str, str]:

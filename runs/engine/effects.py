@@ -208,9 +208,9 @@ class _Sender:
         if not self._intended:
             Step.objects.filter(pk=written.step_id).update(request_json=self.request_json)
 
-    def refused(self, entry: Entry) -> None:
+    def refused(self, entry: Entry, why: str) -> None:
         self._checkpointing = True
-        saved = Saved(refused=entry.detail or "refused")
+        saved = Saved(refused=why or "refused")
         written = self.step_call.checkpoint(saved.json, entry_id=entry.pk)
         # It asks for nothing from now on.
         Step.objects.filter(pk=written.step_id).update(state=REFUSED, request_json=None)

@@ -122,7 +122,7 @@ def _risk(reason: Reason, entry: Entry | None) -> str:
     if STATE_FOR[reason] == State.BLOCKED:
         return Risk.DOUBT
     refused = entry and entry.state == EntryState.REFUSED
-    if refused or reason in (Reason.TOO_MANY_REJECTS, Reason.HALTED):
+    if refused or reason in (Reason.REFUSED_FOR_GOOD, Reason.TOO_MANY_REJECTS, Reason.HALTED):
         return Risk.DECLINED
     unsettled = entry and entry.state not in (*DID_NOT_HAPPEN, EntryState.CONFIRMED)
     return Risk.DOUBT if unsettled else Risk.SAFE

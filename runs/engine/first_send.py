@@ -105,7 +105,12 @@ class FirstSend:
         """Commits a confirmation. False if the protocol must record the answer instead."""
         step_call, action = self.step_call, self.action
         usage = step_call.attempt.usage
-        if self.answer.kind != State.CONFIRMED or usage.unsaved or usage.summary:
+        if (
+            self.answer.kind != State.CONFIRMED
+            or self.answer.remark
+            or usage.unsaved
+            or usage.summary
+        ):
             return False
         money = description_of(action.provider, action.name).money(values.decode(self.request_json))
         write = partial(

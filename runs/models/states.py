@@ -43,6 +43,7 @@ REASONS: dict[str, set[Reason]] = {
         Reason.TIMED_OUT,
         Reason.HALTED,
         Reason.REFUSED,
+        Reason.REFUSED_FOR_GOOD,
         Reason.NOT_SENT,
         Reason.NO_ANSWER,
         Reason.TOO_MANY_REJECTS,

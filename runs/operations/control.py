@@ -25,6 +25,7 @@ from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import FINAL, STOPPED, TROUBLED
 from runs.operations import family
 from runs.operations.waking import effects_made
+from runs.status.resume import REFUSALS, final_refusal
 
 NOTE_CHARACTERS = 2000
 CHILDREN_AT_A_TIME = 100
@@ -50,6 +51,10 @@ def resume(
         raise NotPossible(f"{run} was paused{_who(run, Event.Kind.PAUSED)}.")
     if run.paused_with_parent and run.parents.filter(own=True, step__run__state=State.CANCELLED):
         raise NotPossible(f"{run} is being cancelled with its parent.")
+    if run.reason in REFUSALS:
+        step = run.steps.filter(name=run.step_name).select_related("entry").first()
+        if step and (why := final_refusal(run, step)):
+            raise NotPossible(f"Resume is off: {why}.")
     was_paused = run.is_paused
     if run.pause_requested and run.state == State.RUNNING:
         run.pause_requested, run.paused_with_parent = False, None

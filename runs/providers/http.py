@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import SplitResult, quote, urlsplit
 
-from ledger.actions import Action, Call, NotSent, Refused, Unavailable, action
+from ledger.actions import Action, Call, NotSent, Refused, RefusedForGood, Unavailable, action
 from ledger.base import values
 from runs.providers import logins
 from runs.providers.explanations import explanation
@@ -138,7 +138,8 @@ def _confirmation(reply: Reply) -> str:
     if reply.status in (200, 201) and reply.text("id"):
         return reply.text("id")
     if reply.status == 402 or (400 <= reply.status < 500 and reply.text("refused")):
-        raise Refused(reply.why or "the provider declined it")
+        refusal = RefusedForGood if reply.body.get("final") is True else Refused
+        raise refusal(reply.why or "the provider declined it")
     if reply.status in NOT_SENT:
         raise NotSent(str(reply), retry_after=reply.retry_after)
     # Even a 503 may come from a proxy, after the service behind it has acted.

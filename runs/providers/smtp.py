@@ -18,7 +18,7 @@ from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
-from ledger.actions import Action, Call, NotSent, Refused, action
+from ledger.actions import Action, Call, Confirmation, NotSent, Refused, action
 from ledger.base.redaction import MASK, describe
 from ledger.base.values import storable
 from runs.conf import provider_prefix
@@ -60,7 +60,7 @@ class Mailer:
     compose: Compose
 
     def send(self, call: Call, /, **request: Any) -> str:
-        """Returns the Message-ID, by which an admin can find it in the mail server's log."""
+        """Returns the Message-ID. A relay may replace that, so its own reply is kept as well."""
         message_id = f"<{call.key}@{self.sender.domain}>"
         try:
             email, subject, text = self.compose(call.subject, **request)
@@ -72,26 +72,28 @@ class Mailer:
         except ValueError as error:
             raise Refused(f"the message can't be addressed: {error}") from error
         try:
-            self._deliver(call, recipient, content)
+            said = self._deliver(call, recipient, content)
         except _Later as reply:
             why = f"the mail server answered {self._masked(str(reply))}"
             raise NotSent(why, retry_after=unnamed_wait(WAIT)) from None
-        return message_id
+        return Confirmation(message_id, said)
 
-    def _deliver(self, call: Call, recipient: str, content: bytes) -> None:
+    def _deliver(self, call: Call, recipient: str, content: bytes) -> str:
+        """Returns the whole reply, since each server words its queue ID in its own way."""
         with closing(self._connect(call)) as server:
             try:
                 self._open_envelope(server, call, recipient)
             except (OSError, ValueError) as error:  # smtplib's own errors are OSErrors
                 raise NotSent(f"the mail server was not ready: {_words(error)}") from error
             try:
-                _expect(call, server, lambda: _hand_over(server, content))
+                said = _expect(call, server, lambda: _hand_over(server, content))
             except OSError as error:
                 raise ConnectionError(
                     "the mail server was handed the message, and gave no answer"
                 ) from error
             with suppress(OSError):  # it is delivered, whatever becomes of the goodbye
                 server.putcmd("QUIT")
+        return said
 
     def _connect(self, call: Call) -> smtplib.SMTP:
         host, seconds = self.url.hostname or "", call.seconds_left()
@@ -186,14 +188,16 @@ def _expect(
     server: smtplib.SMTP,
     command: Callable[[], tuple[int, bytes]],
     good: range = range(200, 300),
-) -> None:
+) -> str:
     if server.sock:
         server.sock.settimeout(call.seconds_left())
     code, text = command()
+    said = f"{code} {text.decode(errors='replace')}"
     if 500 <= code < 600:
-        raise Refused(f"the mail server answered {code} {text.decode(errors='replace')}")
+        raise Refused(f"the mail server answered {said}")
     if code not in good:
         raise smtplib.SMTPResponseException(code, text)
+    return said
 
 
 def _words(error: Exception) -> str:

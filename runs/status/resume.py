@@ -12,6 +12,7 @@ from runs.models import Run, State, Step
 from runs.status.entries import asks_for_another, money_asked
 
 NAMED = 3
+REFUSALS = (Reason.REFUSED, Reason.REFUSED_FOR_GOOD)
 # Blocks that a change of code or settings ends, which the ledger can't see.
 _MENDED_OUTSIDE = (Reason.EFFECT_SKIPPED, Reason.PROVIDER_CHANGED)
 
@@ -45,10 +46,27 @@ def preview_resume(
     return ResumePreview(" ".join(filter(None, parts)))
 
 
+def final_refusal(run: Run, step: Step) -> str:
+    """Why Resume is off, if the step that the run stopped at asks for what is never sent again."""
+    entry = step.entry
+    if not (entry and step.request_json and run.reason in REFUSALS):
+        return ""
+    if not entry.final_refusal(step.request_json):
+        return ""
+    way_out = (
+        "An admin can do it another way, and record that"
+        if entry.undoes_id
+        else "Cancel this run, and start another with a changed request"
+    )
+    return f"the {entry.noun} was refused for good, and is never sent again as it is. {way_out}"
+
+
 def _obstacle(run: Run, step: Step, stopped_here: bool, now: datetime) -> str:
     entry = step.entry
     if not entry or run.reason in _MENDED_OUTSIDE:
         return ""
+    if stopped_here and (why := final_refusal(run, step)):
+        return why
     if entry.state in (EntryState.REVERSING, EntryState.REVERSED):
         return f"the {entry.noun} is {entry.get_state_display().lower()}"
     blocked = stopped_here and run.state == State.BLOCKED and entry.changed_at <= run.changed_at

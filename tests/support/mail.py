@@ -62,7 +62,7 @@ class MailServer:
             self.messages.append(message_from_string(text, policy=policy.SMTPUTF8))
             self.recipients += envelope.rcpt_tos
             self.encrypted = bool(server.transport.get_extra_info("ssl_object"))
-        return "250 Taken"
+        return f"250 Taken, and queued as 4QX{len(self.messages)}"
 
 
 class Session(SMTP):

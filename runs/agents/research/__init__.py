@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field
 from runs.agents.research.hosts import one_from_each_host
 from runs.agents.research.report import write_report
 from runs.agents.research.synthesis import synthesise
-from runs.engine import Fatal, RunContext, agent
+from runs.engine import Fatal, RetryLater, RunContext, agent
 from runs.providers import web
 
 # For a run, and for all the runs of a process together, since each page may take 20 MB.
@@ -26,6 +26,11 @@ def _web_address(url: str) -> str:
     if not re.fullmatch(r"https?://\S+", url) or not url.isprintable():
         raise ValueError("must start with http:// or https:// and hold no spaces")
     return url
+
+
+def _login_hidden(url: str) -> str:
+    """Such a source is never fetched, and its password must stay out of steps and reports."""
+    return re.sub(r"^(https?://)[^/?#]*@", r"\1redacted@", url)
 
 
 Question = Annotated[str, Field(pattern=r"\S", max_length=2000)]
@@ -44,7 +49,7 @@ Sources = Annotated[list[Url], Field(min_length=1, max_length=2000)]
 )
 def research(run: RunContext, question: Question, sources: Sources) -> dict[str, Any]:
     """Reads web pages and PDFs, and writes a report on a question that cites them."""
-    pages = read_all(run, list(dict.fromkeys(sources)))
+    pages = read_all(run, list(dict.fromkeys(map(_login_hidden, sources))))
     synthesis = synthesise(run, question, pages)  # None with no model
     return {"report": run.step("report", write_report, question, pages, synthesis)}
 
@@ -75,3 +80,5 @@ def read(url: str) -> dict[str, str]:
             return web.fetch(url, allow=settings.CHECKPOINTS_FETCH_ALLOW)
     except (web.Gone, web.NotAllowed) as error:  # no retry can help
         raise Fatal(str(error)) from None
+    except web.Busy as error:  # a few waits, and not days of them, since the report can do without
+        raise RetryLater(str(error), error.retry_after or 0) from None

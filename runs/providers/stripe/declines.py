@@ -5,6 +5,28 @@ from dataclasses import dataclass
 
 from runs.providers.stripe.api import Api, Object, Unreadable
 
+FINAL_ADVICE = ("do_not_try_again", "confirm_card_data")
+# Trying the same card again can't help with these, and card networks may fine for it.
+FINAL_CODES = {
+    "authentication_required",
+    "do_not_try_again",
+    "expired_card",
+    "fraudulent",
+    "highest_risk_level",
+    "incorrect_number",
+    "invalid_account",
+    "invalid_number",
+    "lost_card",
+    "merchant_blacklist",
+    "pickup_card",
+    "restricted_card",
+    "revocation_of_all_authorizations",
+    "revocation_of_authorization",
+    "stolen_card",
+    "stop_payment_order",
+    "transaction_not_allowed",
+}
+
 
 @dataclass(frozen=True)
 class Decline:
@@ -20,6 +42,10 @@ class Decline:
         return cls(
             message or error.get("message") or "", code or "", error.get("advice_code") or ""
         )
+
+    @property
+    def is_final(self) -> bool:
+        return self.advice in FINAL_ADVICE or self.code in FINAL_CODES
 
     def __str__(self) -> str:
         code = self.code and f"Stripe's code is {self.code}"

@@ -4,7 +4,7 @@ After Refused the ledger moves to a new key and so a new intent. An intent is th
 reported refused until it is canceled, when no sender, however late, can have it paid.
 """
 
-from ledger.actions import Call, InProgress, Mismatch, NotSent, Refused, Unavailable
+from ledger.actions import Call, InProgress, Mismatch, NotSent, Refused, RefusedForGood, Unavailable
 from runs.providers.stripe.amounts import stripe_amount
 from runs.providers.stripe.api import KEY_FIELD, Api, Object, Unreadable
 from runs.providers.stripe.declines import Decline, decline_of
@@ -17,6 +17,7 @@ UNPAID = {
     "requires_action": "the customer would have to authenticate it",
     "requires_capture": "it was authorized but not captured",
 }
+USED_UP = "Stripe takes a payment method with no customer only once, so ask for another"
 
 
 def pay(api: Api, call: Call) -> str:
@@ -24,14 +25,18 @@ def pay(api: Api, call: Call) -> str:
         intent = _retrieve(api, call.reference) if call.reference else _create(api, call)
     except Unreadable as error:
         raise NotSent(str(error), retry_after=error.retry_after) from None
-    return _confirm(api, call, intent) if intent["status"] == UNCONFIRMED else _settle(api, intent)
+    return (
+        _confirm(api, call, intent)
+        if intent["status"] == UNCONFIRMED
+        else _settle(api, call, intent)
+    )
 
 
 def find_payment(api: Api, call: Call) -> str | None:
     if not call.reference:
         return _search(api, call)
     intent = _retrieve(api, call.reference)
-    return None if intent["status"] == UNCONFIRMED else _settle(api, intent)
+    return None if intent["status"] == UNCONFIRMED else _settle(api, call, intent)
 
 
 def _retrieve(api: Api, intent_id: str) -> Object:
@@ -72,20 +77,21 @@ def _confirm(api: Api, call: Call, intent: Object) -> str:
         off_session=True if call.request.get("customer") else None,
     )
     if reply.ok:
-        return _settle(api, reply.body)
+        return _settle(api, call, reply.body)
     if reply.turned_away:
         raise reply.not_sent()
     failed_for_good = reply.status >= 500 and reply.should_retry is False
     if reply.rejected or reply.replayed or failed_for_good:
         # Asking again would change nothing. Only the intent itself says whether it was paid.
         why = reply.message if reply.rejected else str(reply)
-        return _settle(api, _retrieve(api, intent["id"]), Decline.of(reply.error, why))
+        return _settle(api, call, _retrieve(api, intent["id"]), Decline.of(reply.error, why))
     raise reply.in_doubt()
 
 
-def _settle(api: Api, intent: Object, heard: Decline | None = None) -> str:
+def _settle(api: Api, call: Call, intent: Object, heard: Decline | None = None) -> str:
     """Its ID if it is paid. One that is stuck unpaid is canceled, and only then Refused."""
     decline = decline_of(api, intent, heard)
+    was_tried = intent["status"] not in (UNCONFIRMED, "canceled") or intent.get("latest_charge")
     why = str(decline) or UNPAID.get(intent["status"], "it was canceled at Stripe")
     if intent["status"] in UNPAID:
         # No key of ours: canceling twice is harmless, and a saved 500 would stop it for a day.
@@ -97,7 +103,12 @@ def _settle(api: Api, intent: Object, heard: Decline | None = None) -> str:
     if intent["status"] == "succeeded":
         return str(intent["id"])
     if intent["status"] == "canceled":
-        raise Refused(f"{why} ({intent['id']})")
+        why = f"{why} ({intent['id']})"
+        if decline.is_final:
+            raise RefusedForGood(f"{why}. Ask for another payment method")
+        if was_tried and not call.request.get("customer"):
+            raise RefusedForGood(f"{why}. {USED_UP}")
+        raise Refused(why)
     if intent["status"] == "processing":
         raise InProgress(f"{intent['id']} is processing")
     raise RuntimeError(f"{intent['id']} has the unfamiliar status {intent['status']}")
@@ -111,5 +122,5 @@ def _search(api: Api, call: Call) -> str | None:
             continue
         if any(intent[name] != value for name, value in _terms(call.request).items()):
             raise Mismatch(f"Stripe has {intent['id']} under this key, for another amount")
-        return _settle(api, intent)
+        return _settle(api, call, intent)
     return None

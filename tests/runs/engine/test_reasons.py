@@ -110,6 +110,9 @@ class Ways:
     def refused(self):
         return self.paying(402)
 
+    def refused_for_good(self):
+        return self.paying((402, {"refused": "stolen", "final": True}))
+
     def not_sent(self):
         return self.paying(*[429] * 4)
 

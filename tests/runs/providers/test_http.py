@@ -79,12 +79,14 @@ def test_a_503_with_no_key_is_never_sent_again(payment, provider):
     assert (finish(order()).reason, provider.asked()["payment"]) == ("in_doubt", 1)
 
 
-def test_a_lookup_waits_as_asked(payment, provider):
-    payment.update(dedupes_for=0, lookup=True)
+@pytest.mark.parametrize("dedupes_for", [0, 86_400])
+def test_a_lookup_waits_as_asked_and_nothing_is_sent_meanwhile(payment, provider, dedupes_for):
+    payment.update(dedupes_for=dedupes_for, lookup=True)
     provider.fail("payment", 500)
     provider.fail("payment?", (429, {}, {"Retry-After": "60"}))
     run = finish(order())
     assert (run.reason, 55 < due_in(run) <= 60) == ("provider", True)
+    assert provider.asked()["payment"] == 1
 
 
 def test_a_web_page_is_fetched_again_when_its_site_asks(database, provider):
@@ -93,6 +95,19 @@ def test_a_web_page_is_fetched_again_when_its_site_asks(database, provider):
     assert (run.state, 55 < due_in(run) <= 61) == ("waiting", True)
     skip(seconds=61)
     assert "Read 1 of 1." in finish(run).result["report"]
+
+
+def test_research_goes_on_without_a_site_that_is_always_busy_or_needs_a_login(database, provider):
+    provider.fail("busy", *[(429, {}, {"Retry-After": "60"})] * 20)
+    sources = [provider.page("a"), provider.page("busy"), provider.page("b")]
+    sources[2] = sources[2].replace("://", "://ann:sesame@")
+    run = start("research", input={"question": "Why?", "sources": sources})
+    for _ in range(13):
+        run = finish(run)
+        skip(seconds=61)
+
+    assert "Read 1 of 3." in run.result["report"]
+    assert "sesame" not in str([run.result, *run.steps.values()])
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.providers import smtp
 from tests.support.inline import ORDER, claim, finish, order, ran, resumed
+from tests.support.ledger_pages import words
 from tests.support.mail import HANG_UP, SILENCE, MailServer
 from tests.support.postgres import free_port
 from tests.support.time import skip
@@ -76,6 +77,18 @@ def test_the_message_names_the_order_and_its_message_id_is_the_confirmation(serv
     assert message["Subject"] == "Your order 1042 is confirmed"
     assert message["Message-ID"] == run.result["notification"]
     assert message.get_content().splitlines()[-3:] == ["2 × LAMP-1", ".", "Ü"]
+
+
+def test_the_queue_id_is_kept_beside_the_confirmation_and_finds_the_entry(serve, operator):
+    mail = serve()
+    finish(order())
+    entry = notification()
+
+    assert entry.confirmation_id == mail.messages[0]["Message-ID"]
+    page = words(operator.get(entry.get_absolute_url()))
+    assert "The provider said 250 Taken, and queued as 4QX1" in page
+    assert entry.get_absolute_url() in operator.get("/ledger/", {"q": "4QX1"}).text
+    assert entry.get_absolute_url() not in operator.get("/ledger/", {"q": "4QX2"}).text
 
 
 @pytest.mark.parametrize(("scheme", "option"), [("smtp", "tls_context"), ("smtps", "smtps")])

@@ -6,10 +6,12 @@ import pytest
 
 from ledger.base import clock
 from ledger.models import Entry
+from runs.engine.errors import NotPossible
 from runs.engine.executor import execute
 from runs.engine.ledger_runs import start_check
 from runs.engine.watch import Watch
 from runs.models import Run
+from runs.operations import control
 from tests.support.inline import claim, finish, order, resumed
 from tests.support.processes import kill_worker
 from tests.support.provider import DROP, LOSE
@@ -165,12 +167,45 @@ def test_a_resend_after_stripe_forgot_the_key_pays_the_same_intent(stripe, fault
 def test_an_unpaid_intent_is_canceled_before_another_is_made(stripe, method, faults):
     for call, fault in faults.items():
         stripe.fail(call, fault)
-    run = finish(card_order(method))
+    run = finish(card_order(method, customer="cus_1"))
     assert (run.state, payment().state) == ("failed", "refused")
     assert (stripe.intents["pi_1"]["status"], stripe.charges) == ("canceled", [])
 
     stripe.methods[method] = "succeeded"
     assert (resumed(run).state, stripe.charges) == ("succeeded", [("pi_2", 8420, "usd")])
+
+
+@pytest.mark.parametrize(
+    "faults", [{}, {"confirm": [DROP]}, {"cancel": [DROP], "retrieve": [None, DROP]}], ids=str
+)
+@pytest.mark.parametrize(
+    ("decline", "payer"),
+    [
+        ({"decline_code": "stolen_card"}, {"customer": "cus_1"}),
+        (
+            {"decline_code": "do_not_honor", "advice_code": "do_not_try_again"},
+            {"customer": "cus_1"},
+        ),
+        ({"decline_code": "insufficient_funds", "advice_code": "try_again_later"}, {}),
+    ],
+    ids=["code", "advice", "guest"],
+)
+def test_where_only_another_method_can_help_only_another_is_tried(stripe, decline, payer, faults):
+    stripe.decline = decline
+    for call, met in faults.items():
+        stripe.fail(call, *met)
+    run = finish(card_order("pm_declined", **payer))
+    assert (run.reason, "sk for another" in run.error) == ("refused_for_good", True)
+    with pytest.raises(NotPossible, match="Resume is off"):
+        resumed(run)
+
+    control.cancel(run.pk, "operator")
+    assert finish(card_order(**payer)).state == "succeeded"
+    assert (stripe.charges, stripe.asked()["confirm"]) == ([("pi_2", 8420, "usd")], 2)
+
+
+def test_a_guests_method_is_used_up_by_a_call_for_authentication_too(stripe):
+    assert finish(card_order("pm_action")).reason == "refused_for_good"
 
 
 def test_a_decline_stays_in_doubt_until_it_is_canceled(stripe):
