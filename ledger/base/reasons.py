@@ -46,6 +46,7 @@ class Reason(TextChoices):
     REQUEST_CHANGED = "request_changed"
     PROVIDER_CHANGED = "provider_changed"
     UNDOING = "undoing"
+    CANNOT_UNDO = "cannot_undo"
     UNDONE = "undone"
     UNDO_CALLED_OFF = "undo_called_off"
     EFFECT_SKIPPED = "effect_skipped"

@@ -34,7 +34,6 @@ from runs.models.states import FINAL
 
 Limits = Callable[[int | None, Duration | None], tuple[int, float]]
 
-CANNOT_UNDO = Reason.UNDOING
 _BY_AN_ADMIN = "have an admin undo it, or record that it was reversed"
 
 
@@ -151,7 +150,7 @@ class _Decision:
         self._write(None)
 
     def _obstacle(self, book: Book, effect: Movement) -> Stop | None:
-        entry, reason = book.entry, CANNOT_UNDO
+        entry, reason = book.entry, Reason.CANNOT_UNDO
         if called_off := entry.undos.filter(undoes_movement=effect).first():
             reason = Reason.UNDO_CALLED_OFF
             why = f"An admin has called off the {called_off}. Cancel this run, or {_BY_AN_ADMIN}."

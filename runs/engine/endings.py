@@ -80,6 +80,7 @@ def _succeed(claim: sql.Claim, result_json: str) -> None:
 
 def _cancel(run: Run, by: str) -> None:
     run.record_end(Reason.CANCELLED, clock.now())
+    run.questions.filter(answered_at=None).update(answered_at=run.changed_at)
     used = Entry.objects.filter(pk__in=run.steps.values("entry"))
     # What an admin left standing after an earlier cancel says nothing of this one.
     used.filter(kept=True, state=EntryState.CONFIRMED).update(kept=False, version=F("version") + 1)

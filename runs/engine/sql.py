@@ -35,6 +35,7 @@ VALUES (
     {", ".join(f"%({each})s" for each in _GIVEN)}
 )
 """
+# In RETURNING, SQLite 3.40 takes `turn IS NOT NULL` for true of every row.
 _CLAIM = """
 UPDATE runs_run
 SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
@@ -45,7 +46,7 @@ WHERE id {among}(
 ))
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
     max_rejected_percent, turns, tokens_in + tokens_out,
-    coalesce(begins_at > {now}, false) OR (turn IS NOT NULL AND NOT has_turn), retry_of_id
+    coalesce(begins_at > {now}, false) OR (coalesce(turn = turn, false) AND NOT has_turn), retry_of_id
 """
 _COUNT_DUE = (
     "(SELECT count(*) FROM (SELECT 1 FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most>) due)"

@@ -200,6 +200,14 @@ class Run(models.Model):
                 fields=["queue", "due_at"], condition=Q(due_at__isnull=False), name="run_due"
             ),
             models.Index(fields=["due_at"], condition=Q(state="waiting"), name="run_waiting"),
+            models.Index(
+                fields=["state", "title"], condition=Q(state="waiting"), name="run_waiting_by_title"
+            ),
+            models.Index(
+                fields=["reason", "id", "agent"],
+                condition=Q(state="waiting"),
+                name="run_waiting_by_reason",
+            ),
             models.Index(fields=["held_for"], condition=Q(held_for__gt=""), name="run_held"),
             models.Index(
                 fields=["agent", "turn", "begins_at", "id"],

@@ -62,6 +62,7 @@ REASONS: dict[str, set[Reason]] = {
         Reason.REQUEST_CHANGED,
         Reason.PROVIDER_CHANGED,
         Reason.UNDOING,
+        Reason.CANNOT_UNDO,
         Reason.UNDONE,
         Reason.UNDO_CALLED_OFF,
         Reason.EFFECT_SKIPPED,

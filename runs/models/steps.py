@@ -48,7 +48,8 @@ class Step(models.Model):
     entry = models.ForeignKey(
         "ledger.Entry", models.PROTECT, null=True, related_name="steps", db_index=False
     )
-    # What an effect asks for, which may not be what its entry last sent.
+    # What an effect asks for, which may not be what its entry last sent. For a parallel call
+    # that has failed for good: its reason and its traceback.
     request_json = models.TextField(null=True)  # noqa: DJ001
     # The refused key's generation, the shard at which rejects stopped a batch, or 1 for a halt.
     # Written only as the run fails, so a person's Resume always lies between it and going on.

@@ -111,7 +111,8 @@ def _held() -> QuerySet[Run]:
 def _wake(runs: QuerySet[Run]) -> int:
     """A run that was paused as it parked, or has been claimed since, only loses the mark."""
     due_at = Case(When(state=State.WAITING, then="created_at"), default="due_at")
-    return change(runs, held_for=Value(""), due_at=due_at)
+    changed_at = Case(When(state=State.WAITING, then=Now()), default="changed_at")
+    return change(runs, held_for=Value(""), due_at=due_at, changed_at=changed_at)
 
 
 @transaction.atomic

@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect
 from ledger import amendments, statement
 from ledger.actions import providers_of
 from ledger.amendments import Kind
+from ledger.base import clock
 from ledger.book import Book
 from ledger.models import UNSETTLED, Entry, State
 from ledger.pages.access import AMEND, OPERATE, VIEW, allow, author
@@ -24,6 +25,7 @@ from runs.models import Run
 from runs.models.run import BULKY
 from runs.operations import control
 from runs.status.loose_ends import was_given_up
+from runs.status.motion import moves_soon
 from runs.status.run import run_statuses
 from runs.status.search import runs_found
 
@@ -84,7 +86,8 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
         ],
         "undo": amendments.label(entry, Kind.UNDO) if amendments.can_undo(entry, book=book) else "",
         "no_undo": _why_no_undo(entry, book),
-        "moving": any(run.is_moving for run in runs + own_runs) or entry.state == State.PENDING,
+        "moving": any(moves_soon(run, clock.now()) for run in runs + own_runs)
+        or entry.state == State.PENDING,
     }
     return render(request, "checkpoints/ledger/entry.html", context)
 

@@ -5,6 +5,7 @@ from runs.pages import (
     alerts,
     batch,
     buttons,
+    children,
     entries,
     groups,
     home,
@@ -13,8 +14,8 @@ from runs.pages import (
     questions,
     report,
     run,
+    signals,
     start,
-    waits,
 )
 
 urlpatterns = [
@@ -25,8 +26,8 @@ urlpatterns = [
     path("stopped/", groups.group_page, name="group"),
     path("runs/<uuid:run_id>/steps/<int:step_id>/", run.step_page, name="step"),
     path("runs/<uuid:run_id>/thread/", run.thread_page, name="thread"),
-    path("runs/<uuid:run_id>/signals/", waits.signals, name="signals"),
-    path("runs/<uuid:run_id>/children/", waits.children, name="children"),
+    path("runs/<uuid:run_id>/signals/", signals.signals, name="signals"),
+    path("runs/<uuid:run_id>/children/", children.children, name="children"),
     path("questions/", questions.question_list, name="questions"),
     path(
         "runs/<uuid:run_id>/questions/<int:question_id>/", questions.question_page, name="question"

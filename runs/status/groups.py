@@ -23,6 +23,7 @@ _NOT_FOR_DOUBT = (
     Reason.REQUEST_CHANGED,
     Reason.CONTRADICTED,
     Reason.UNDOING,
+    Reason.CANNOT_UNDO,
     Reason.UNDONE,
     Reason.UNDO_CALLED_OFF,
     Reason.EFFECT_SKIPPED,

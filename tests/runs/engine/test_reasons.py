@@ -13,7 +13,7 @@ from ledger.actions import InProgress, Mismatch, action
 from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import Entry
-from runs.engine import Fatal, Reject, endings, leases, ledger_runs
+from runs.engine import Fatal, Limit, Reject, endings, leases, ledger_runs, start
 from runs.engine.executor import execute
 from runs.engine.watch import Phase, Watch
 from runs.models import Run, Schedule
@@ -65,6 +65,31 @@ class Ways:
         run = finish(order())
         Entry.objects.filter(action="payment").update(**changes)
         return run
+
+    def sleep(self):
+        return ran(lambda run: run.sleep("nap", 60))
+
+    def signal(self):
+        return ran(lambda run: run.wait("shipped"))
+
+    def question(self):
+        return ran(lambda run: run.ask("approve", "Well?"))
+
+    def children(self):
+        child = self.sleep().agent
+        return ran(lambda run: run.children("all", child, [{}]))
+
+    def limit(self):
+        return ran(lambda run: [run.step(name, int, limit=Limit("rare", 1, 3600)) for name in "ab"])
+
+    def turn(self):
+        return finish(start(ran(lambda run: run.sleep("nap", 60), one_at_a_time="all").agent))
+
+    def cannot_undo(self):
+        paid = action("thing")(lambda call: "id")
+        paid.undo(lambda call, confirmation_id: "undone")
+        ran(lambda run: run.effect(paid, "1").confirmation_id)
+        return ran(lambda run: run.undo(run.effect(paid, "1")))
 
     def night(self):
         schedule = Schedule.objects.create(
