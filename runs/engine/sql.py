@@ -46,7 +46,8 @@ WHERE id {among}(
 ))
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
     max_rejected_percent, turns, tokens_in + tokens_out,
-    coalesce(begins_at > {now}, false) OR (coalesce(turn = turn, false) AND NOT has_turn), retry_of_id
+    coalesce(begins_at > {now}, false) OR (coalesce(turn = turn, false) AND NOT has_turn),
+    retry_of_id
 """
 _COUNT_DUE = (
     "(SELECT count(*) FROM (SELECT 1 FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most>) due)"
