@@ -18,8 +18,12 @@ USUAL = {
     "night": BOTH,
     "concurrency": ("sqlite",),
     "pages": BOTH,
+    "waiting": ("postgres",),
+    "signals": ("postgres",),
+    "children": ("postgres",),
+    "research": ("postgres",),
 }
-ONLY_BY_NAME = {"throughput": ("postgres",), "large_night": BOTH}
+ONLY_BY_NAME = {"throughput": ("postgres",), "large_night": BOTH, "limit": ("postgres",)}
 BENCHMARKS = USUAL | ONLY_BY_NAME
 
 

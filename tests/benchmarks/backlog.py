@@ -37,14 +37,16 @@ def on_dbos(count, delay):
 def _checkpoints(count, url):
     batch = uuid.uuid4().hex[:8]
     with transaction.atomic():
-        for number in range(count):
+        runs = [
             start("fulfillment", input={**ORDER, "order_id": f"{batch}-{number}"})
+            for number in range(count)
+        ]
     with Processes(settings.CHECKPOINTS_HOME, quiet=True) as processes:
         urls = {f"CHECKPOINTS_{stage.upper()}_URL": f"{url}/{stage}" for stage in STAGES}
         processes.env = {**os.environ, **urls, "CHECKPOINTS_AGENTS": ""}
         host = processes.spawn("work")
         yield host
-        unfinished = Run.objects.exclude(state="succeeded")
+        unfinished = Run.objects.filter(pk__gte=runs[0].pk).exclude(state="succeeded")
         until(lambda: not unfinished.exists(), host.log.read_text)
 
 

@@ -1,5 +1,6 @@
 """What the benchmarks share. A figure is the median of ratios, each from one round."""
 
+import json
 import operator
 import os
 import subprocess
@@ -87,8 +88,8 @@ def peer_command(name, what, count):
 
 
 def peer(name, what, count):
-    """The seconds that it took, in a process of its own."""
-    return float(subprocess.check_output(peer_command(name, what, count), timeout=120))
+    """What it measured, which is mostly the seconds that it took, in a process of its own."""
+    return json.loads(subprocess.check_output(peer_command(name, what, count), timeout=600))
 
 
 def took(run):

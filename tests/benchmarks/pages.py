@@ -132,7 +132,7 @@ def add_nights(days):
         )
 
 
-def measure(client, long):
+def measure(client, long, more=(), times=15):
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":  # as autovacuum would have by now
             cursor.execute("VACUUM ANALYZE")
@@ -180,6 +180,7 @@ def measure(client, long):
         "an order": order.get_absolute_url(),
         "an entry": entry.get_absolute_url(),
         "a run of 50,000 steps, against 500": long.get_absolute_url(),
+        **{path: path for path in more},
     }
     found = {}
     for name, path in paths.items():
@@ -188,20 +189,25 @@ def measure(client, long):
         assert answer.status_code in (200, 302), path
         count = len(queries)
         found[name] = (
-            median(seconds(client.get, path) for _ in range(15)) * 1000,
+            median(seconds(client.get, path) for _ in range(times)) * 1000,
             count,
             len(answer.content),
         )
     return found
 
 
-def main():
+def admins_client():
     settings.ALLOWED_HOSTS += ["testserver"]
     client = as_a("admin")
     client.defaults["HTTP_AUTHORIZATION"] = (
         f"Bearer {Token.issue('b', ['read', 'ledger', 'metrics'], [], 'admin')}"
     )
     client.get("/metrics")
+    return client
+
+
+def main():
+    client = admins_client()
     add_orders(range(1000)), add_nights(range(10))
     small = measure(client, long_run(500))
     for first in range(1000, 100_000, 1000):

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import random
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import threading
 import time
 import uuid
 from contextlib import closing
+from statistics import median
 from typing import TypedDict
 
 from tests.benchmarks.provider import allow_many_sockets
@@ -158,6 +160,79 @@ def dbos(what, count):
     return reached[-1] - began
 
 
+def dbos_signals(what, count):
+    """As ours: this process only sends, and another has the workflows, which all wait already."""
+    from dbos import DBOS, DBOSClient
+
+    @DBOS.step()
+    def next_step():
+        return time.time()
+
+    @DBOS.workflow()
+    def hears():
+        DBOS.recv("go", timeout_seconds=600)
+        return next_step()
+
+    if what == "wait":
+        configure_dbos()
+        DBOS.launch()
+        print(*(DBOS.start_workflow(hears).workflow_id for _ in range(count)), flush=True)
+        sys.stdin.read()
+        return 0
+    command = [sys.executable, "-m", __spec__.name, "dbos_signals", "wait", str(count)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as executor:
+        names, client = executor.stdout.readline().split(), DBOSClient(system_database_url=URL)
+        time.sleep(1)
+        sends = send_each(names, lambda name: client.send(name, VALUE, "go"))
+        steps = [client.retrieve_workflow(name).get_result() for name in names]
+        executor.communicate(timeout=60)
+    return json.dumps(delays(sends, steps))
+
+
+def send_each(receivers, send):
+    """When each send began, and when it had been committed. None falls in step with any polling."""
+    sends, chance = [], random.Random(0)
+    for receiver in receivers:
+        began = time.time()
+        send(receiver)
+        sends.append((began, time.time()))
+        time.sleep(chance.uniform(0.05, 0.1))
+    return sends
+
+
+def delays(sends, steps):
+    """The median milliseconds to the next step: from the call, and from its commit."""
+    return [
+        median(step - moment for moment, step in zip(moments, steps, strict=True)) * 1000
+        for moments in zip(*sends, strict=True)
+    ]
+
+
+def dbos_children(what, count):
+    from dbos import DBOS
+
+    @DBOS.step()
+    def value():
+        return VALUE
+
+    @DBOS.workflow()
+    def child(number):
+        value()
+        return number
+
+    @DBOS.workflow()
+    def parent(count):
+        handles = [queue.enqueue(child, number) for number in range(count)]
+        assert [handle.get_result() for handle in handles] == list(range(count))
+
+    configure_dbos()
+    DBOS.launch()
+    queue = DBOS.register_queue("children", polling_interval_sec=0.05)
+    parent(10)
+    return timed(parent, count)
+
+
 def langgraph(what, count):
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.graph import END, START, StateGraph
@@ -184,6 +259,6 @@ def langgraph(what, count):
 
 if __name__ == "__main__":
     peer, what, count = sys.argv[1:]
-    peers = {"dbos": dbos, "dbos_orders": dbos_orders, "langgraph": langgraph}
-    print(peers[peer](what, int(count)), flush=True)
+    peers = [dbos, dbos_orders, dbos_signals, dbos_children, langgraph]
+    print({each.__name__: each for each in peers}[peer](what, int(count)), flush=True)
     os._exit(0)
