@@ -3,7 +3,7 @@
 Every write names the attempt that makes it, and so does nothing once that attempt is over.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +14,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
 from ledger.base import locks
 from runs.engine.errors import LeaseLost
@@ -22,6 +23,7 @@ from runs.models import Run
 
 FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
 CRASHES_BEFORE_ALONE = 2
+MANY_RUNS = 200
 
 _GIVEN = {
     str(field.column): field
@@ -66,6 +68,15 @@ SELECT s.name, s.kind, s.state, s.saved, s.tries_spent, s.waits_spent, s.entry_i
     c.value_json
 FROM runs_step s LEFT JOIN runs_checkpoint c ON c.step_id = s.id AND c.number = s.saved
 WHERE s.run_id = %(run)s
+"""
+# The + 0 keeps the planner off the primary key, which holds every run's signals.
+_TAKE_SIGNAL = """
+UPDATE runs_signal SET read_at = {now}, read_by = %(step)s
+WHERE id = (
+    SELECT id FROM runs_signal WHERE run_id = %(run)s AND topic = %(topic)s AND read_at IS NULL
+    ORDER BY id + 0 LIMIT 1
+)
+RETURNING value_json
 """
 # It renews the lease too: the keeper skips a locked row, and a fast run's row is mostly locked.
 _ADVANCE_RUN = f"""
@@ -230,6 +241,19 @@ def insert_all(rows: Sequence[dict[str, Any]]) -> None:
         cursor.executemany(statement, [row | times for row in rows])
 
 
+def replan_if_outgrown(added: int) -> None:
+    """PostgreSQL keeps the plans that suited a few runs, and would read every row for each step.
+
+    Its own analysis may be a minute away. This one is quick, since the table was small.
+    """
+    if on_sqlite() or added < MANY_RUNS:
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT reltuples FROM pg_class WHERE oid = 'runs_run'::regclass")
+        if cursor.fetchone()[0] < added:
+            cursor.execute("ANALYZE (SKIP_LOCKED) runs_run (state, queue, due_at), runs_child")
+
+
 def claim(queue: str, worker: str) -> Claim | None:
     """Takes the run that has been due longest, whatever its agent."""
     return next(iter(claim_some(Takes(queue), worker, 1)), None)
@@ -335,6 +359,26 @@ def checkpoint(
         ((step_id, number),) = execute(save_step, parameters)
         execute(save_value, {**parameters, "step": step_id, "number": number})
     return Written(step_id, number, bool(fenced[0][0]))
+
+
+def take_signal(claim: Claim, topic: str, step_name: str) -> str | None:
+    """Marks the oldest unread one as read, and gives its value. The caller holds the fence."""
+    parameters = {**_fence(claim), **_times(), "topic": topic, "step": step_name}
+    rows = execute(_in_dialect(_TAKE_SIGNAL), parameters)
+    return rows[0][0] if rows else None
+
+
+def about_run(query: Callable[[QuerySet[Run]], QuerySet[Any, Any]], run_id: UUID) -> Sequence[Any]:
+    """The raw rows of a query on one run. It is built once, which is most of the ORM's cost."""
+    statement, parameters = _compiled(query)
+    return execute(statement, {**parameters, "run": run_id.hex if on_sqlite() else run_id})
+
+
+@cache
+def _compiled(query: Callable[[QuerySet[Run]], QuerySet[Any, Any]]) -> tuple[str, dict[str, Any]]:
+    text, given = query(Run.objects.filter(pk=RawSQL("%%(run)s", []))).query.sql_with_params()
+    parameters = {f"given{at}": getattr(each, "value", each) for at, each in enumerate(given)}
+    return text % tuple(f"%({name})s" for name in parameters), parameters
 
 
 def try_advisory_lock(lock_number: int) -> bool:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from uuid import UUID
 
-from django.db.models import BooleanField, Case, Exists, When
+from django.db import connection
+from django.db.models import BooleanField, Case, Exists, Func, QuerySet, Subquery, When
 
 from runs.engine.waits import followers
 from runs.engine.waits.conditions import ENDS_WHEN, look_again
@@ -15,7 +16,7 @@ from runs.operations.waking import BATCH, change
 
 log = get_logger(__name__)
 
-SWEPT_AT_A_TIME = 2000
+SWEPT_AT_A_TIME = 5000
 
 
 def any_due() -> Exists:
@@ -57,8 +58,8 @@ def sweep() -> Iterator[None]:
         default=False,
         output_field=BooleanField(),
     )
-    waiting = Run.objects.filter(state=State.WAITING).order_by("pk").values_list("pk", over)
-    page = list(waiting[:SWEPT_AT_A_TIME])
+    waiting = Run.objects.filter(state=State.WAITING).order_by("pk")
+    page = list(_first_of(waiting).values_list("pk", over))
     while page:
         for run_id, is_over in page:
             if is_over and look_again(run_id):
@@ -66,4 +67,22 @@ def sweep() -> Iterator[None]:
         if len(page) < SWEPT_AT_A_TIME:
             return
         yield
-        page = list(waiting.filter(pk__gt=page[-1][0])[:SWEPT_AT_A_TIME])
+        page = list(_first_of(waiting.filter(pk__gt=page[-1][0])).values_list("pk", over))
+
+
+def _first_of(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """PostgreSQL takes an array to be short, and so asks of each run by its indexes.
+
+    Under a plain LIMIT it reads whole tables, and first spends seconds compiling the query.
+    """
+    if connection.vendor == "sqlite":
+        return runs[:SWEPT_AT_A_TIME]
+    ids = Subquery(runs.values("pk")[:SWEPT_AT_A_TIME])
+    among = Func(
+        "pk",
+        ids,
+        template="%(expressions)s)",
+        arg_joiner=" = ANY(ARRAY",
+        output_field=BooleanField(),
+    )
+    return Run.objects.filter(among).order_by("pk")

@@ -88,7 +88,7 @@ def jobs_by_process() -> dict[str, list[Chore]]:
         Chore(
             "follow_up", lambda _: follow_ups.follow_up_stopped(), lambda _: follow_ups.any_due()
         ),
-        Chore("sweep", lambda _: follow_ups.sweep(), at_latest=60, pause=5),
+        Chore("sweep", lambda _: follow_ups.sweep(), at_latest=60, pause=12),
         _chore(bulk_resume.reclassify_amended, lambda: Exists(bulk_resume.no_longer_safe())),
         _chore(bulk_resume.advance_bulk_resumes, lambda: Exists(bulk_resume.under_way()), 0.25),
         _chore(scheduler.resume_for_files, lambda: Exists(scheduler.nights_without_files()), 5),

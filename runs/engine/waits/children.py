@@ -111,6 +111,7 @@ def _start(step_call: StepCall, wanted: Wanted) -> Wait:
         terms = {"concurrency": wanted.concurrency, "for_stopped": wanted.for_stopped}
         wait = begin(step_call, now, None, **terms)
         _create(wait, drafts, rows)
+        sql.replan_if_outgrown(len(rows))
         sql.fenced_run(attempt.claim).update(lease_until=sql.lease_from(clock.now()), crashes=0)
 
     try:

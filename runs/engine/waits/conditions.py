@@ -9,10 +9,11 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from ledger.base import clock, locks
 from ledger.base.reasons import Reason
+from runs.engine import sql
 from runs.models import Child, Question, Run, Signal, State, Wait
 from runs.models.run import BULKY
 from runs.models.states import FINAL, MOVING, TROUBLED
@@ -20,9 +21,13 @@ from runs.models.states import FINAL, MOVING, TROUBLED
 
 def holding_back(**links: Any) -> QuerySet[Child]:
     """The children that their parent still waits for."""
-    excused = Q(run__state__in=TROUBLED, step__wait__for_stopped=False)
+    # With joins, a planner that has not yet heard of the new children would read every run.
+    state = Subquery(Run.objects.filter(pk=OuterRef("run")).values("state"))
+    for_stopped = Subquery(Wait.objects.filter(pk=OuterRef("step")).values("for_stopped"))
     unfinished = Child.objects.filter(place__isnull=False, **links)
-    return unfinished.exclude(run__state__in=FINAL).exclude(excused)
+    return unfinished.alias(state=state, for_stopped=for_stopped).filter(
+        ~Q(state__in=FINAL), Q(for_stopped=True) | ~Q(state__in=TROUBLED)
+    )
 
 
 def in_line(agent: Any, turn: Any) -> QuerySet[Run]:
@@ -70,13 +75,17 @@ ENDS_WHEN: dict[str, Callable[[], Q]] = {
     Reason.TURN: _turn_has_come,
     Reason.LIMIT: _place_is_free,
 }
+_IF_OVER = {
+    reason: lambda run, ends=ends: run.filter(ends()).values("pk")
+    for reason, ends in ENDS_WHEN.items()
+}
 
 
 def wake_if_over(run: Run) -> bool:
     """For a locked run. It keeps its place, ahead of the runs that were started after it."""
     if run.state != State.WAITING or run.reason not in ENDS_WHEN:
         return False
-    if over := Run.objects.filter(ENDS_WHEN[run.reason](), pk=run.pk).exists():
+    if over := bool(sql.about_run(_IF_OVER[run.reason], run.pk)):
         run.enqueue(clock.now(), run.created_at)
     return over
 

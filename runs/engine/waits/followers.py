@@ -6,12 +6,15 @@ just after that commit instead, and again by a periodic job for each run with `f
 
 from collections import defaultdict
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from ledger.base import clock
 from ledger.base.reasons import Reason
+from runs.engine import sql
 from runs.engine.waits.conditions import (
     holding_back,
     in_line,
@@ -32,18 +35,22 @@ def follow_up_on_commit(run_id: UUID) -> None:
 
 def _follow_up_one(run_id: UUID) -> None:
     """Of thousands of children, only the last to commit has to lock the parent."""
-    columns = ("agent", "turn", "parents__step", "parents__step__wait__concurrency")
-    rows = list(Run.objects.filter(pk=run_id).values_list(*columns))
-    for _, _, step_id, concurrency in rows:
-        others = (
-            holding_back(step=step_id).order_by("-place", "-number").values("pk")
-            if step_id
-            else None
-        )
-        if others is not None and (concurrency or not others[:1]):
+    rows = sql.about_run(_followers, run_id)
+    for _, _, step_id, concurrency, another in rows:
+        if step_id and (concurrency or not another):
             _attend(step_id, [run_id])
     if rows and rows[0][1] is not None:
         _pass_turn(*rows[0][:2])
+
+
+def _followers(run: QuerySet[Run]) -> QuerySet[Any, Any]:
+    """A row for each parent. Its last children are the likeliest to hold it back still."""
+    step = OuterRef("parents__step")
+    concurrency = Wait.objects.filter(pk=step).values("concurrency")
+    another = holding_back(step=step).order_by("-place", "-number").values("pk")[:1]
+    return run.values_list(
+        "agent", "turn", "parents__step", Subquery(concurrency), Subquery(another)
+    )
 
 
 def follow_up(run_ids: Collection[UUID]) -> None:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
-from django.db.models.functions import Now
 from django.utils.timesince import timesince
 
 from ledger.base import clock, locks, values
@@ -96,12 +95,12 @@ def run_wait(
     fallback: Callable[[BaseException], Any] | None,
 ) -> str:
     step_call.attempt.yield_if_asked()
-    unread = Signal.objects.filter(run=step_call.attempt.claim.run_id, topic=topic, read_at=None)
+    take = partial(sql.take_signal, step_call.attempt.claim, topic, step_call.name)
     wait, timed_out = Wait(), False
 
     def decide(_: sql.Fence) -> str | None:
         nonlocal wait, timed_out
-        if (value_json := _take(unread, step_call.name)) is None:
+        if (value_json := take()) is None:
             now = clock.now()
             wait = saved_terms(step_call) or begin(step_call, now, patience, topic=topic)
             if wait.topic != topic:  # a deploy has changed it
@@ -118,27 +117,20 @@ def run_wait(
     within = f"{seconds:g} s" if seconds < 120 else timesince(wait.since, wait.until)
     error = TimeoutError(f"no signal “{topic}” came within {within}".replace("\xa0", " "))
     if fallback is None:
-        raise _failure(step_call, error, wait, unread)
+        raise _failure(step_call, error, wait)
     outcome = step_call.overdue() or value_or_error(step_call, lambda: fallback(error))
     step_call.raise_if_stopped()
     if isinstance(outcome, BaseException):
         raise step_call.failure(outcome)
     # A signal that was committed while the fallback ran still wins.
-    return step_call.save_if(lambda _: _take(unread, step_call.name) or outcome) or outcome
+    return step_call.save_if(lambda _: take() or outcome) or outcome
 
 
-def _take(unread: QuerySet[Signal], step_name: str) -> str | None:
-    if (oldest := unread.order_by("pk").values_list("pk", "value_json").first()) is None:
-        return None
-    Signal.objects.filter(pk=oldest[0]).update(read_at=Now(), read_by=step_name)
-    return oldest[1]
+def _failure(step_call: StepCall, error: TimeoutError, wait: Wait) -> Stop:
+    run_id = step_call.attempt.claim.run_id
 
-
-def _failure(
-    step_call: StepCall, error: TimeoutError, wait: Wait, unread: QuerySet[Signal]
-) -> Stop:
     def still_holds() -> bool:
-        if unread.exists():
+        if Signal.objects.filter(run=run_id, topic=wait.topic, read_at=None).exists():
             return False
         Wait.objects.filter(pk=wait.pk).delete()  # so that Resume waits anew
         return True
