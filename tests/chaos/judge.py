@@ -9,7 +9,7 @@ from runs.engine.batches.outputs import Export
 from runs.models import Run
 from runs.status.loose_ends import loose_end_ids
 from tests.chaos import work
-from tests.chaos.providers import REFUND, name_of
+from tests.chaos.providers import REFUND, is_sold_out, name_of
 from tests.support.inline import STAGES
 
 
@@ -19,7 +19,7 @@ def effects(provider, orders, person):
     for (action, subject), times in done.items():
         if times > 1:
             yield f"The {action} for {subject} happened {times} times."
-        if action == REFUND and subject not in person.refunded:
+        if action == REFUND and subject not in person.refunded and not is_sold_out(subject):
             yield f"Nobody asked for the refund for {subject}."
     for subject in Entry.objects.filter(undoes__isnull=False).values_list("subject", flat=True):
         if not done[REFUND, subject]:
@@ -76,8 +76,9 @@ def runs(provider, orders, person):
         if run.result != {stage: made.get((stage, run.input["order_id"])) for stage in STAGES}:
             yield f"{run} ended with {run.result}."
     for run in Run.objects.exclude(state="succeeded").exclude(work.BOUND_TO_FAIL, state="failed"):
-        if run.state != "cancelled" or run.pk not in person.cancelled:
-            yield f"{run} is {run.state}: {run.error}"
+        asked = run.pk in person.cancelled or run.agent == "bill"  # which goes by its parent
+        if run.state != "cancelled" or not asked:
+            yield f"{run} is {run.state}: {run.error or run.reason}"
     every = {"enrichment": work.ORDERS_A_NIGHT, "research": work.ORDERS_A_RESEARCH}
     for agent, step in every.items():
         if Run.objects.filter(agent=agent).count() != len(range(0, orders, step)):
@@ -87,8 +88,10 @@ def runs(provider, orders, person):
             yield f"{run} doesn't have each record once."
     asked = provider.asked()
     for run in succeeded.filter(agent="research"):
-        fetches = [asked[f"{run.key}-{page}"] for page in range(work.SOURCES)]
-        if not all(fetches) or sum(fetches) >= work.SOURCES + run.attempt:
+        pages = [f"{run.key}-{page}" for page in range(work.SOURCES)]
+        fetches = [asked[page] for page in pages]
+        spoiled = sum(provider.spoiled[page] for page in pages)  # each is tried again
+        if not all(fetches) or sum(fetches) - spoiled >= work.SOURCES + run.attempt:
             yield f"{run} made {fetches} fetches in {run.attempt} attempts."
 
 

@@ -7,13 +7,14 @@ from ledger import amendments
 from ledger.models import UNSETTLED, Entry
 from runs.engine.errors import NotPossible
 from runs.engine.ledger_runs import start_undo
-from runs.models import Run
-from runs.models.states import STOPPED
+from runs.models import Child, Run
+from runs.models.run import NEVER
+from runs.models.states import MOVING, STOPPED
 from runs.operations import control
 from runs.status.loose_ends import loose_end_ids
 from runs.status.run import run_statuses
-from tests.chaos.providers import name_of
-from tests.chaos.work import BOUND_TO_FAIL
+from tests.chaos.providers import is_sold_out, name_of
+from tests.chaos.work import BOUND_TO_FAIL, CHECKOUT
 
 BY = "chaos"
 
@@ -28,6 +29,8 @@ class Person:
     def meddle(self, orders_started):
         """Keeps in step with the orders, as far as there are any to act on."""
         shares = {self.pauses: 30, self.cancels: 30, self.refunds: 50, self.resumes: 40}
+        shares |= {self.checkout_pauses: 20, self.checkout_resumes: 20, self.bill_resumes: 80}
+        shares |= {self.billing_pauses: 50, self.billing_resumes: 50, self.billing_cancels: 250}
         for act, orders_each in shares.items():
             for _ in range(min(orders_started // orders_each - self.meddled[act.__name__], 3)):
                 with suppress(NotPossible, amendments.NotAmended):  # it has moved on meanwhile
@@ -45,6 +48,31 @@ class Person:
         run = self._any(_orders(self.chance.choice(["running"] * 4 + ["queued", *STOPPED])))
         return run and self._cancel(run)
 
+    def checkout_pauses(self):
+        """Of one that waits, so that its Resume might cut a sleep or a timeout short."""
+        run = self._any(_timed_checkouts())
+        return run and control.pause(run, BY)
+
+    def checkout_resumes(self):
+        run = self._any(Run.objects.filter(agent=CHECKOUT, state="paused"))
+        return run and control.resume(run, BY)
+
+    def billing_pauses(self):
+        run = self._any(_busy_billings())
+        return run and control.pause(run, BY)
+
+    def billing_resumes(self):
+        run = self._any(Run.objects.filter(agent="billing", state="paused"))
+        return run and control.resume(run, BY)
+
+    def billing_cancels(self):
+        run = self._any(_busy_billings())
+        return run and self._cancel(run)
+
+    def bill_resumes(self):
+        run = self._any(Run.objects.filter(agent="bill", state="failed", paused_with_parent=None))
+        return run and control.resume(run, BY)
+
     def refunds(self):
         runs = _orders(self.chance.choice(["cancelled", "cancelled", "succeeded"]))
         charges = Entry.objects.filter(action="payment", state="confirmed", steps__run__in=runs)
@@ -55,7 +83,8 @@ class Person:
 
     def help_along(self):
         """Takes the way out that each stopped run's page offers. False if none is stopped."""
-        runs = Run.objects.filter(state__in=STOPPED)
+        # A child that was paused with its parent is left to that parent's Resume.
+        runs = Run.objects.filter(state__in=STOPPED, paused_with_parent=None)
         stopped = run_statuses(runs.exclude(BOUND_TO_FAIL))
         made = self.provider.confirmations()
         for each in stopped:
@@ -65,7 +94,9 @@ class Person:
                 self.helped["refunded orders cancelled"] += 1
                 continue
             if entry and self._amend(entry, made):
-                self.helped[f"{entry.action}s amended"] += 1
+                # With no lookup, a refusal whose answer was lost is in doubt.
+                refused = entry.action == "reservation" and is_sold_out(entry.subject)
+                self.helped[f"{'refusal' if refused else entry.action}s amended"] += 1
             with suppress(NotPossible):  # an amendment can resume it
                 control.resume(each.run.pk, BY)
                 self.helped[f"{each.run.state} runs resumed"] += 1
@@ -94,6 +125,16 @@ class Person:
     def _any(self, rows):
         latest = list(rows.order_by("-pk").values_list("pk", flat=True)[:200])
         return self.chance.choice(latest) if latest else None
+
+
+def _timed_checkouts():
+    return Run.objects.filter(agent=CHECKOUT, state="waiting", due_at__lt=NEVER)
+
+
+def _busy_billings():
+    """Those that have a child in hand."""
+    in_hand = Child.objects.filter(run__state="running").values("step__run")
+    return Run.objects.filter(pk__in=in_hand, state__in=MOVING)
 
 
 def _orders(state):

@@ -3,12 +3,17 @@
 import random
 import socket
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tests.support.provider import DROP, LOSE, Gate, Handler, Provider
 
 REFUND = "payment/undo"
 TIMEOUT_SECONDS, USUAL_SECONDS = 2, 0.3
+FIRST_CHECKOUT, SOLD_OUT = 1_000_000, {"refused": "sold out"}
+
+
+def is_sold_out(subject):
+    return subject.isdigit() and int(subject) >= FIRST_CHECKOUT and int(subject) % 4 == 0
 
 
 class Stall(Gate):
@@ -28,12 +33,13 @@ class Slow(Handler):
             time.sleep(self.server.chance.uniform(0, USUAL_SECONDS / 2))
             return answer
 
+        self.server.arrivals[name].append(time.monotonic())
         self.close_connection = True  # unless it answers
         super().serve(name, slowly)
 
     def reply(self, status, body):
         self.close_connection = False
-        super().reply(status, body)
+        super().reply(402 if body == SOLD_OUT else status, body)
 
 
 class Unreliable(Provider):
@@ -44,6 +50,7 @@ class Unreliable(Provider):
         self.RequestHandlerClass = Slow
         self.chance, self.calm = random.Random(seed), True
         self.by_key, self.staged, self.spoiled_keys = {}, Counter(), set()
+        self.arrivals, self.spoiled = defaultdict(list), Counter()
 
     def settings(self):
         """Payment has a key and a lookup, reservation a key, and notification neither."""
@@ -64,6 +71,7 @@ class Unreliable(Provider):
         kinds = list(kinds.items()) * 5 + [("stalls", Stall(after)) for after in (True, False)]
         kind, fault = self.chance.choice(kinds)
         self.staged[kind] += 1
+        self.spoiled[name] += 1
         if fault != 429:  # which leaves no doubt
             self.spoiled_keys.add(self.requests[-1][1]["Idempotency-Key"])
         return fault
@@ -72,6 +80,8 @@ class Unreliable(Provider):
         return self.by_key.get(key)
 
     def perform(self, key, body):
+        if body["action"] == "reservation" and is_sold_out(body["subject"]):
+            return SOLD_OUT
         with self.lock:
             if key not in self.by_key or body["action"] == "notification":
                 self.by_key[key] = {"id": f"id-{len(self.effects) + 1}"}

@@ -3,21 +3,24 @@
 import os
 import random
 import time
-from contextlib import contextmanager
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db import transaction
 
 from ledger.base import clock
 from ledger.models import Entry
 from runs.models import Run
+from runs.models.run import NEVER
 from runs.models.states import MOVING
-from tests.chaos import agents, judge, providers
+from tests.chaos import agents, billing, judge, judge_waits, providers
 from tests.chaos.faults import LEASE_SECONDS, Faults, Host
 from tests.chaos.neighbours import Neighbourhood
+from tests.chaos.outages import through_an_outage
+from tests.chaos.outside import Outside
 from tests.chaos.person import Person
 from tests.chaos.work import mixed_work
+from tests.support import shop
 from tests.support.processes import Processes
 
 # An even trickle would leave only a few orders in flight, so they come in waves.
@@ -27,33 +30,41 @@ WORKERS = {
     "CHECKPOINTS_RETRY_SECONDS": "0.2",
     "CHECKPOINTS_DRAIN_SECONDS": "3",
     "CHECKPOINTS_FETCH_ALLOW": "127.0.0.1",
-    "CHECKPOINTS_AGENTS": agents.__name__,
+    "CHECKPOINTS_AGENTS": f"{agents.__name__},{billing.__name__},tests.chaos.patches",
     "CHECKPOINTS_WORKER_GROWTH_MB": str(agents.GROWTH_MB),
 }
 
 
 def storm(options, postgres, provider):
     call_command("migrate", verbosity=0)
+    shop.create_tables()
     with Processes(settings.CHECKPOINTS_HOME, quiet=True) as processes:
         processes.env = os.environ | WORKERS
         hosts = [Host(processes, number, postgres) for number in range(2 if postgres else 1)]
         weather = Storm(options, hosts, postgres, provider)
         person, neighbourhood = weather.person, Neighbourhood(hosts, options.orders)
         findings = list(neighbourhood.findings())
-        weather.rage()
-        weather.clear_up()
+        with weather.outside:
+            weather.rage()
+            weather.clear_up()
         if not weather.has_time:
             findings.append("It ran out of time.")
         findings += judge.effects(provider, neighbourhood.next_number, person)
         person.settle_loose_ends()
         weather.report()
         # These have keys, so they should never need a person.
-        needless = [what for what in person.helped if what.startswith(("payment", "reservation"))]
+        needless = [
+            what for what in person.helped if what.startswith(("payment", "reservation", "invoice"))
+        ]
         return [
             *findings,
             *(f"{person.helped[what]} {what}." for what in needless),
             *judge.ledger(provider),
             *judge.runs(provider, options.orders, person),
+            *judge_waits.checkouts(provider, options.orders, weather.outside),
+            *judge_waits.families(provider, options.orders),
+            *judge_waits.handlers(),
+            *judge_waits.limit(provider),
             *judge.logs(processes),
         ]
 
@@ -63,7 +74,7 @@ class Storm:
         self.options, self.hosts, self.provider = options, hosts, provider
         self.began, self.chance = time.monotonic(), random.Random(options.seed)
         self.faults = Faults(self.chance, hosts, postgres)
-        self.person = Person(self.chance, provider)
+        self.person, self.outside = Person(self.chance, provider), Outside(options.seed)
         self.work, self.started = list(mixed_work(options.orders, provider)), 0
         self.most_running = 0
 
@@ -78,12 +89,12 @@ class Storm:
             self._restart_hosts()
             # Work comes in step with the faults, so that the last one still has something to hit.
             share = (faults.done.total() + misses // 3) / self.options.faults
-            with _through_an_outage():
+            with through_an_outage():
                 self._start_up_to((int(share * len(self.work)) // WAVE + 1) * WAVE)
                 running = Run.objects.filter(state="running").count()
                 self.most_running = max(self.most_running, running)
                 self.person.meddle(self.started)
-                if Run.objects.filter(state__in=MOVING).count() > BACKLOG:
+                if _able_to_go_on().count() > BACKLOG:
                     time.sleep(0.1)
                     continue  # or the faults would be over with most of the work still to do
             time.sleep(self.chance.uniform(0, 0.2))
@@ -94,16 +105,19 @@ class Storm:
         self.provider.calm = True
 
     def clear_up(self):
-        waited = False
+        waited, still = False, 0
         while self.has_time:
             self._restart_hosts()
-            with _through_an_outage():
+            with through_an_outage():
                 self._start_up_to(len(self.work))
                 sending = Entry.objects.filter(state="pending", deadline__gt=clock.now())
-                if not (Run.objects.filter(state__in=MOVING).exists() or sending.exists()):
+                busy = _able_to_go_on() | Run.objects.filter(follow_up_due=True)
+                if self.outside.is_busy or busy.exists() or sending.exists():
+                    still = 0
+                elif (still := still + 1) > 1:  # by now the outside has seen what has just parked
                     if not waited:  # for any stalled request that is still on its way
                         time.sleep(providers.TIMEOUT_SECONDS + 1)
-                        waited = True
+                        waited, still = True, 0
                     elif not self.person.help_along():
                         return
             time.sleep(0.3)
@@ -116,11 +130,13 @@ class Storm:
         for what, counts in {
             "Faults": self.faults.done,
             "By providers": self.provider.staged,
+            "From outside, each twice at once": self.outside.moments,
             "By hand, meanwhile": self.person.meddled,
             "By hand, afterwards": self.person.helped,
         }.items():
             kinds = ", ".join(f"{n} {name}" for name, n in counts.most_common() if n)
             print(f"{what}: {counts.total():,} ({kinds})")
+        print(judge_waits.summary(self.provider))
         deaths = judge.doubts_from_faults(self.provider)
         print(
             f"Keyless sends that faults left in doubt: {sum(deaths):,}, "
@@ -139,9 +155,6 @@ class Storm:
             self.started += len(starts)
 
 
-@contextmanager
-def _through_an_outage():
-    try:
-        yield
-    except (DatabaseError, InterfaceError):
-        connection.close()
+def _able_to_go_on():
+    """Leaves out the runs that only another can wake."""
+    return Run.objects.filter(state__in=MOVING).exclude(due_at=NEVER)

@@ -1,17 +1,23 @@
 """The runs that are started. Each start is safe to repeat, since it may be cut off too."""
 
+import random
 from functools import partial
 from itertools import cycle
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
 
 from runs.engine import start
+from tests.chaos import billing
 from tests.chaos.agents import HARMS
+from tests.chaos.providers import FIRST_CHECKOUT
 from tests.support.inline import order
 
 RECORDS, SOURCES = 20_000, 12
 ORDERS_A_NIGHT, ORDERS_A_RESEARCH, ORDERS_A_BAD_NEIGHBOUR = 1000, 50, 250
+ORDERS_A_CHECKOUT, ORDERS_A_BILLING = 5, 50
+CHECKOUT, PATIENCE_SECONDS, REST_SECONDS = "shop-checkout", 1.5, 2
 BOUND_TO_FAIL = Q(agent="bad-neighbour") & ~Q(title__endswith="leak")
 
 
@@ -28,6 +34,39 @@ def start_bad_neighbour(harm, key=None):
     return start("bad-neighbour", key=key, input={"harm": harm})
 
 
+class Plan(NamedTuple):
+    """When a checkout's answers and signals come, and whether one of the answers declines it."""
+
+    answers: str
+    signals: str
+    disputed: bool
+
+
+def plan_of(order):
+    chance, moments = random.Random(order), ["at parking", "once parked", "at the timeout"]
+    return Plan(
+        chance.choices(moments, [2, 1, 1])[0],
+        chance.choices([*moments, "early"], [2, 1, 3, 1])[0],
+        chance.random() < 0.2,
+    )
+
+
+def start_checkout(number):
+    """Only a wait that is to race its timeout has one, so a lost wake-up leaves the rest stuck."""
+    order_id = str(FIRST_CHECKOUT + number)
+    plan, racing = plan_of(order_id), {"at the timeout": PATIENCE_SECONDS}
+    given = {"order_id": order_id, "amount": amount_of(order_id), "rest": REST_SECONDS}
+    given |= {"answer_within": racing.get(plan.answers), "news_within": racing.get(plan.signals)}
+    return start(CHECKOUT, key=order_id, input=given)
+
+
+def start_billing(number):
+    """Neighbouring billings share customers, so their children take turns."""
+    customers = [f"customer {number // 100 + each // 2}" for each in range(billing.CHILDREN)]
+    given = {"month": str(number), "customers": customers, "patient": number % 150 != 100}
+    return start("billing", key=str(number), input=given)
+
+
 def mixed_work(orders, provider):
     file, harms = settings.CHECKPOINTS_HOME / "night.csv", cycle(HARMS)
     file.write_text("id,email\n" + "".join(f"{n},a{n}@example.com\n" for n in range(RECORDS)))
@@ -40,6 +79,10 @@ def mixed_work(orders, provider):
             yield partial(start, "research", key=str(number), input=given)
         if number % ORDERS_A_BAD_NEIGHBOUR == ORDERS_A_BAD_NEIGHBOUR // 2:
             yield partial(start_bad_neighbour, next(harms), str(number))
+        if number % ORDERS_A_CHECKOUT == 0:
+            yield partial(start_checkout, number // ORDERS_A_CHECKOUT)
+        if number % ORDERS_A_BILLING == 0:
+            yield partial(start_billing, number)
         yield partial(start_order, number)
         if number % 20 == 0:  # a second run for the same order
             yield partial(start_order, number, f"{number} again")
