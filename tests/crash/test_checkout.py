@@ -5,8 +5,8 @@ from itertools import count
 import pytest
 
 from runs.engine import send_signal, start
-from runs.models import Run
-from runs.operations import answers
+from runs.models import Event, Run
+from runs.operations import answers, control
 from runs.testing import crash_test
 from tests.support import shop
 from tests.support.provider import Handler
@@ -17,6 +17,9 @@ in_both_branches = pytest.mark.parametrize("branch", ["sold", "refunded"])
 EFFECTS = {"sold": ["payment", "reservation"], "refunded": ["payment", "payment/undo"]}
 NEWS = {"sold": list(shop.NEWS), "refunded": []}
 LAST = "after the end (shop-ended, attempt 1)"
+# The intent is committed and nothing is sent. A refusal of the resend says nothing of a first send,
+# so the run blocks. At its Resume, the lookup settles it.
+DOUBTFUL = {"sold": (), "refunded": "before sending reservation"}
 # Where a mistake would cost the most. `make test` kills at these alone.
 SAMPLE = {
     "sold": ("after writing the checkpoint of shipped", "after committing mark"),
@@ -52,7 +55,10 @@ def test_it_passes_the_crash_test(provider, branch, crashes):
 
     def tables():
         orders = list(shop.Order.objects.values_list("state", "marks"))
-        trials.append((orders, [line.what for line in shop.Line.objects.all()], provider.done()))
+        ends = sorted(line.what.split()[-1] for line in shop.Line.objects.all())
+        blocks = Event.objects.filter(kind="blocked").count()  # see DOUBTFUL
+        assert ends == ["blocked"] * blocks + ["succeeded"]
+        trials.append((orders, provider.done()))
         return trials[-1]
 
     def reset():
@@ -73,7 +79,7 @@ def test_it_passes_the_crash_test(provider, branch, crashes):
 
     assert result == {"state": branch, "by": "test", "news": NEWS[branch]}
     assert len(trials) >= 2 + min(crashes, 20)
-    assert trials == [([(branch, 1)], ["end 1: succeeded"], EFFECTS[branch])] * len(trials)
+    assert trials == [([(branch, 1)], EFFECTS[branch])] * len(trials)
 
 
 @in_both_branches
@@ -103,7 +109,9 @@ def test_it_survives_sigkill(processes, provider, tmp_path, branch, where):
         assert {each["request"].get("amount", 8420) for each in provider.effects} == {8420}, at
         assert provider.undone() == [provider.ids()["payment"]] * (branch == "refunded"), at
         assert shop.Order.objects.values_list("state", "marks").get(pk=order_id) == (branch, 1), at
-        assert shop.Line.objects.get(about=run.pk).what == "end 1: succeeded", at
+        ends = ["blocked"] * at.startswith(DOUBTFUL[branch]) + ["succeeded"]
+        written = sorted(line.what for line in shop.Line.objects.filter(about=run.pk))
+        assert written == [f"end {number}: {end}" for number, end in enumerate(ends, 1)], at
         return trail.read_text().splitlines()[1:]
 
     boundaries = order(at="")
@@ -114,10 +122,12 @@ def test_it_survives_sigkill(processes, provider, tmp_path, branch, where):
 
 
 def play_the_world(run):
-    """Gives the run what it is parked for. True once it and its handler have succeeded."""
+    """Gives the run what it is parked for. True once it and its handlers have succeeded."""
     run = fresh(run)
     if run.reason == "question":
         answers.answer(run.pk, "approve", "ada", approved=True)
     if run.reason == "signal":
         send_signal(run, "parcel", run.step_name, key=run.step_name)
-    return Run.objects.filter(end_of=run.pk, state="succeeded").exists()
+    if run.reason == "resend_refused":
+        control.resume(run.pk, "ada")
+    return not Run.objects.exclude(state="succeeded").exists()
