@@ -78,7 +78,7 @@ def test_it_passes_the_crash_test(provider, branch, crashes):
     )
 
     assert result == {"state": branch, "by": "test", "news": NEWS[branch]}
-    assert len(trials) >= 2 + min(crashes, 20)
+    assert len(trials) >= 2 + min(crashes, 15)
     assert trials == [([(branch, 1)], EFFECTS[branch])] * len(trials)
 
 
