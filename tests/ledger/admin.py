@@ -14,6 +14,7 @@ from ledger.amendments import Earlier, Kind
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, State
 from ledger.pages.consequences import consequence, consequence_for
 from runs.engine import ledger_runs
+from runs.engine.receipts import LET_GO
 from runs.models.states import MOVING
 from runs.operations import control
 from tests.ledger.world import PRICES
@@ -115,7 +116,7 @@ class Admin:
                 self.left_standing.add(entry.confirmation_id)
         elif kind in amendments.LEAD_TO_A_SEND and not earlier:
             named = re.search(r"will be (?:charged|refunded) (.*?)(?: again|\. )", form)[1]
-            for run in self.world.unfinished().filter(steps__entry=entry):
+            for run in self._users(entry):
                 self._promise(run, named.split(" or "), None)
 
     def cancel(self, run):
@@ -124,8 +125,11 @@ class Admin:
             self.left_standing.discard(self.true_id(entry.confirmation_id))
         control.cancel(run.pk, "operator")
 
+    def _users(self, entry):
+        return self.world.unfinished().filter(pk__in=entry.steps.exclude(LET_GO).values("run"))
+
     def _undo(self, word):
-        for run in self.world.unfinished().filter(steps__entry=word.entry, state__in=MOVING):
+        for run in self._users(word.entry).filter(state__in=MOVING):
             self.cancel(run)
         entry, earlier = self.world.payment(), word.earlier
         form = consequence_for(earlier, word.kind) if earlier else consequence(entry, word.kind)

@@ -14,7 +14,8 @@ from ledger.models import UNSETTLED, Entry, Movement
 from ledger.pages.filters import entries_named
 from ledger.protocol import being_sent
 from runs.engine.ledger_runs import UNDO
-from runs.models import Run
+from runs.engine.receipts import LET_GO
+from runs.models import Run, Step
 from runs.models.states import MOVING
 from runs.status.attention import Attention
 
@@ -35,6 +36,14 @@ class OtherAmountSent(AssertionError):
     pass
 
 
+class BranchChanged(AssertionError):
+    pass
+
+
+class RefundedUnderAnother(AssertionError):
+    pass
+
+
 def audit(world, admin):
     world.gateway.check()
     entries = list(world.entries().select_related("undoes_movement"))
@@ -42,6 +51,8 @@ def audit(world, admin):
     every_id_is_found(world, admin, entries)
     what_may_be_owed_is_on_home(world, admin, entries)
     what_was_named_was_sent(world, admin)
+    each_run_keeps_its_branch(world, admin)
+    no_run_refunds_what_another_has_used(world, admin)
 
 
 def the_movements_add_up(world, admin, entries):
@@ -103,7 +114,8 @@ def what_may_be_owed_is_on_home(world, admin, entries):
 
 def _is_in_hand(payment, attention):
     """Being sent; or a run that has to do with it is moving, or is on home as stopped."""
-    its_runs = Q(steps__entry=payment) | Q(for_entry=payment, agent=UNDO)
+    steps = Step.objects.filter(Q(entry=payment) | Q(entry__undoes=payment)).exclude(LET_GO)
+    its_runs = Q(pk__in=steps.values("run")) | Q(for_entry=payment, agent=UNDO)
     return (
         being_sent(payment, attention.now)
         or attention.stopped_runs.filter(its_runs).exists()
@@ -113,15 +125,45 @@ def _is_in_hand(payment, attention):
 
 def _has_paid(charge, admin):
     succeeded = Run.objects.filter(state="succeeded", for_entry=None)
-    used = {admin.true_id(run.result) for run in succeeded}
+    used = {admin.true_id(run.result) for run in succeeded} - {None}
     return charge.id in used or (charge.id in admin.chosen and used)
 
 
 def what_was_named_was_sent(world, admin):
     asked = {run.pk: Money.of(**run.input) for run in Run.objects.filter(for_entry=None)}
     for number, (run_id, money, refund_of) in enumerate(world.sent):
+        if refund_of and run_id in asked:  # its own undo, of a charge that it may have taken
+            charge = world.gateway.named(admin.true_id(refund_of))
+            if charge and money != charge.money:
+                raise OtherAmountSent(f"{money} was refunded of {charge}")
+            continue
         if money != (wanted := asked.get(run_id, money)):
             raise OtherAmountSent(f"A run asked for {wanted}, and {money} was sent")
         for amounts, charge, since in admin.promised[run_id]:
             if number >= since and (str(money) not in amounts or charge not in (None, refund_of)):
                 raise OtherAmountSent(f"A form named {amounts} {charge}; sent {money} {refund_of}")
+
+
+def each_run_keeps_its_branch(world, admin):
+    """After a refusal it sends nothing, and `already` never changes."""
+    first = {}
+    for run_id, receipt, since in world.receipts:
+        before = first.setdefault(run_id, receipt)
+        if before.refused and before != receipt:
+            raise BranchChanged(f"A run was told {before}, and then {receipt}")
+        if receipt.refused:
+            first[run_id] = receipt
+            if any(sender == run_id for sender, _, _ in world.sent[since:]):
+                raise BranchChanged(f"A run sent something after {receipt}")
+        elif before.already != receipt.already:
+            raise BranchChanged(f"A run was told {before}, and then {receipt}")
+
+
+def no_run_refunds_what_another_has_used(world, admin):
+    """But for an undo that an admin began, which a run may finish."""
+    used = {run.result for run in Run.objects.filter(state="succeeded", for_entry=None)}
+    by_admins = {run.input["entry_id"] for run in Run.objects.filter(agent=UNDO)}
+    for undo in world.entries().filter(undoes__isnull=False).exclude(pk__in=by_admins):
+        charge = undo.undoes_movement.confirmation_id
+        if charge in used and not undo.called_off:
+            raise RefundedUnderAnother(f"A run undid {charge}, which had paid for an order")

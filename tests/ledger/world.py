@@ -133,6 +133,7 @@ class World(ExitStack):
         self.gateway, self.order = Gateway(kind), uuid.uuid4().hex
         self.frozen, self.dead, self.ahead = [], [], timedelta()
         self.workers = []
+        self.receipts = []  # (run's ID, what it was told, how many requests had been sent by then)
         self.sent = []  # (run's ID, money, the charge that it refunds) of every request
         real = clock.now
         self.enter_context(patch.object(clock, "now", lambda: real() + self.ahead))
@@ -178,6 +179,23 @@ class World(ExitStack):
                 raise Fatal("out of stock")
             return paid.confirmation_id
 
+        def branching(run, amount: int, currency: str, *, refunds):
+            paid = run.try_effect(pay, self.order, amount=amount, currency=currency)
+            self.receipts.append((run.id, paid, len(self.sent)))
+            if refunds and not paid.refused:
+                run.undo(paid)
+            if not _here.worker.ships:
+                raise Fatal("out of stock")
+            return None if refunds or paid.refused else paid.confirmation_id
+
+        @agent(f"try-{self.order}")
+        def tries(run, amount: int, currency: str):
+            return branching(run, amount, currency, refunds=False)
+
+        @agent(f"refund-{self.order}")
+        def refunds(run, amount: int, currency: str):
+            return branching(run, amount, currency, refunds=True)
+
     def _send(self, call, refund_of):
         worker, money = _here.worker, Money.of(**call.request)
         self.sent.append((worker.claim.run_id, money, refund_of))
@@ -210,9 +228,9 @@ class World(ExitStack):
     def payment(self):
         return self.entries().get(action="payment")
 
-    def start(self, price=PRICES[0]):
+    def start(self, price=PRICES[0], does="pay"):
         terms = {"amount": price.minor_units, "currency": price.currency.lower()}
-        return start(f"pay-{self.order}", input=terms)
+        return start(f"{does}-{self.order}", input=terms)
 
     def confirmed_ids(self):
         """Those that the provider gave to a worker which lived to tell."""

@@ -21,7 +21,8 @@ from ledger.models import DID_NOT_HAPPEN, Movement, State
 from ledger.pages import consequences
 from ledger.protocol import Effect, answers
 from ledger.reconciliation import compare_all
-from runs.engine import ledger_runs
+from runs.engine import branching, ledger_runs
+from runs.engine.receipts import Saved
 from runs.operations import control
 from runs.status.loose_ends import loose_ends
 from tests.ledger import audit as auditing
@@ -43,6 +44,7 @@ COMMON = {
 LEAD_ON = {"again", "undo", "earlier: undo"}
 
 prices = st.sampled_from(PRICES)
+agents = st.sampled_from(["pay", "refund", "try"])
 which = st.integers(0, 5)
 # A confirmation ends the doubt, and with it the interest, so most replies are not one.
 replies = st.sampled_from([Reply.DROP, Reply.REFUSE, Reply.LOSE, *Reply])
@@ -78,13 +80,14 @@ class Order(RuleBasedStateMachine):
         trouble=troubles,
         pause=st.sampled_from([A_WHILE, KEY_LIFE * 2]),
         short_path=st.booleans(),
+        does=agents,
     )
-    def the_order_comes_in(self, refunding, rival, trouble, pause, short_path):
+    def the_order_comes_in(self, refunding, rival, trouble, pause, short_path, does):
         """Most histories begin in trouble, since few would get there by chance."""
         self.pause = pause
         if not short_path:
             self.world.leave_all_to_the_protocol()
-        run = self.world.start()
+        run = self.world.start(does=does)
         if refunding:
             self.world.attempt(run)
             self.an_admin_says("undo")
@@ -138,6 +141,21 @@ class Order(RuleBasedStateMachine):
     def the_order_is_placed_again(self, price, reply):
         self.world.attempt(self.world.start(price), reply, ships=False)
 
+    @rule(price=prices, does=agents, tries=st.lists(replies, max_size=3), ships=st.booleans())
+    def a_run_branches(self, price, does, tries, ships):
+        """An attempt has one reply, so a refund meets trouble only if its charge was taken."""
+        run = self.world.start(price, does)
+        for reply in tries:
+            if run in self.world.unfinished().exclude(state="running"):
+                self.world.attempt(run, reply, ships=ships)
+                self.all_is_well()
+
+    @rule(reply=replies)
+    def a_run_refunds_what_a_cancelled_one_paid(self, reply):
+        self.world.attempt(run := self.world.start(), ships=False)
+        self.admin.cancel(run)
+        self.world.attempt(self.world.start(does="refund"), reply)
+
     @rule(index=which)
     def an_operator_checks_with_the_provider(self, index):
         if entry := pick(self.world.entries(), index):
@@ -187,6 +205,7 @@ class Order(RuleBasedStateMachine):
             [
                 *[(self.workers_try, index, [reply], True, dice.random() < 0.3)] * 4,
                 (self.the_order_is_placed_again, dice.choice(PRICES), reply),
+                (self.a_run_branches, PRICES[0], dice.choice(["try", "refund"]), [reply], False),
                 (self.a_run_is_cancelled, index),
                 (self.a_worker_freezes, index, Reply.OK, late, True),
                 (self.a_lost_worker_is_heard_of, index),
@@ -230,6 +249,9 @@ def come_to_rest(world, admin):
         world.pass_time(A_WHILE)
         for run in world.unfinished():
             world.attempt(run)
+        for run in world.unfinished().filter(state="blocked", steps__state="given_up"):
+            if not run.steps.filter(name=run.step_name, entry__isnull=False):
+                admin.cancel(run)  # it can't undo, and the order is to stay paid for
         control.settle_undo_runs()
         audit(world, admin)
         if not (world.frozen or world.unfinished()) and is_at_rest(world, admin):
@@ -367,6 +389,43 @@ def test_a_death_before_any_statement_ends_in_one_charge(kind, short_path):
             world.release_dead_worker(worker)
             come_to_rest(world, Admin(world))
     assert nth > (3 if short_path else 10)
+
+
+@pytest.mark.parametrize("does", ["try", "refund"])
+@pytest.mark.thorough
+def test_a_death_before_any_statement_of_a_branch_changes_nothing(does):
+    reply = Reply.REFUSE if does == "try" else Reply.OK
+    for nth in count(1):
+        with World("both") as world:
+            worker = world.attempt(run := world.start(does=does), reply, dies="statement", nth=nth)
+            if not worker.dead:
+                break
+            world.release_dead_worker(worker)
+            world.attempt(run)
+            audit(world, Admin(world))
+            assert not world.unfinished()
+            assert does == "try" or (len(world.gateway.record), world.gateway.standing()) == (2, [])
+    assert nth > 10
+
+
+def test_the_audit_finds_a_refusal_that_was_not_kept(monkeypatch):
+    monkeypatch.setattr(Saved, "is_final", False)
+    order = Order("key")
+    world = order.world
+    with world:
+        world.attempt(tried := world.start(does="try"), Reply.REFUSE, ships=False)
+        world.attempt(world.start(does="try"))
+        world.attempt(tried)
+        with pytest.raises(auditing.BranchChanged):
+            order.all_is_well()
+
+
+def test_the_audit_finds_a_refund_of_what_another_run_used(monkeypatch):
+    monkeypatch.setattr(branching._Decision, "_who_relies_on", lambda *given: "")
+    order = Order("key")
+    order.world.attempt(order.world.start())
+    with order.world, pytest.raises(auditing.RefundedUnderAnother):
+        order.a_run_branches(PRICES[0], "refund", [Reply.OK], ships=True)
 
 
 def something_happens_twice(kind, monkeypatch):
