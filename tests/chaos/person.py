@@ -30,7 +30,7 @@ class Person:
         """Keeps in step with the orders, as far as there are any to act on."""
         shares = {self.pauses: 30, self.cancels: 30, self.refunds: 50, self.resumes: 40}
         shares |= {self.checkout_pauses: 20, self.checkout_resumes: 20, self.bill_resumes: 80}
-        shares |= {self.billing_pauses: 50, self.billing_resumes: 50, self.billing_cancels: 250}
+        shares |= {self.billing_resumes: 50, self.billing_pauses: 50, self.billing_cancels: 250}
         for act, orders_each in shares.items():
             for _ in range(min(orders_started // orders_each - self.meddled[act.__name__], 3)):
                 with suppress(NotPossible, amendments.NotAmended):  # it has moved on meanwhile

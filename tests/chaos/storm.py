@@ -25,6 +25,8 @@ from tests.support.processes import Processes
 
 # An even trickle would leave only a few orders in flight, so they come in waves.
 WAVE, STARTS_A_COMMIT, BACKLOG = 250, 50, 400
+# Children queue behind the orders of their wave, so the last faults wait for them.
+LAST_BACKLOG = 40
 WORKERS = {
     "CHECKPOINTS_LEASE_SECONDS": str(LEASE_SECONDS),
     "CHECKPOINTS_RETRY_SECONDS": "0.2",
@@ -94,7 +96,8 @@ class Storm:
                 running = Run.objects.filter(state="running").count()
                 self.most_running = max(self.most_running, running)
                 self.person.meddle(self.started)
-                if _able_to_go_on().count() > BACKLOG:
+                backlog = BACKLOG if self.started < len(self.work) else LAST_BACKLOG
+                if _able_to_go_on().count() > backlog:
                     time.sleep(0.1)
                     continue  # or the faults would be over with most of the work still to do
             time.sleep(self.chance.uniform(0, 0.2))
@@ -110,6 +113,7 @@ class Storm:
             self._restart_hosts()
             with through_an_outage():
                 self._start_up_to(len(self.work))
+                self.person.meddle(self.started)  # on a busy machine, children begin late
                 sending = Entry.objects.filter(state="pending", deadline__gt=clock.now())
                 busy = _able_to_go_on() | Run.objects.filter(follow_up_due=True)
                 if self.outside.is_busy or busy.exists() or sending.exists():
