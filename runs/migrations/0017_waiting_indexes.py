@@ -11,6 +11,10 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddIndex(
             model_name='run',
+            index=models.Index(condition=models.Q(('state', 'waiting')), fields=['agent', 'state', 'id'], name='run_waiting_by_agent'),
+        ),
+        migrations.AddIndex(
+            model_name='run',
             index=models.Index(condition=models.Q(('state', 'waiting')), fields=['state', 'title'], name='run_waiting_by_title'),
         ),
         migrations.AddIndex(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse
 
 from ledger.base import values
@@ -19,9 +19,11 @@ PAST_SHOWN = 5
 class QuestionQuerySet(models.QuerySet["Question"]):
     def open(self) -> "QuestionQuerySet":
         """Oldest first. A run that has ended, or that a deploy has led elsewhere, asks no more."""
-        elsewhere = Q(run__state=State.WAITING) & ~Q(run__step_name=F("name"))
-        unanswered = self.filter(answered_at=None)
-        return unanswered.exclude(run__state__in=FINAL).exclude(elsewhere).order_by("pk")
+        here = ~Q(state=State.WAITING) | Q(step_name=OuterRef("name"))
+        asking = Run.objects.filter(here, pk=OuterRef("run")).exclude(state__in=FINAL)
+        # Asked of each in turn, since a join would read every waiting run to give the first five.
+        unanswered = self.filter(answered_at=None).alias(asker=Subquery(asking.values("pk")))
+        return unanswered.filter(asker__isnull=False).order_by("pk")
 
     def listed(self) -> "QuestionQuerySet":
         """With their runs, and without the bulky columns of either."""

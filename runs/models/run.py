@@ -208,6 +208,11 @@ class Run(models.Model):
                 condition=Q(state="waiting"),
                 name="run_waiting_by_reason",
             ),
+            models.Index(
+                fields=["agent", "state", "id"],
+                condition=Q(state="waiting"),
+                name="run_waiting_by_agent",
+            ),
             models.Index(fields=["held_for"], condition=Q(held_for__gt=""), name="run_held"),
             models.Index(
                 fields=["agent", "turn", "begins_at", "id"],

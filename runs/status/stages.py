@@ -20,7 +20,7 @@ from runs.status.motion import ACTIVE
 from runs.status.words import capitalised
 
 # Runs may wait in any number, and finding one's stage takes a look at its steps.
-WAITING_COUNTED = 2000
+WAITING_COUNTED = 1000
 
 
 class AtLeast(int):
@@ -119,7 +119,8 @@ def unfinished_by_stage(agent: Agent) -> list[StageCount]:
     own = Run.objects.alias(own=Case(When(agent=agent.name, then=1))).filter(own=1)
     rows = own.annotate(passed=passed).values_list("state", "passed")
     others = rows.filter(state__in=[*ACTIVE, *STOPPED]).annotate(Count("pk"))
-    waiting = list(rows.filter(state=RunState.WAITING).order_by("-pk")[: WAITING_COUNTED + 1])
+    parked = Run.objects.filter(agent=agent.name, state=RunState.WAITING).annotate(passed=passed)
+    waiting = list(parked.values_list("state", "passed").order_by("-pk")[: WAITING_COUNTED + 1])
     at, stopped = Counter[int](), Counter[int]()
     for state, number, count in [*others, *((*row, 1) for row in waiting[:WAITING_COUNTED])]:
         place = min(number or 0, len(agent.stages) - 1)

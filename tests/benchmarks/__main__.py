@@ -21,9 +21,10 @@ USUAL = {
     "waiting": ("postgres",),
     "signals": ("postgres",),
     "children": ("postgres",),
+    "limit": ("postgres",),
     "research": ("postgres",),
 }
-ONLY_BY_NAME = {"throughput": ("postgres",), "large_night": BOTH, "limit": ("postgres",)}
+ONLY_BY_NAME = {"throughput": ("postgres",), "large_night": BOTH}
 BENCHMARKS = USUAL | ONLY_BY_NAME
 
 

@@ -21,7 +21,7 @@ from tests.benchmarks.measuring import report_figure, scaled
 from tests.support.processes import Processes
 from tests.support.waiting import until
 
-RUNS, LIMIT, DELAY = scaled(5000), Limit("provider", 20), 0.05
+RUNS, LIMIT, DELAY = scaled(1000), Limit("provider", 20), 0.05
 
 
 @action("text", limit=LIMIT)
