@@ -7,10 +7,10 @@ from django.db.models import Q
 
 from ledger.actions import Action
 from ledger.base import values
+from runs.models import Step
 
-# The states of a saved step whose run doesn't rely on its entry, whatever that comes to say:
 # `run.try_effect` returned its refusal, or `run.undo` was called on its receipt.
-REFUSED, GIVEN_UP = "refused", "given_up"
+REFUSED, GIVEN_UP = Step.State.REFUSED, Step.State.GIVEN_UP
 LET_GO = Q(state__in=[REFUSED, GIVEN_UP])
 # The step of an undo has its effect's name, after this.
 UNDO_OF = "undo "

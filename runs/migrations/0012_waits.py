@@ -149,4 +149,22 @@ class Migration(migrations.Migration):
             model_name='signal',
             constraint=models.UniqueConstraint(condition=models.Q(('key__gt', '')), fields=('run', 'key'), name='signal_once_per_key'),
         ),
+        migrations.AlterField(
+            "step",
+            "state",
+            models.CharField(
+                choices=[
+                    ("started", "Started"),
+                    ("overdue", "Timed out"),
+                    ("waiting", "Waiting"),
+                    ("failed", "Failed"),
+                    ("blocked", "Blocked"),
+                    ("released", "Released"),
+                    ("done", "Done"),
+                    ("refused", "Refused"),
+                    ("given_up", "Undo asked for"),
+                ],
+                max_length=8,
+            ),
+        ),
     ]

@@ -31,6 +31,9 @@ class Step(models.Model):
         BLOCKED = "blocked"
         RELEASED = "released"
         DONE = "done"
+        # Saved too, but the run doesn't rely on its entry, whatever that comes to say.
+        REFUSED = "refused"
+        GIVEN_UP = "given_up", "Undo asked for"
 
     run = models.ForeignKey("runs.Run", models.CASCADE, related_name="steps", db_index=False)
     name = models.CharField(max_length=500)

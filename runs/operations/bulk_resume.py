@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from ledger.base import clock, locks
 from ledger.models import Amendment, AuditEvent
 from runs.engine.errors import AlreadyDone, NotPossible
+from runs.engine.receipts import LET_GO
 from runs.models import BulkResume, Risk, Run, State, Step
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING
@@ -50,7 +51,8 @@ def no_longer_safe() -> QuerySet[Step]:
 
 
 def _amended_steps() -> QuerySet[Step]:
-    return Step.objects.filter(saved__gt=0, entry__isnull=False).exclude(entry__state="confirmed")
+    relied_on = Step.objects.filter(saved__gt=0, entry__isnull=False).exclude(LET_GO)
+    return relied_on.exclude(entry__state="confirmed")
 
 
 def begin(

@@ -17,6 +17,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry
+from runs.engine.receipts import LET_GO
 from runs.models import Alert, BulkResume, Child, Run, Snapshot, State, Step
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
@@ -110,8 +111,8 @@ def _prune(run: Run) -> Iterator[int]:
         list(Run.objects.filter(pk=run.pk).select_for_update().values("pk"))
         if run.parents.exists():  # a parent has asked for its key meanwhile, and needs its result
             return
-        used = run.steps.values_list("entry", "finished_at") if run.state == State.SUCCEEDED else []
-        for entry_id, at in used:
+        used = run.steps.exclude(LET_GO).values_list("entry", "finished_at")
+        for entry_id, at in used if run.state == State.SUCCEEDED else ():
             unless_later = Entry.objects.filter(pk=entry_id).exclude(
                 relied_on_at__gt=at or clock.now()
             )

@@ -12,6 +12,7 @@ from runs.pages import (
     lists,
     nights,
     questions,
+    releases,
     report,
     run,
     signals,
@@ -36,6 +37,7 @@ urlpatterns = [
     path("runs/<uuid:run_id>/resume/", buttons.resume, name="resume"),
     path("runs/<uuid:run_id>/pause/", buttons.pause, name="pause"),
     path("runs/<uuid:run_id>/cancel/", buttons.cancel, name="cancel"),
+    path("runs/<uuid:run_id>/release/", releases.release, name="release-step"),
     path("runs/<uuid:run_id>/outputs.<slug:form>", batch.download, {"which": "outputs"}, "outputs"),
     path(
         "runs/<uuid:run_id>/rejects.<slug:form>", batch.download, {"which": "rejects"}, "rejected"

@@ -10,6 +10,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger.models import Entry
 from ledger.models import State as EntryState
+from runs.engine.receipts import LET_GO
 from runs.models import Alert, Night, Question, Run, State, Step
 from runs.models.questions import QuestionQuerySet
 from runs.models.run import RunQuerySet
@@ -118,7 +119,7 @@ class Attention:
             run=OuterRef("pk"),
             entry__state=EntryState.CONFIRMED,
             entry__movements__amount__isnull=False,
-        )
+        ).exclude(LET_GO)
         return Run.objects.filter(Exists(paid), state=State.PAUSED)
 
     @cached_property

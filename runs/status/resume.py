@@ -34,7 +34,7 @@ def preview_resume(
     entries = [each.entry for each in effects if each.entry]
     done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
     # An admin has said that these, which the run had done, are to be done after all.
-    anew = [each for each in effects if each.entry and each.entry.state in DID_NOT_HAPPEN]
+    anew = [each for each in effects if _is_to_be_sent(each.entry)]
     again = " and ".join(_to_send(each) for each in anew if each != step)
     # After a halt the agent may well do its work again, under other names.
     steps = len(done) if run.reason == Reason.HALTED else run.steps_done - len(anew)
@@ -51,7 +51,7 @@ def final_refusal(run: Run, step: Step) -> str:
     entry = step.entry
     if not (entry and step.request_json and run.reason in REFUSALS):
         return ""
-    if not entry.final_refusal(step.request_json):
+    if entry.called_off or not entry.final_refusal(step.request_json):
         return ""
     way_out = (
         "An admin can do it another way, and record that"
@@ -77,6 +77,10 @@ def _obstacle(run: Run, step: Step, stopped_here: bool, now: datetime) -> str:
     return (
         f"an admin must review the {entry.noun} first" if blocked or contradicted or differs else ""
     )
+
+
+def _is_to_be_sent(entry: Entry | None) -> bool:
+    return entry is not None and entry.state in DID_NOT_HAPPEN and not entry.called_off
 
 
 def _to_send(step: Step) -> str:
@@ -115,6 +119,8 @@ def _next(run: Run, step: Step | None, now: datetime) -> str:
     entry = step.entry if step else None
     if entry and entry.state in UNSETTLED:
         return _way_to_settle(entry, now)
+    if entry and entry.called_off and entry.state in DID_NOT_HAPPEN:
+        return f"It sends nothing for this {entry.noun}, which an admin has called off or replaced."
     if step and entry and entry.state == EntryState.REFUSED:
         unseen = step.refusal_seen != entry.generation and not asks_for_another(step)
         if unseen and met_the_refusal(run.pk, entry):

@@ -11,6 +11,7 @@ from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
+from runs.engine.receipts import LET_GO
 from runs.models import Event, Run, State, Step
 from runs.models.states import STOPPED
 from runs.status.entries import asks_for_another
@@ -277,7 +278,7 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     effects: dict[UUID, list[Step]] = defaultdict(list)
     # A run of many steps is not searched for its effects, so a page's cost has a bound.
     stopped = [run for run in runs if run.state in STOPPED and run.steps_done <= MANY_STEPS]
-    done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0)
+    done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0).exclude(LET_GO)
     for step in done.select_related("entry").order_by("run", "pk"):
         effects[step.run_id].append(step)
     return [

@@ -19,6 +19,7 @@ PAGES = {
     "runs/{run_id}/questions/{question_id}/": (VIEWER, OPERATOR),
     "runs/{run_id}/signals/": (VIEWER, OPERATOR),
     "runs/{run_id}/children/": (VIEWER, None),
+    "runs/{run_id}/release/": (ADMIN, ADMIN),
     "runs/{run_id}/note/": (None, OPERATOR),
     "runs/{run_id}/resume/": (None, OPERATOR),
     "runs/{run_id}/pause/": (OPERATOR, OPERATOR),
