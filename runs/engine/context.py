@@ -21,6 +21,7 @@ from runs.engine.errors import Fatal
 from runs.engine.steps import run_step
 from runs.engine.waits import children, questions, signals, sleep
 from runs.engine.waits.children import ChildEnd
+from runs.engine.waits.parking import checked_span
 from runs.models import Rejection, Step
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ class RunContext:
 
     def sleep(self, name: str, until: Duration | datetime) -> None:
         """Waits as a row, for that long or until that time."""
-        end = sleep.checked(until)
+        end = sleep.checked(self._attempt, name, until)
         with self._attempt.step_call(name, Step.Kind.SLEEP, *self._limits(0, None)) as step_call:
             if not step_call.done:
                 sleep.run_sleep(step_call, end)
@@ -171,7 +172,9 @@ class RunContext:
     ) -> Any:
         """The value of the oldest unread signal of `topic`, once there is one."""
         topic = name if topic is None else values.check_name("A topic", topic, 500)
-        patience = None if timeout is None else span("timeout", timeout)
+        patience = (
+            None if timeout is None else checked_span(self._attempt, name, "timeout", timeout)
+        )
         with self._attempt.step_call(name, Step.Kind.WAIT, *self._limits(None, None)) as step_call:
             saved = step_call.saved.value_json or signals.run_wait(
                 step_call, topic, patience, fallback

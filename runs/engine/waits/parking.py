@@ -3,11 +3,22 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from ledger.base import clock
 from ledger.base.reasons import Reason
+from runs.engine.attempt import Attempt
 from runs.engine.errors import Stop
 from runs.engine.step_call import StepCall
 from runs.models import Step, Wait
 from runs.models.run import NEVER
+
+
+def checked_span(attempt: Attempt, name: str, what: str, given: clock.Duration) -> timedelta:
+    """One that counts down to a date is negative on replay, when only the saved terms matter."""
+    seconds = given.total_seconds() if isinstance(given, timedelta) else given
+    has_begun = isinstance(name, str) and name in attempt.saved
+    if has_begun and isinstance(seconds, int | float) and seconds < 0:
+        return timedelta()
+    return clock.span(what, given)
 
 
 def saved_terms(step_call: StepCall) -> Wait | None:

@@ -15,7 +15,7 @@ from runs.engine.attempt import Attempt
 from runs.engine.errors import InvalidInput
 from runs.engine.step_call import StepCall
 from runs.engine.steps import value_or_error
-from runs.engine.waits.parking import begin, park, saved_terms
+from runs.engine.waits.parking import begin, checked_span, park, saved_terms
 from runs.engine.waits.question_fields import read_values, schema_of
 from runs.models import Question, Step, Wait
 from runs.models.questions import PERMISSIONS
@@ -51,7 +51,7 @@ def ask(
     timeout: clock.Duration | None,
 ) -> Answer:
     wanted = _draft(question, details, fields, role)
-    patience = None if timeout is None else clock.span("timeout", timeout)
+    patience = None if timeout is None else checked_span(attempt, name, "timeout", timeout)
     with attempt.step_call(name, Step.Kind.ASK, 0, settings.CHECKPOINTS_STEP_SECONDS) as step_call:
         saved = values.decode(step_call.saved.value_json or "{}") if step_call.done else {}
         # A timeout was nobody's word on what was shown, so it stands whatever a replay brings.

@@ -5,14 +5,15 @@ from datetime import datetime, timedelta
 from ledger.base import clock
 from ledger.base.reasons import Reason
 from runs.engine import sql
+from runs.engine.attempt import Attempt
 from runs.engine.step_call import StepCall
-from runs.engine.waits.parking import begin, park, saved_terms
+from runs.engine.waits.parking import begin, checked_span, park, saved_terms
 
 
-def checked(until: clock.Duration | datetime) -> timedelta | datetime:
+def checked(attempt: Attempt, name: str, until: clock.Duration | datetime) -> timedelta | datetime:
     if isinstance(until, datetime):
         return clock.moment("The end of a sleep", until)
-    return clock.span("A sleep", until)
+    return checked_span(attempt, name, "A sleep", until)
 
 
 def run_sleep(step_call: StepCall, end: timedelta | datetime) -> None:

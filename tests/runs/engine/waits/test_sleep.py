@@ -95,3 +95,19 @@ def test_a_change_reaches_only_the_runs_that_had_not_passed_it():
         past, before = finish(past), finish(before)
     assert (past.result, before.result, wrapped) == (False, True, ["before"])
     assert (past.steps_done, before.steps_done) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda run, left: run.sleep("until then", left),
+        lambda run, left: run.wait("until then", timeout=left, fallback=lambda error: None),
+        lambda run, left: run.ask("until then", "Now?", timeout=left).approved,
+    ],
+)
+def test_a_span_that_was_counted_down_to_a_date_may_be_negative_on_replay(wait):
+    left = timedelta(days=7)
+    run = ran(lambda run: wait(run, left))
+    left = timedelta(seconds=-1)
+    skip(days=7)
+    assert finish(run).state == "succeeded"
