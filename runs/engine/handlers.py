@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from ledger.base import clock, values
 from ledger.base.redaction import describe
@@ -38,8 +38,10 @@ def start_handler(run: Run) -> None:
     title = f"{name}: {run.title}"[:200]
     try:
         with transaction.atomic():  # the handler's `steps` and validators are an author's code
-            handler = _handler(name, given, run, title)
+            sql.insert(_handler(name, given, run, title))
     except (Exception, SystemExit) as error:
+        if connection.needs_rollback:  # the connection was lost, so the whole end is tried again
+            raise
         log.warning("The on_end handler of %s is not in order: %s", run, describe(error))
         declared = loaded_agents().get(name)
         handler = Run(
@@ -49,7 +51,7 @@ def start_handler(run: Run) -> None:
             input_json=_input_json(name, given),
             end_of=run.pk,
         )
-    sql.insert(handler)
+        sql.insert(handler)
 
 
 def _handler(name: str, given: dict[str, Any], run: Run, title: str) -> Run:

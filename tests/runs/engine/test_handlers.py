@@ -55,3 +55,11 @@ def test_a_handler_that_cannot_start_fails_by_itself(handler):
     failed = Run.objects.get(agent=handler)
     assert failed.state == "failed"
     assert ("order_id is missing" if handler == "misfit" else "no agent named") in failed.error
+
+
+def test_a_handler_whose_row_cannot_be_saved_does_not_undo_the_end():
+    agent("odd", steps=lambda state: state)(lambda run, state: state)
+    run = started(lambda run: None, on_end="odd")
+    assert control.cancel(run.pk, "operator").state == "cancelled"
+    drain()
+    assert Run.objects.get(agent="odd").result == "cancelled"
