@@ -21,6 +21,7 @@ from runs.engine.creation import start_for
 from runs.engine.endings import Cancellation, end
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
 from runs.engine.waits.admission import FIRST_IN_LINE
+from runs.engine.waits.conditions import any_being_cancelled
 from runs.models import Event, Rejection, Run, State, Step
 from runs.models.states import FINAL, STOPPED, TROUBLED
 from runs.operations import family
@@ -49,7 +50,7 @@ def resume(
         raise _not_resumed(run)
     if (in_bulk or by_itself) and run.is_paused:
         raise NotPossible(f"{run} was paused{_who(run, Event.Kind.PAUSED)}.")
-    if run.paused_with_parent and run.parents.filter(own=True, step__run__state=State.CANCELLED):
+    if run.followed and not run.is_final and any_being_cancelled([run.pk]):
         raise NotPossible(f"{run} is being cancelled with its parent.")
     if run.reason in REFUSALS:
         step = run.steps.filter(name=run.step_name).select_related("entry").first()

@@ -84,6 +84,8 @@ def _marked(run_id: UUID) -> Run | None:
         return None
     if run.retries.exists() or run.parents.exists() or _is_evidence(run):
         return None
+    if Child.objects.filter(step__run=run, place=Child.Place.HELD).exists():
+        return None  # without its links, nothing would let those in
     Run.objects.filter(pk=run_id).update(being_pruned=True)
     return run
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -17,7 +18,7 @@ from runs.engine.creation import check_is_the_same, draft, stored_input
 from runs.engine.effects import check_all_replayed
 from runs.engine.errors import Fatal, InvalidInput, Stop, weightiest
 from runs.engine.step_call import StepCall
-from runs.engine.waits.conditions import holding_back
+from runs.engine.waits.conditions import any_being_cancelled, holding_back
 from runs.engine.waits.parking import begin, park, saved_terms
 from runs.models import Child, Run, State, Wait
 from runs.models.run import NEVER
@@ -27,6 +28,12 @@ MAX_CHILDREN = 50_000
 MAX_DEPTH = 20
 MAX_INPUT_CHARACTERS = 200_000_000
 BATCH = 500
+# Before it looks again for keys that a Cancel is about to free.
+KEY_DELAY = timedelta(seconds=5)
+
+
+class _KeyNotYetFree(Exception):
+    """To wait for its holder would be to get a cancelled end, for work that was never done."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +123,12 @@ def _start(step_call: StepCall, wanted: Wanted) -> Wait:
 
     try:
         step_call.save_if(create)
+    except _KeyNotYetFree:
+        stop = step_call.stop(
+            Reason.RETRY, "a child's key belongs to a run that is being cancelled"
+        )
+        stop.delay = KEY_DELAY
+        raise stop from None
     except InvalidInput as error:
         raise _failure(step_call, error) from None
     return wait
@@ -212,6 +225,8 @@ def _with_holders(drafts: list[Run]) -> Iterator[tuple[Run, Run | None]]:
         taken = taken.filter(agent=some[0].agent).exclude(state=State.CANCELLED)
         holders = {run.key: run for run in taken.select_for_update(no_key=True).order_by("pk")}
         unfinished = [run.pk for run in holders.values() if not run.is_final]
+        if any_being_cancelled(unfinished):
+            raise _KeyNotYetFree
         Run.objects.filter(pk__in=unfinished).update(followed=True)
         for new in some:
             if holder := holders.get(new.key):

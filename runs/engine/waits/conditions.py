@@ -4,7 +4,7 @@ A waker commits its fact, or writes it under the run's lock, and then looks at t
 lock. A run looks at the facts under the same lock as it parks. So one of the two sees the other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 from uuid import UUID
 
@@ -28,6 +28,17 @@ def holding_back(**links: Any) -> QuerySet[Child]:
     return unfinished.alias(state=state, for_stopped=for_stopped).filter(
         ~Q(state__in=FINAL), Q(for_stopped=True) | ~Q(state__in=TROUBLED)
     )
+
+
+def any_being_cancelled(run_ids: Collection[UUID]) -> bool:
+    """Whether an ancestor's Cancel, which goes on in batches, has yet to reach one of these."""
+    while run_ids:
+        links = Child.objects.filter(run__in=run_ids, own=True)
+        parents = dict(links.values_list("step__run", "step__run__state"))
+        if State.CANCELLED in parents.values():
+            return True
+        run_ids = [pk for pk, state in parents.items() if state not in FINAL]
+    return False
 
 
 def in_line(agent: Any, turn: Any) -> QuerySet[Run]:

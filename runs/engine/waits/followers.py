@@ -47,7 +47,9 @@ def _followers(run: QuerySet[Run]) -> QuerySet[Any, Any]:
     """A row for each parent. Its last children are the likeliest to hold it back still."""
     step = OuterRef("parents__step")
     concurrency = Wait.objects.filter(pk=step).values("concurrency")
-    another = holding_back(step=step).order_by("-place", "-number").values("pk")[:1]
+    # Any number of those that have stopped may hold nothing back, so they are not read.
+    not_stopped = holding_back(step=step, place__lt=Place.STOPPED)
+    another = not_stopped.order_by("-place", "-number").values("pk")[:1]
     return run.values_list(
         "agent", "turn", "parents__step", Subquery(concurrency), Subquery(another)
     )
@@ -83,7 +85,8 @@ def _attend(step_id: int, run_ids: list[UUID]) -> None:
     stopped = [pk for pk, place, state in own if state in TROUBLED and place != Place.STOPPED]
     Child.objects.filter(pk__in=final).update(place=None)
     Child.objects.filter(pk__in=stopped).update(place=Place.STOPPED)
-    if wait.concurrency and not parent.is_final:
+    # A parent can succeed before its children, if an admin has released their step.
+    if wait.concurrency and parent.state != State.CANCELLED:
         _let_in(step_id, wait.concurrency)
     wake_if_over(parent)
 

@@ -1,12 +1,15 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 
 from runs.engine import Fatal, agent, endings, send_signal, start
-from runs.engine.waits import children
+from runs.engine.errors import NotPossible
+from runs.engine.waits import children, followers
 from runs.models import Run
 from runs.operations import control, follow_ups, retention
 from tests.support.inline import drain, finish, ran, resumed
+from tests.support.time import skip
 from tests.support.waiting import fresh
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -204,3 +207,57 @@ def test_children_are_kept_as_long_as_their_parent(broken):
     send_signal(child(-2), "go")
     finish(parent)
     assert pruned() == 0
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_child_that_is_being_cancelled_is_neither_resumed_nor_taken_by_a_new_parent(
+    broken, monkeypatch, nested
+):
+    @agent("region")
+    def region(run):
+        run.children("bill", "bill", [{"customer": -1}], key="{customer}-june")
+
+    first = ran(lambda run: run.children("all", "region", [{}])) if nested else billing(-1)
+    doomed = control.pause(child(-1).pk, "operator")
+    with monkeypatch.context() as patched:  # as for those after the first batch
+        patched.setattr(control, "cancel_children", lambda parent_id: True)
+        control.cancel(first.pk, "operator")
+    with pytest.raises(NotPossible, match="being cancelled"):
+        control.resume(doomed.pk, "operator")
+    second = billing(-1)
+    while Run.objects.filter(follow_up_due=True):
+        list(follow_ups.follow_up_stopped())
+    skip(minutes=1)
+    drain()
+    send_signal(child(-1), "go")
+    assert finish(second).result == [["-1-june", "succeeded", -10, None]]
+
+
+def test_a_childs_end_does_not_read_the_siblings_that_have_failed(broken):
+    if connection.vendor != "sqlite":
+        pytest.skip("It counts SQLite's instructions.")
+
+    def work_after(failures):
+        broken.update(customers := range(failures * 10, failures * 11))
+        billing(-failures, *customers, wait_for_stopped=False)
+        list(follow_ups.follow_up_stopped())
+        work, last = [], child(customers[-1])
+        connection.connection.set_progress_handler(lambda: work.append(1), 10)
+        followers.follow_up_on_commit(last.pk)
+        connection.connection.set_progress_handler(None, 0)
+        return len(work)
+
+    assert work_after(2) + 10 > work_after(30)
+
+
+def test_held_children_go_on_after_their_step_is_released_and_their_parent_succeeds(broken):
+    inputs = [{"customer": -1}, {"customer": 2}]
+    code = [lambda run: run.children("bill", "bill", inputs, key="{customer}-june", concurrency=1)]
+    parent = ran(lambda run: [each(run) for each in code])
+    code.clear()
+    control.pause(parent.pk, "operator")
+    parent.steps.update(state="released")
+    assert resumed(parent).state == "succeeded"
+    list(retention.pruning(timedelta(microseconds=1) / timedelta(days=1)))
+    send_signal(child(-1), "go")
+    assert finish(child(2)).state == "succeeded"
