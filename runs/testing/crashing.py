@@ -102,6 +102,8 @@ def crash_test(
     given = {*(topic for topic, _ in pairs), *(answers or ())}
     if unused := sorted(given - clean.trial.surroundings.used):
         raise CrashTestFailed(f"{agent} never waited for {', '.join(map(repr, unused))}.")
+    if unused := sorted(set(refused) - clean.trial.providers.refused):
+        raise CrashTestFailed(f"{agent} never sent {', '.join(map(repr, unused))} to be refused.")
     again = outcome(None)
     last = len(boundaries) - 1
     chosen = sorted({round(n * last / max(max_crashes - 1, 1)) for n in range(max_crashes)})

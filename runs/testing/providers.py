@@ -19,6 +19,7 @@ class Providers:
     # Every confirmation ID that was given, by entry.
     done: dict[str, list[str]] = field(default_factory=dict)
     by_key: dict[str, str] = field(default_factory=dict)
+    refused: set[str] = field(default_factory=set)
     _replaced: dict[tuple[str, str], Action] = field(default_factory=dict)
 
     @contextmanager
@@ -51,6 +52,7 @@ class Providers:
     def _watched(self, action: Action, name: str, real: Callable[..., Any]) -> Callable[..., str]:
         def send(call: Call, /, *args: Any, **request: Any) -> str:
             if name in self.refuse:
+                self.refused.add(name)
                 raise Refused("the test refuses it")
             if self.real:
                 confirmation = str(authored.call(lambda _: None, real, call, *args, **request))

@@ -36,9 +36,10 @@ class Surroundings:
             yield
 
     def expect(self, run_id: UUID, end: clock.Duration | datetime | None) -> None:
+        if isinstance(end, int | float):
+            end = timedelta(seconds=end)
         if end is not None:
-            is_a_time = isinstance(end, datetime)
-            self._ends[run_id] = end if is_a_time else datetime.now(UTC) + clock.span("", end)  # type: ignore[assignment, arg-type]
+            self._ends[run_id] = end if isinstance(end, datetime) else datetime.now(UTC) + end
 
     def travel(self, by: timedelta) -> None:
         import time_machine

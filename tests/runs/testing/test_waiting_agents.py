@@ -122,3 +122,15 @@ def test_a_child_or_a_handler_that_fails_is_named():
     for name in ("parent", "handled"):
         with pytest.raises(CrashTestFailed, match=r"broken.* is failed: no such card"):
             crash_test(name)
+
+
+def test_a_refusal_that_is_never_met_is_named():
+    agent("holds")(lambda run: run.try_effect(hold, "1").refused)
+    with pytest.raises(CrashTestFailed, match="never sent 'hold_stock'"):
+        crash_test("holds", refuse=["hold_stock"])
+
+
+@pytest.mark.both_databases
+def test_a_sleep_may_count_down_to_a_date():
+    agent("counts")(lambda run: run.sleep("a day", run.step("now", now) + timedelta(1) - now()))
+    crash_test("counts")
