@@ -14,10 +14,12 @@ from ledger.base.reasons import Reason
 from runs.engine import branching, parallel, transactions
 from runs.engine.agents import check_retries
 from runs.engine.attempt import Attempt
-from runs.engine.batches.shards import Batch, Totals
+from runs.engine.batches.shards import Batch, Options, Save
 from runs.engine.batches.sources import Source, pager
+from runs.engine.batches.totals import Totals
 from runs.engine.effects import Receipt, run_effect
 from runs.engine.errors import Fatal
+from runs.engine.replay import check_all_replayed
 from runs.engine.steps import run_step
 from runs.engine.waits import children, questions, signals, sleep
 from runs.engine.waits.children import ChildEnd
@@ -134,17 +136,25 @@ class RunContext:
         self,
         name: str,
         source: Source,
-        work: Callable[[Any], dict[str, Any] | Awaitable[dict[str, Any]]],
+        work: Callable[[Any], Any],
         /,
         *,
         size: int = 500,
         concurrency: int = 1,
         retries: int | None = None,
         timeout: Duration | None = None,
+        per_call: int | None = None,
+        save: Save | None = None,
         limit: Limit | None = None,
     ) -> Totals:
-        """Calls `work` on each record, with a checkpoint per shard. `timeout` is per record."""
-        _check_counts(size=size, concurrency=concurrency)
+        """Calls `work` on each record, with a checkpoint per shard. `timeout` is per call."""
+        _check_counts(
+            size=size, concurrency=concurrency, per_call=1 if per_call is None else per_call
+        )
+        if not (save is None or callable(save)):
+            raise TypeError(f"save must be a function, not {type(save).__name__}")
+        save_seconds = max(transactions.deadline(None), transactions.deadline(timeout))
+        options = Options(size, concurrency, per_call, save, save_seconds)
         _check_limit(limit)
         original = self._attempt.claim.retry_of
         only = Rejection.objects.filter(step__run=original, step__name=name) if original else None
@@ -153,7 +163,9 @@ class RunContext:
             name, Step.Kind.SHARDS, *self._limits(retries, timeout)
         ) as step_call:
             step_call.limit = limit
-            return Batch(step_call, pages, work, size, concurrency).run()
+            if save and not step_call.saved.saved:
+                self._attempt.surely(lambda: check_all_replayed(self._attempt))
+            return Batch(step_call, pages, work, options).run()
 
     def sleep(self, name: str, until: Duration | datetime) -> None:
         """Waits as a row, for that long or until that time."""

@@ -1,5 +1,6 @@
 """Finding out that an agent's code, or its path, has changed under a run."""
 
+from ledger.base import values
 from ledger.base.reasons import Reason
 from ledger.models import MAY_STAND, Entry
 from runs.engine.attempt import Attempt
@@ -24,6 +25,8 @@ def _what_it_did(attempt: Attempt, step: SavedStep) -> str:
     match step.kind:
         case Step.Kind.TRANSACTION if step.saved:
             return "has committed its transaction"
+        case Step.Kind.SHARDS if values.decode(step.value_json or "{}").get("saves"):
+            return "has saved shards to your tables"
         case Step.Kind.CHILDREN:
             children = Child.objects.filter(step__run=attempt.claim.run_id, step__name=step.name)
             return "has started children" if children.exists() else ""

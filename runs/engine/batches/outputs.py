@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from ledger.base import values
 from ledger.base.spreadsheets import csv_lines
+from runs.engine.batches.parts import parts_of
 from runs.engine.errors import NotPossible
 from runs.files.xlsx_writer import xlsx_parts
 from runs.models import Rejection, Run, ShardOutput, Step
@@ -26,7 +27,8 @@ class Export:
         self.run = run
         self._check_whole()
         batches = run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk")
-        self.steps = [each for each in batches if step in (None, each.name)]
+        chosen = [each for each in batches if step in (None, each.name)]
+        self.steps = [part for each in chosen for part in parts_of(each)]
         self.rejected = rejected
 
     def rows(self) -> Iterator[Row]:

@@ -1,25 +1,23 @@
 """`run.shards`: a batch whose whole state is a cursor and two totals."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
-from django.db import connections
+from django.db import transaction
 
-from ledger.actions import seconds_asked
 from ledger.base import authored, values
 from ledger.base.outages import surely
 from ledger.base.reasons import Reason
-from ledger.base.redaction import describe, safe_text
-from runs.engine import sql
+from ledger.base.redaction import describe
+from runs.engine import sql, transactions
+from runs.engine.batches.calls import Calls, NoPlace, OfTheCall, asks_to_wait
 from runs.engine.batches.sources import Pager, Slice, record_json
-from runs.engine.errors import EngineFailed, Fatal, LeaseLost, Reject, RetryLater, Stop, weightiest
-from runs.engine.step_call import LEFT_OPEN, StepCall
+from runs.engine.batches.totals import Totals
+from runs.engine.errors import LeaseLost, weightiest
+from runs.engine.step_call import StepCall
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
 from runs.models.batches import packed
@@ -28,14 +26,16 @@ CRASHES_BEFORE_CARE = 2
 # Fewer never stop a run that has no limit of its own.
 FEW_REJECTS = 100
 
-# A frozen output with its column names, or the reason that there is none.
-Outcome = tuple[dict[str, Any] | str, dict[str, Any]] | Rejection
+Save = Callable[[list[tuple[Any, dict[str, Any]]]], object]
 
 
 @dataclass(frozen=True)
-class Totals:
-    done: int
-    rejected: int
+class Options:
+    size: int
+    concurrency: int
+    per_call: int | None
+    save: Save | None
+    save_seconds: float
 
 
 @dataclass
@@ -43,6 +43,11 @@ class Shard:
     rows: list[dict[str, Any] | str] = field(default_factory=list)
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
+    records: list[Any] = field(default_factory=list)  # those of the rows
+
+    def pairs(self) -> list[tuple[Any, dict[str, Any]]]:
+        """The outputs as they are stored, and copies, since `save` may be called again."""
+        return list(zip(self.records, values.decode(values.encode_all(self.rows)), strict=True))
 
     def data(self) -> bytes:
         names = list(self.columns)
@@ -53,24 +58,12 @@ class Shard:
         return packed(values.encode_all(rows))
 
 
-@dataclass(eq=False)
-class _NoPlace(Exception):
-    """The batch must stop before its next call, and what it has done is still good."""
-
-    stop: Stop
-
-
 class Batch:
     def __init__(
-        self,
-        step_call: StepCall,
-        source: Pager,
-        work: Callable[[Any], Any],
-        size: int,
-        concurrency: int,
+        self, step_call: StepCall, source: Pager, work: Callable[[Any], Any], options: Options
     ) -> None:
-        self.step_call, self.source, self.work = step_call, source, work
-        self.size, self.concurrency = size, concurrency
+        self.step_call, self.source, self.options = step_call, source, options
+        self.calls = Calls(step_call, work, options.per_call)
         saved = values.decode(step_call.saved.value_json or "{}")
         self.cursor = saved.get("cursor")
         self.done: int = saved.get("done", 0)
@@ -80,7 +73,6 @@ class Batch:
         self.excused = self._totals_at(step_call.saved.refusal_seen)
         self.at_first_shard = step_call.attempt.claim.attempt > 1  # the one that it had stopped in
         self.at: int | None = None  # the place in its shard of the record in hand
-        self._number = 0  # and its number in the source
 
     def run(self) -> Totals:
         step_call = self.step_call
@@ -92,27 +84,27 @@ class Batch:
             try:
                 with step_call.authors_code():
                     part = authored.call(weightiest, self._next_part)
-                    self._raise_if_overdue(part)
-                    self._work_through(part, shard)
-            except _NoPlace as no_place:
+                    self._work_through(part, shard, self._after_an_overrun(part))
+            except NoPlace as no_place:
                 self._keep_the_start_of(shard, part)
                 self._stop_if_too_many_are_rejected()
                 raise no_place.stop from None
-            except (Exception, SystemExit) as error:
-                asked_to_wait = isinstance(error, RetryLater) or seconds_asked(error) is not None
-                if (asked_to_wait or step_call.attempt.usage.unsaved) and self.at is not None:
+            except (Exception, SystemExit) as raised:
+                error = raised.error if isinstance(raised, OfTheCall) else raised
+                if (asks_to_wait(error) or step_call.attempt.usage.unsaved) and self.at is not None:
                     self._keep_the_start_of(shard, part)
                 stop = step_call.failure(error)
-                stop.at_record = {} if self.at is None else _about(part, self.at)
+                if self.at is not None and error is raised:
+                    stop.at_record = _about(part, self.at)
                 raise stop from None
             step_call.raise_if_stopped()
             self._commit(shard, part.cursor, last=part.last)
             self._stop_if_too_many_are_rejected()
-        return Totals(self.done, self.rejected)
+        return Totals.of(step_call.attempt.claim.run_id, step_call.name, self.done, self.rejected)
 
     def _next_part(self) -> Slice:
         self.total = self.source.count() if self.total is None else self.total
-        size, seen = self.size, self.done + self.rejected
+        size, seen = self.options.size, self.done + self.rejected
         part = self.source.after(self.cursor, size, seen)
         # Rows changed as they were read, so it could not be saved part of the way if it parked.
         while self.step_call.limit and part.keys is part.records and size > 1:
@@ -127,14 +119,28 @@ class Batch:
         if count and cursors and cursors is not part.records:
             self._commit(shard, cursors[count - 1], last=False)
 
-    def _raise_if_overdue(self, part: Slice) -> None:
-        if overdue := self.step_call.overdue():
-            run = sql.fenced_run(self.step_call.attempt.claim)
-            number, key = run.values_list("record", "record_key").first() or (None, "")
+    def _after_an_overrun(self, part: Slice) -> range:
+        """Fails the try. But if a call of many overran, gives their places, to try them singly."""
+        step_call, per_call = self.step_call, self.options.per_call
+        if not (overdue := step_call.overdue()):
+            return range(0)
+        run = sql.fenced_run(step_call.attempt.claim)
+        number, key = run.values_list("record", "record_key").first() or (None, "")
+        if number is None and self.options.save:
+            limit = f"`save` has {self.options.save_seconds:g} s"
+            raise TimeoutError(f"reading or saving the shard took too long ({limit})")
+        if key or not per_call or number not in part.numbers:
             self.at = _place_of(part, number, key)
             raise overdue
+        with transaction.atomic():
+            step_call.attempt.hold_fence()
+            steps = Step.objects.filter(run=step_call.attempt.claim.run_id, name=step_call.name)
+            steps.update(state=Step.State.STARTED)
+        step_call.saved = step_call.saved._replace(state=Step.State.STARTED)
+        first = part.numbers.index(number)
+        return range(first, first + per_call)
 
-    def _work_through(self, part: Slice, shard: Shard) -> None:
+    def _work_through(self, part: Slice, shard: Shard, suspects: range) -> None:
         attempt = self.step_call.attempt
         crashing = attempt.claim.crashes >= CRASHES_BEFORE_CARE and not attempt.progressed
         # If a queryset's row hangs again, its number alone won't say which row it was.
@@ -146,12 +152,15 @@ class Batch:
         careful = crashing or (failed_before and not self.source.numbers_hold)
         records = self._without_those_set_aside(part) if self.at_first_shard else part.records
         self.at_first_shard = False
-        with closing(self._outcomes(records, 1 if careful else self.concurrency)) as outcomes:
+        threads = 1 if careful or suspects else self.options.concurrency
+        if crashing or (careful and self.options.per_call is None):
+            suspects = range(len(records))
+        with closing(self.calls.outcomes(records, threads, suspects)) as outcomes:
             for at, number in enumerate(part.numbers):
-                self.at, self._number = at, number
+                self.at, self.calls.number = at, number
                 attempt.watch.at_record(number)
                 # Written down first, so the record at fault is known even if the whole host dies.
-                if careful:
+                if at in suspects:
                     self._name_the_record(part, at)
                 outcome = next(outcomes)
                 if isinstance(outcome, Rejection):
@@ -159,6 +168,7 @@ class Batch:
                     shard.rejections.append(outcome)
                 else:
                     shard.rows.append(outcome[0])
+                    shard.records.append(records[at])
                     shard.columns.update(outcome[1])
 
     def _name_the_record(self, part: Slice, at: int) -> None:
@@ -202,89 +212,6 @@ class Batch:
             **({"state": Step.State.DONE, "error": ""} if self.step_call.done else {}),
         )
 
-    def _outcomes(self, records: Sequence[Any], threads: int) -> Generator[Outcome, None, None]:
-        """One outcome per record, in source order."""
-        limited = self.step_call.limit
-        if threads == 1:
-            yield from map(self._one, map(self._in_its_turn, records) if limited else records)
-            return
-        pool, context = ThreadPoolExecutor(threads), copy_context()
-
-        def one(record: Any) -> Outcome:
-            return context.copy().run(self._one_on_a_thread, record)
-
-        try:
-            if limited:
-                yield from self._paced(records, threads, lambda each: pool.submit(one, each))
-            else:
-                yield from pool.map(one, records)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _paced(
-        self, records: Sequence[Any], threads: int, launch: Callable[[Any], Future[Outcome]]
-    ) -> Iterator[Outcome]:
-        """A call takes its place only once a thread is free, so that it leaves on time."""
-        launched: deque[Future[Outcome]] = deque()
-        try:
-            for record in records:
-                # Each wait for a place gives the oldest call its time anew, so those are few.
-                while launched and (launched[0].done() or len(launched) >= 4 * threads):
-                    yield launched.popleft().result()
-                if len(busy := [each for each in launched if not each.done()]) >= threads:
-                    wait(busy, return_when=FIRST_COMPLETED)
-                if any(each.done() and each.exception() for each in launched):
-                    break
-                launched.append(launch(self._in_its_turn(record)))
-        except _NoPlace:
-            yield from (each.result() for each in launched)
-            raise
-        yield from (each.result() for each in launched)
-
-    def _in_its_turn(self, record: Any) -> Any:
-        """Waits for a place, which is not charged to the record's deadline."""
-        step_call, watch = self.step_call, self.step_call.attempt.watch
-        if isinstance(record, BadRecord):
-            return record
-        if authored.in_a_transaction(step_call.attempt.database):
-            raise Fatal(f"work {LEFT_OPEN}")
-        step_call.raise_if_stopped()
-        watch.enter_engine()
-        try:
-            step_call.wait_for_a_place()
-        except Stop as stop:
-            raise _NoPlace(stop) from None
-        except Exception as error:
-            raise _NoPlace(EngineFailed(error)) from None
-        finally:
-            watch.enter_step(step_call.name, step_call.saved.kind, step_call.seconds)
-            watch.at_record(self._number)
-        return record
-
-    def _one_on_a_thread(self, record: Any) -> Outcome:
-        try:
-            outcome = self._one(record)
-            if any(map(authored.in_a_transaction, connections.all(initialized_only=True))):
-                raise Fatal(f"work {LEFT_OPEN}")
-            return outcome
-        finally:
-            connections.close_all()
-
-    def _one(self, record: Any) -> Outcome:
-        if isinstance(record, BadRecord):
-            return Rejection(reason=safe_text(record.reason))
-        try:
-            output = authored.call(weightiest, self.work, record)
-        except Reject as reject:
-            return Rejection(reason=describe(reject))
-        if not isinstance(output, dict):
-            raise Fatal(f"work must return a dict, not {type(output).__name__}")
-        try:
-            row = values.frozen(output)  # `work` may reuse the dict that it returned
-            return row, row if isinstance(row, dict) else dict(output)
-        except values.Unstorable as error:
-            raise Fatal(f"its output's {error}") from None
-
     def _commit(self, shard: Shard, cursor: Any, *, last: bool) -> None:
         """The outputs, the totals and the cursor become true together."""
         self.cursor = cursor
@@ -298,8 +225,10 @@ class Batch:
             "done": self.done,
             "rejected": self.rejected,
             "total": self.total,
-            "size": self.size,
+            "size": self.options.size,
         }
+        if self.options.save:
+            state["saves"] = True  # so that the run blocks if a deploy takes the batch away
         state_json, data = values.encode(state), shard.data()
 
         def outputs(written: sql.Written) -> None:
@@ -316,14 +245,23 @@ class Batch:
                 records_done=seen, records_rejected=self.rejected, records_total=self.total
             )
 
-        self.step_call.save(state_json, done=last, also=outputs)
+        step_call, save = self.step_call, self.options.save
+        if not (save and shard.rows):
+            step_call.save(state_json, done=last, also=outputs)
+        elif error := transactions.commit_with(
+            step_call,
+            lambda: authored.call(weightiest, save, shard.pairs()),
+            lambda _: outputs(step_call.checkpoint(state_json, done=last)),
+            self.options.save_seconds,
+        ):
+            raise step_call.failure(error, None, f"its shard was not saved: {describe(error)}")
 
 
 def _about(part: Slice, at: int) -> dict[str, Any]:
     return {
         "record": part.numbers[at],
         "record_json": record_json(part.records[at]),
-        "record_key": record_json(part.keys[at]) if part.keys else "",
+        "record_key": record_json((part.keys or part.numbers)[at]),
     }
 
 

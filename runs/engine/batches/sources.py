@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from django.db.models import Model, QuerySet
 
 from ledger.base import values
+from runs.engine.batches.querysets import check_can_be_paged
 from runs.engine.batches.uploads import Upload, read_records
 from runs.files import BadRecord
 from runs.models import Rejection
@@ -35,8 +36,7 @@ class Pager(Protocol):
 def pager(source: Source, only: QuerySet[Rejection] | None = None) -> Pager:
     whole: _ByPosition | _ByPrimaryKey
     if isinstance(source, QuerySet):
-        if source.query.is_sliced or source.query.combinator:
-            raise ValueError("run.shards can't page a sliced or combined queryset by primary key")
+        check_can_be_paged(source)
         whole = _ByPrimaryKey(source)
     elif isinstance(source, Upload | Sequence) and not isinstance(source, str | bytes):
         whole = _ByPosition(source)
@@ -120,7 +120,8 @@ class _ByPrimaryKey:
         records = list(rest.filter(pk__lte=end))
         numbers = range(seen + 1, seen + len(records) + 1)
         steady = list(rest.filter(pk__lte=end).values_list("pk", flat=True)) == keys[:size]
-        known = keys[:size] if steady and len(records) == len(keys[:size]) else records
+        # A join may give a row several times, and then its key is no cursor within the shard.
+        known = keys[:size] if steady and len(records) == len(set(keys[:size])) else records
         return Slice(records, numbers, end, len(keys) <= size, known)
 
     def again(self, rejections: list[Rejection]) -> list[Any]:
