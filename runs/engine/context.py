@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+MOST_WORKERS = 32
+
 
 class RunContext:
     def __init__(self, attempt: Attempt, retries: int) -> None:
@@ -143,6 +145,7 @@ class RunContext:
         concurrency: int = 1,
         retries: int | None = None,
         timeout: Duration | None = None,
+        workers: int = 1,
         per_call: int | None = None,
         save: Save | None = None,
         limit: Limit | None = None,
@@ -151,6 +154,9 @@ class RunContext:
         _check_counts(
             size=size, concurrency=concurrency, per_call=1 if per_call is None else per_call
         )
+        _check_counts(workers=workers)
+        if workers > MOST_WORKERS:
+            raise ValueError(f"workers must be {MOST_WORKERS} at most, not {workers}")
         if not (save is None or callable(save)):
             raise TypeError(f"save must be a function, not {type(save).__name__}")
         save_seconds = max(transactions.deadline(None), transactions.deadline(timeout))
