@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from . import limits
 from .cells import cell_text
-from .records import Records, Refusal
+from .records import Records, Refusal, UnreadableFile
 from .table import read_table
 
 SHEET_SAMPLE_ROWS = 30
@@ -20,18 +20,40 @@ UNCALCULATED_FORMULA = re.compile(
 )
 
 
+class UnclearSheet(UnreadableFile):
+    """Several sheets hold data and none was named, or the one named is not there."""
+
+
 @contextmanager
-def open_workbook(source: BinaryIO) -> Iterator[Records]:
+def open_workbook(source: BinaryIO, sheet: str = "") -> Iterator[Records]:
+    with open_sheet(source, sheet) as (_, rows):
+        yield read_table(rows, is_sheet=True)
+
+
+@contextmanager
+def open_sheet(
+    source: BinaryIO, sheet: str = ""
+) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
+    """The name and the filled rows of that sheet, or else of the only one that holds a table."""
+    with closing(_load(source)) as workbook:
+        chosen = _named_sheet(workbook, sheet) if sheet else _choose_sheet(workbook)
+        _check_formulas(chosen)
+        yield chosen.title, _rows(chosen)
+
+
+def sheet_names(source: BinaryIO) -> list[str]:
+    """The sheets to offer a person: those that are neither hidden nor empty, in order."""
+    with closing(_load(source)) as workbook:
+        return [sheet.title for sheet in _visible(workbook) if next(_rows(sheet), None)]
+
+
+def _load(source: BinaryIO) -> Any:
     # Imported late: it is slow to load, and most files are not workbooks.
     import openpyxl
 
     with _refusing_damage():
         _check_archive(source)
-        workbook = openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)
-    with closing(workbook):
-        sheet = _choose_sheet(workbook)
-        _check_formulas(sheet)
-        yield read_table(_rows(sheet), is_sheet=True)
+        return openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)
 
 
 @contextmanager
@@ -68,24 +90,44 @@ def _check_archive(source: BinaryIO) -> None:
         )
 
 
+def _visible(workbook: Any) -> list[Any]:
+    return [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+
+
+def _titles(sheets: list[Any]) -> str:
+    return ", ".join(f'"{sheet.title}"' for sheet in sheets[:5]) + (", …" if sheets[5:] else "")
+
+
+def _named_sheet(workbook: Any, name: str) -> Any:
+    """Case is ignored, as Excel ignores it, and so are stray spaces. A hidden sheet counts."""
+    for spelling in (str, lambda title: title.strip().casefold()):
+        for sheet in workbook.worksheets:
+            if spelling(sheet.title) == spelling(name):
+                return sheet
+    raise Refusal(
+        f'it has no sheet named "{name}"',
+        f"Choose one of its sheets ({_titles(_visible(workbook))})",
+        UnclearSheet,
+    )
+
+
 def _choose_sheet(workbook: Any) -> Any:
     """Hidden sheets, empty sheets and, beside a table, sheets of notes are passed over."""
     filled, tables = [], []
-    for sheet in workbook.worksheets:
-        if sheet.sheet_state == "visible":
-            rows = [cells for _, cells in islice(_rows(sheet), SHEET_SAMPLE_ROWS)]
-            if rows:
-                filled.append(sheet)
-            if len(rows) == SHEET_SAMPLE_ROWS or any(sum(map(bool, row)) > 1 for row in rows):
-                tables.append(sheet)
+    for sheet in _visible(workbook):
+        rows = [cells for _, cells in islice(_rows(sheet), SHEET_SAMPLE_ROWS)]
+        if rows:
+            filled.append(sheet)
+        if len(rows) == SHEET_SAMPLE_ROWS or any(sum(map(bool, row)) > 1 for row in rows):
+            tables.append(sheet)
     candidates = tables or filled
     if not candidates:
         raise Refusal("it is empty", "Give a workbook with a header row and records")
     if len(candidates) > 1:
-        titles = ", ".join(f'"{sheet.title}"' for sheet in candidates[:5])
         raise Refusal(
-            f"{len(candidates)} of its sheets hold data ({titles})",
-            "Hide the others, or save the right one as a file of its own",
+            f"{len(candidates)} of its sheets hold data ({_titles(candidates)})",
+            "Choose the sheet to read",
+            UnclearSheet,
         )
     return candidates[0]
 

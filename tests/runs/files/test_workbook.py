@@ -7,6 +7,8 @@ import openpyxl
 import pytest
 
 from runs.files import limits
+from runs.files.records import Refusal
+from runs.files.workbook import UnclearSheet, open_sheet, sheet_names
 
 from .reading import CUSTOMERS, HEADER, ROWS, read, read_through, read_with_columns, refusal
 
@@ -81,6 +83,18 @@ def test_two_tables_are_refused_unless_one_is_hidden():
     assert '2 of its sheets hold data ("march", "april")' in refusal(saved(book))
     book["march"].sheet_state = "hidden"
     assert read(saved(book)) == CUSTOMERS
+
+
+def test_a_sheet_is_chosen_by_name_from_those_listed():
+    book = workbook(march=TABLE[:2], April=TABLE, old=TABLE)
+    book["old"].sheet_state = "hidden"
+    source = io.BytesIO(saved(book))
+    assert sheet_names(source) == ["march", "April"]
+    with open_sheet(source, "april ") as (name, rows):
+        assert (name, len(list(rows))) == ("April", 4)
+    with pytest.raises(Refusal, match='no sheet named "May"') as raised, open_sheet(source, "May"):
+        pass
+    assert raised.value.kind is UnclearSheet
 
 
 def test_a_wrongly_recorded_size_loses_no_rows():
