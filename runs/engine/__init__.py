@@ -2,6 +2,7 @@
 
 from ledger.base.rates import Limit
 from runs.engine.agents import agent
+from runs.engine.batches.choosing import UnclearColumns
 from runs.engine.batches.uploads import Upload
 from runs.engine.context import RunContext
 from runs.engine.creation import find_run, start
@@ -17,6 +18,7 @@ __all__ = [
     "RetryLater",
     "RunContext",
     "Stage",
+    "UnclearColumns",
     "Upload",
     "agent",
     "find_run",

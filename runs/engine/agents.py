@@ -5,7 +5,7 @@ import importlib
 import inspect
 import os
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -20,6 +20,7 @@ from ledger.base.values import check_name, storable
 from runs.engine.errors import InvalidInput, UnknownAgent
 from runs.engine.inputs import Parameters
 from runs.engine.stages import Stage
+from runs.files import LEAVE_ALONE
 from runs.models.run import LEDGER_RUN_PREFIX
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -47,6 +48,7 @@ class Agent:
     threaded: bool | int
     one_at_a_time: str | None
     on_end: str | None
+    meanings: Mapping[str, str]
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -90,6 +92,7 @@ def agent(
     title: str | None = None,
     steps: int | Callable[..., int] | None = None,
     plan: Callable[..., dict[str, str]] | None = None,
+    meanings: Mapping[str, str] | None = None,
     stages: Sequence[Stage] = (),
     noun: Noun | None = None,
     step_noun: Noun | None = None,
@@ -112,6 +115,8 @@ def agent(
         raise TypeError('stages must be a list of Stage, such as [Stage("booking", "Booked")]')
     if len({stage.action for stage in stages}) < len(stages):
         raise ValueError(f"The agent {name!r} has two stages for one action")
+    if meanings is not None:
+        _check_meanings(meanings)
     nouns = _both_forms("noun", noun), _both_forms("step_noun", step_noun)
 
     def register(function: F) -> F:
@@ -138,10 +143,20 @@ def agent(
             threaded,
             one_at_a_time,
             on_end,
+            dict(meanings or {}),
         )
         return function
 
     return register
+
+
+def _check_meanings(meanings: Mapping[str, str]) -> None:
+    if not isinstance(meanings, Mapping):
+        raise TypeError('meanings must be a dict, such as {"sku": "Product code"}')
+    for meaning, label in meanings.items():
+        check_name("A meaning's label", label, 60)
+        if check_name("A meaning", meaning, 60) == LEAVE_ALONE or "=" in meaning:
+            raise ValueError(f'A meaning can\'t be "{LEAVE_ALONE}", or hold "=": {meaning!r}')
 
 
 def _both_forms(option: str, noun: Noun | None) -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +17,7 @@ from ledger.base.redaction import describe
 from ledger.models import AuditEvent
 from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
+from runs.engine.batches.choosing import checked_choices
 from runs.engine.batches.uploads import named_encoding, note_encoding, take_snapshot
 from runs.engine.errors import IdTaken, InvalidInput, KeyTaken, Problem
 from runs.models import Run, Snapshot, State
@@ -31,11 +33,25 @@ def start(
     input: dict[str, Any] | None = None,
     file: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    columns: Mapping[str, str] | None = None,
     at: datetime | None = None,
 ) -> Run:
     """Queues a run. The same agent, key and input give the same run, however often it is asked."""
     path = None if file is None else Path(file)
-    return start_for("", agent, key=key, input=input, file=path, encoding=encoding, at=at)
+    return start_for(
+        "",
+        agent,
+        key=key,
+        input=input,
+        file=path,
+        encoding=encoding,
+        sheet=sheet,
+        header_row=header_row,
+        columns=columns,
+        at=at,
+    )
 
 
 def find_run(agent: str, *, key: str) -> Run | None:
@@ -61,6 +77,9 @@ def start_for(
     input: dict[str, Any] | None = None,
     file: Path | Snapshot | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    columns: Mapping[str, str] | None = None,
     at: datetime | None = None,
     **fields: Any,
 ) -> Run:
@@ -73,9 +92,14 @@ def start_for(
         raise InvalidInput(f"{error}.", "at") from None
     found.parameters.check_file(given=file is not None)
     encoding = named_encoding(encoding, with_a_file=file is not None)
+    choices = checked_choices(
+        found.meanings, sheet, header_row, columns, with_a_file=file is not None
+    )
     if isinstance(file, Path):
         found.parameters.arguments(values.decode(input_json))  # before the slow part
-    snapshot = take_snapshot(file, encoding=encoding) if isinstance(file, Path) else file
+    snapshot = (
+        take_snapshot(file, encoding=encoding, choices=choices) if isinstance(file, Path) else file
+    )
     try:
         run = draft(found, key or "", input_json, snapshot, by, **fields)
         if at or run.turn is not None:

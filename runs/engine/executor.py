@@ -26,6 +26,7 @@ from runs.engine.step_call import LEFT_OPEN
 from runs.engine.waits.admission import admit
 from runs.engine.waits.conditions import wake_if_over
 from runs.engine.watch import Watch
+from runs.files import Choices
 from runs.logs import get_logger, working_on
 from runs.models import Run, Snapshot, Step
 from runs.models.states import STATE_FOR, TROUBLED
@@ -113,13 +114,18 @@ def _upload(attempt: Attempt) -> Upload | None:
         return Upload(Snapshot.objects.get(pk=claim.snapshot_id))
     if not claim.file_path:
         return None
-    encoding, key = Run.objects.values_list("file_encoding", "key").get(pk=claim.run_id)
+    asked = Run.objects.values_list("file_encoding", "file_choices_json", "key")
+    encoding, choices, key = asked.get(pk=claim.run_id)
     attempt.watch.enter_agent()
     try:
         agent, input = find_agent(claim.agent, on_a_worker=True), values.decode(claim.input_json)
         agent.parameters.arguments(input)  # first, so that a missing file never hides bad input
         snapshot = take_snapshot(
-            Path(claim.file_path), claim.file_path, attempt.watch.enter_agent, encoding=encoding
+            Path(claim.file_path),
+            claim.file_path,
+            attempt.watch.enter_agent,
+            encoding=encoding,
+            choices=Choices.from_stored(choices),
         )
         try:
             authored.call(weightiest, agent.plan_for, agent.parameters.with_file(input, snapshot))

@@ -28,6 +28,9 @@ class Snapshot(models.Model):
     # For a file that was not Unicode: how it was read, and a few of its accented values as read.
     encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
     accented_json = models.TextField(default="[]", db_default="[]")
+    # What a person chose, and what reading found: the sheets, the first rows and the header.
+    choices_json = models.TextField(blank=True, default="", db_default="")
+    layout_json = models.TextField(blank=True, default="", db_default="")
     created_at = models.DateTimeField()
 
     @property

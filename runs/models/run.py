@@ -80,6 +80,7 @@ class Run(models.Model):
     # A scheduled run's file, until a worker has taken its snapshot.
     file_path = models.TextField(blank=True)
     file_encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
+    file_choices_json = models.TextField(blank=True, default="", db_default="")
     file_last_tried = models.CharField(max_length=100, blank=True)
     # Its batches read only the records that this other run rejected.
     retry_of = models.ForeignKey(

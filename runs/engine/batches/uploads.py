@@ -14,7 +14,15 @@ from ledger.base import clock, values
 from ledger.base.redaction import safe_text
 from runs.engine.batches.spool import Chunk, no_room, spooled
 from runs.engine.errors import BadFile, InvalidInput, NoSuchFile
-from runs.files import BadRecord, MissingFile, Records, UnreadableFile, check_encoding, open_records
+from runs.files import (
+    BadRecord,
+    Choices,
+    MissingFile,
+    Records,
+    UnreadableFile,
+    check_encoding,
+    open_records,
+)
 from runs.models import Event, Snapshot
 from runs.models.batches import packed, unpacked
 
@@ -31,6 +39,11 @@ class Upload:
     def __init__(self, snapshot: Snapshot) -> None:
         self.name = snapshot.name
         self.columns: list[str] = values.decode(snapshot.columns_json)
+        # What a person chose. Where nobody did, these are "", None and {}.
+        choices = Choices.from_stored(snapshot.choices_json)
+        self.sheet = choices.sheet
+        self.header_row = choices.header_row
+        self.meanings = dict(choices.columns)
         self._snapshot = snapshot
 
     def __len__(self) -> int:
@@ -96,10 +109,13 @@ def take_snapshot(
     on_progress: Callable[[], None] = lambda: None,
     *,
     encoding: str = "",
+    choices: Choices | None = None,
 ) -> Snapshot:
     """Each chunk commits alone, so that a large file never holds SQLite's write lock for long."""
     name = values.storable(Path(called or path).name)
-    snapshot = Snapshot(name=name, created_at=clock.now())
+    snapshot = Snapshot(
+        name=name, choices_json=(choices or Choices()).stored(), created_at=clock.now()
+    )
     try:
         snapshot.save()
         chunks = _packed_chunks(snapshot, path, called, encoding)
