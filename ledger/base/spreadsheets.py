@@ -1,4 +1,7 @@
-"""Writes rows as CSV in which no cell can become a formula."""
+"""Writes rows as CSV in which no cell can become a formula, and takes that escape off again.
+
+The escape is one more apostrophe, put before any that are there already, so it can be reversed.
+"""
 
 import csv
 import io
@@ -11,10 +14,13 @@ from ledger.base import values
 # A signed number, such as -33.9 or +14155550123, is only ever a number, and stays as it is.
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _FORMULA_START = tuple("=+-@＝＋－＠")
-# Where commas are decimal points, a spreadsheet splits at semicolons, and sees other cells.
-_AFTER_A_SEPARATOR = re.compile(
-    r'(?<=[;\t])(?=[ "]{0,20}(?:[=@＝＠]|[+\-＋－](?![\d .]*(?:$|[;\t]))))'
-)
+# Where commas are decimal points, a spreadsheet splits at semicolons, takes no notice of quotes
+# that open in mid-cell, and so sees other cells. Each test here stays within one of those.
+_SIGN = r'"*(?:[=@＝＠]|[+\-＋－](?![\d .]*(?:\Z|[;\t\r\n])))'
+# "; -10% agreed" and a list of dashes are prose. They need an escape only if they could call out.
+_CALL = r'[ "]*(?:[=＝]|[+\-@＋－＠][^;\t\r\n]*[(|!])'
+_INNER_FORMULA = rf"(?:(?<=[;\t])(?='*{_SIGN})|(?<=[;\t\r\n])(?='*{_CALL}))"
+_TO_ESCAPE, _ESCAPED = re.compile(_INNER_FORMULA), re.compile(_INNER_FORMULA + "'")
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
@@ -38,6 +44,17 @@ def cell(value: Any) -> str:
     if type(value) is str and value[:1].isalnum() and value.isprintable() and ";" not in value:
         return value  # as most are
     text = cell_text(value)
-    if text.lstrip().startswith(_FORMULA_START) and not _NUMBER.fullmatch(text):
-        text = "'" + text
-    return _AFTER_A_SEPARATOR.sub("'", text) if ";" in text or "\t" in text else text
+    return _TO_ESCAPE.sub("'", "'" + text if _starts_a_formula(text) else text)
+
+
+def unescaped(text: str) -> str:
+    """The text that `cell` was given. An apostrophe that it would not have added stays."""
+    if "'" not in text:
+        return text
+    text = _ESCAPED.sub("", text)
+    return text[1:] if text.startswith("'") and _starts_a_formula(text) else text
+
+
+def _starts_a_formula(text: str) -> bool:
+    bare = text.lstrip("'")
+    return bare.lstrip().startswith(_FORMULA_START) and not _NUMBER.fullmatch(bare)

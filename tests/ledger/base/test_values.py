@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ledger.actions import format_amount
 from ledger.base.redaction import redact
-from ledger.base.spreadsheets import cell
+from ledger.base.spreadsheets import cell, unescaped
 from ledger.base.values import Unstorable, decode, encode, encode_all, frozen
 
 any_text = st.text(st.characters(exclude_categories=())) | st.sampled_from(["$str", "$dict", "\0"])
@@ -83,7 +83,7 @@ def test_amounts_are_shown_in_their_currency(amount, currency, shown):
 
 @pytest.mark.parametrize("text", ["=A1", "+A1", "-1+2", "@SUM(1)", "\t=A1", " =A1", "\r=A1"])
 def test_no_cell_is_a_formula(text):
-    assert cell(text) == "'" + text.replace("\t", "\t'")
+    assert cell(text) == "'" + text.replace("\t", "\t'").replace("\r", "\r'")
 
 
 @pytest.mark.parametrize(
@@ -103,8 +103,19 @@ def test_secrets_in_headers_paths_and_assignments_are_masked(text):
     assert "SECRET77" not in redact(text)
 
 
+@pytest.mark.parametrize("text", ["call first; -10% agreed", "to do:\n- call", "'tis; @ana", "'+1"])
+def test_prose_gains_and_loses_no_apostrophe(text):
+    assert cell(text) == text == unescaped(text)
+
+
+@settings(derandomize=True, database=None, max_examples=500)
+@given(st.text("''=+-@;;\t\n \"1a(", max_size=12))
+def test_the_escape_is_taken_off_exactly(text):
+    assert unescaped(cell(text)) == text
+
+
 def test_no_formula_follows_another_separator_but_a_list_of_numbers_is_left_alone():
-    assert cell("a;=1+1; -A1") == "a;'=1+1;' -A1"
+    assert cell("a;=1+1;-A1; =A1; -SUM(A1)\n=A1") == "a;'=1+1;'-A1;' =A1;' -SUM(A1)\n'=A1"
     assert (
         cell("+1 202 555 0100;+1 202 555 0101;-3.5")[1:] == "+1 202 555 0100;+1 202 555 0101;-3.5"
     )
