@@ -1,14 +1,14 @@
-"""Spells a spreadsheet cell as the text that was typed into it."""
+"""Spells a spreadsheet cell as text, with nothing rounded away."""
 
 import re
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from .number_formats import as_shown
+
 # How a workbook writes control characters, and an underscore that would look like one.
 ESCAPE = re.compile(r"_x(000[9AD]|005F)_", re.IGNORECASE)
-# Formats such as 00000 and 000-00-0000 put back the zeros that Excel took off a code.
-ZERO_PADDED = re.compile(r"[+(]?0[-0 ()]*0")
 
 
 def cell_text(cell: Any) -> str:
@@ -33,8 +33,4 @@ def cell_text(cell: Any) -> str:
 def _number_text(number: float, number_format: str) -> str:
     # Excel keeps 15 digits; any beyond them are noise from binary arithmetic.
     text = str(number) if isinstance(number, int) else format(Decimal(f"{number:.15g}"), "f")
-    pattern = number_format.replace("\\", "").replace('"', "")
-    if text.isdigit() and ZERO_PADDED.fullmatch(pattern) and len(text) <= pattern.count("0"):
-        digits = iter(text.zfill(pattern.count("0")))
-        return "".join(next(digits) if mark == "0" else mark for mark in pattern)
-    return text
+    return as_shown(text, number_format) if text.isdigit() else text

@@ -9,15 +9,14 @@ from typing import Any, BinaryIO
 
 from . import limits
 from .cells import cell_text
+from .formulas import check_formulas
 from .records import Records, Refusal, UnreadableFile
+from .styles import PlainlyStyled
 from .table import read_table
 
 SHEET_SAMPLE_ROWS = 30
-FORMULA_SAMPLE_BYTES = 1024**2
-# A formula whose result is the empty string is marked t="str", and is not matched.
-UNCALCULATED_FORMULA = re.compile(
-    rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
-)
+WORKBOOK_PART = re.compile(r"xl/workbook\d*\.xml")
+STRICT_NAMESPACE = b"http://purl.oclc.org/ooxml/spreadsheetml/main"
 
 
 class UnclearSheet(UnreadableFile):
@@ -49,11 +48,24 @@ def sheet_names(source: BinaryIO) -> list[str]:
 
 def _load(source: BinaryIO) -> Any:
     # Imported late: it is slow to load, and most files are not workbooks.
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     with _refusing_damage():
         _check_archive(source)
-        return openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)
+        # This is load_workbook, but for the archive that it reads from.
+        reader = ExcelReader(source, read_only=True, data_only=True, keep_links=False)
+        reader.archive = PlainlyStyled(source)
+        if STRICT_NAMESPACE in _workbook_xml(reader.archive):
+            raise Refusal(
+                "it is saved as a Strict Open XML Spreadsheet",
+                "Save it as an ordinary Excel Workbook (xlsx) or as CSV",
+            )
+        reader.read()
+        return reader.wb
+
+
+def _workbook_xml(archive: zipfile.ZipFile) -> bytes:
+    return archive.read(next(filter(WORKBOOK_PART.fullmatch, archive.namelist())))
 
 
 @contextmanager
@@ -72,7 +84,7 @@ def _check_archive(source: BinaryIO) -> None:
     """The listed sizes can be trusted, because zipfile unpacks no more than they say."""
     with zipfile.ZipFile(source) as archive:
         sizes = {part.filename: part.file_size for part in archive.infolist()}
-    if not any(re.fullmatch(r"xl/workbook\d*\.xml", name) for name in sizes):
+    if not any(map(WORKBOOK_PART.fullmatch, sizes)):
         raise Refusal(
             "it is a zip archive or a document, not an xlsx workbook",
             "Unzip it, or save it as xlsx or CSV",
@@ -133,14 +145,8 @@ def _choose_sheet(workbook: Any) -> Any:
 
 
 def _check_formulas(sheet: Any) -> None:
-    """A program may write formulas without results, which openpyxl would give as blank cells."""
     with _refusing_damage(), sheet._get_source() as xml:
-        formula = UNCALCULATED_FORMULA.search(xml.read(FORMULA_SAMPLE_BYTES))
-    if formula:
-        raise Refusal(
-            f"the formula in cell {formula[1].decode()} has never been calculated",
-            "Open it in a spreadsheet program and save it again",
-        )
+        check_formulas(xml, _workbook_xml(sheet.parent._archive))
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
