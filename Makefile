@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A file at a time, in the order that tests/conftest.py gives.
 PARALLEL := -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test lint wheel chaos bench
+.PHONY: run test oldest lint wheel chaos bench
 
 run: .venv/installed
 	@exec $(BIN)/checkpoints serve --demo --port $(PORT)
@@ -17,6 +17,15 @@ test: export PYTEST_ADDOPTS += -p no:anyio -p no:langsmith_plugin
 test: .venv/installed-test
 	$(BIN)/pytest $(PARALLEL)
 	TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "both_databases$(if $(TEST_ALL), or database)"
+
+# The file readers' tests, on the oldest chardet and openpyxl that pyproject.toml allows. These go
+# in a folder of their own, ahead of the versions that everything else uses.
+oldest: .venv/installed-test
+	rm -rf .venv/oldest
+	$(BIN)/pip install --quiet --no-deps --target .venv/oldest \
+		$$(sed -nE 's/^ *"(chardet|openpyxl)>=([0-9.]+).*/\1==\2/p' pyproject.toml)
+	test -d .venv/oldest/chardet && test -d .venv/oldest/openpyxl
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -q tests/runs/files
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
