@@ -1,19 +1,28 @@
-"""Adds derived fields to every record of a file. A crash costs at most one shard of 500."""
+"""Adds derived fields to every record of a file. A crash costs a worker at most one shard."""
 
 from django.conf import settings
 
+from runs.agents.enrichment.columns import MEANINGS
 from runs.agents.enrichment.contacts import enricher, warm_up
-from runs.agents.enrichment.fields import Concurrency, Fields, Instructions, by_model, plan
+from runs.agents.enrichment.fields import Concurrency, Fields, Instructions, Workers, by_model, plan
 from runs.engine import RunContext, Upload, agent
 
 
-@agent("enrichment", queue="batch", title="Enrichment of {file}", plan=plan, warm_up=warm_up)
+@agent(
+    "enrichment",
+    queue="batch",
+    title="Enrichment of {file}",
+    plan=plan,
+    meanings=MEANINGS,
+    warm_up=warm_up,
+)
 def enrichment(
     run: RunContext,
     file: Upload,
     instructions: Instructions | None = None,
     fields: Fields | None = None,
     concurrency: Concurrency = 8,
+    workers: Workers = 1,
 ) -> dict[str, int]:
     """Completes the emails, phones and countries in a file, or has a model add fields of yours."""
     # Saved, so that a night is never half by a model and half without.
@@ -23,6 +32,6 @@ def enrichment(
     else:
         why = ", since no model is set (CHECKPOINTS_MODEL)" if instructions else ""
         run.note(f"Enriched by the built-in lookups alone{why}.")
-        work, concurrency = enricher(file.columns), 1
-    totals = run.shards("records", file, work, size=500, concurrency=concurrency)
+        work, concurrency = enricher(file.columns, file.meanings), 1
+    totals = run.shards("records", file, work, size=500, concurrency=concurrency, workers=workers)
     return {"done": totals.done, "rejected": totals.rejected}

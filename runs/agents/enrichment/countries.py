@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 _LONGEST_NAME = 100
+_ABBREVIATIONS = {"st": "saint", "rep": "republic", "dem": "democratic", "fed": "federated"}
 
 # In everyday use, and in neither ISO 3166 nor Babel's English names.
 _COMMON_NAMES = {
@@ -19,13 +20,16 @@ _COMMON_NAMES = {
     "CD": ("DRC", "DR Congo", "Democratic Republic of the Congo", "Democratic Republic of Congo"),
     "CG": ("Republic of Congo",),
     "CI": ("Ivory Coast",),
+    "CN": ("Mainland China", "PRC"),
     "GB": ("UK", "U.K.", "Britain", "Great Britain", "England", "Scotland", "Wales",
            "Northern Ireland"),
+    "HK": ("Hong Kong SAR", "Hong Kong S.A.R.", "Hong Kong, China", "China, Hong Kong SAR"),
     "IE": ("Republic of Ireland",),
-    "KR": ("Republic of Korea",),
+    "KR": ("Republic of Korea", "S. Korea"),
     "MK": ("Macedonia",),
     "MM": ("Burma",),
-    "MO": ("Macau",),
+    "MO": ("Macau", "Macao SAR", "Macau SAR", "Macao S.A.R.", "Macau S.A.R.", "Macau SAR China",
+           "Macao, China", "Macau, China", "China, Macao SAR"),
     "NL": ("Holland",),
     "PS": ("Palestine",),
     "SZ": ("Swaziland",),
@@ -58,14 +62,17 @@ def _look_up(text: str) -> Country | None:
         return country
     if not (name := _comparable(text)):
         return None
-    return _by_english_name().get(name) or _by_native_name().get(name)
+    # Lists that are sorted by name have "Korea, South" and "Korea (South)".
+    turned = _comparable(" ".join(reversed(re.split(r"[,(]", text, maxsplit=1))))
+    english = _by_english_name()
+    return english.get(name) or english.get(turned) or _by_native_name().get(name)
 
 
 def _comparable(name: str) -> str:
-    """The name without case, accents, punctuation or "the"."""
+    """The name without case, accents, punctuation, "the" or "of"."""
     bare = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
     words = re.findall(r"[^\s.,()'’ʻ–-]+", bare.replace("&", " and "))
-    return " ".join("saint" if word == "st" else word for word in words if word != "the")
+    return " ".join(_ABBREVIATIONS.get(word, word) for word in words if word not in ("the", "of"))
 
 
 @cache

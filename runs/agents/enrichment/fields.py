@@ -26,13 +26,14 @@ Fields = Annotated[
     ),
 ]
 Concurrency = Annotated[int, Field(ge=1, le=64, description="Records with the model at once.")]
+Workers = Annotated[int, Field(ge=1, le=32, description="Workers that share the file.")]
 
 
 def plan(file: Upload, instructions: str | None, fields: Fields | None, **_: Any) -> dict[str, str]:
     if bool(instructions) != bool(fields):
         raise ValueError("instructions and fields go together: give both, or neither")
     if not fields:
-        return contacts.planned(file.columns)
+        return contacts.planned(file.columns, file.meanings)
     if taken := {name.lower() for name in fields} & {name.lower() for name in file.columns}:
         raise ValueError(f"the file already has a column named {min(taken)!r}")
     return dict.fromkeys(

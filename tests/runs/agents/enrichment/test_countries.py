@@ -14,6 +14,12 @@ from runs.agents.enrichment.countries import find_country
         ("CI", ["Côte d’Ivoire", "Cote d'Ivoire", "Ivory Coast"]),
         ("CH", ["Schweiz", "Suisse", "Svizzera"]),
         ("KN", ["St. Kitts & Nevis", "Saint Kitts and Nevis"]),
+        ("KR", ["Korea, South", "Korea (South)", "Korea, Rep.", "S. Korea"]),
+        ("KP", ["Korea, North", "Korea, Dem. People's Rep."]),
+        ("CD", ["Congo, Dem. Rep.", "Congo (Democratic Republic of the)", "Congo (Kinshasa)"]),
+        ("CG", ["Congo, Rep.", "Congo, Republic of the"]),
+        ("HK", ["Hong Kong SAR", "Hong Kong S.A.R.", "Hong Kong SAR, China", "Hong Kong (China)"]),
+        ("MO", ["Macao SAR", "Macau (SAR)"]),
         ("JP", ["日本"]),
         ("IN", ["भारत"]),
         ("NA", ["NA", "Namibia"]),
@@ -38,7 +44,23 @@ def test_the_name_is_the_common_one():
 
 @pytest.mark.parametrize(
     "value",
-    ["", " ", "N/A", "n.a.", "-", "Germny", "Korea", "Virgin Islands", "EU", "44", 44, None, []],
+    [
+        "",
+        " ",
+        "N/A",
+        "n.a.",
+        "-",
+        "Germny",
+        "Korea",
+        "Virgin Islands",
+        "EU",
+        "Mexico, New",
+        "Atlanta, Georgia",
+        "44",
+        44,
+        None,
+        [],
+    ],
 )
 def test_nothing_is_guessed(value):
     assert find_country(value) is None

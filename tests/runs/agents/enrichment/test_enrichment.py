@@ -83,3 +83,18 @@ def test_a_model_that_answers_in_prose_is_then_held_to_the_schema(model, file):
     fields = json.dumps({"ISO code": "XX", "size": "big"})
     model.script = lambda request: fields if "response_format" in request else "It is big."
     assert finish(start("enrichment", input=ASKED, file=file)).result == {"done": 3, "rejected": 0}
+
+
+def test_a_persons_meanings_replace_the_guesses(file):
+    file.write_text("Portable,Pays,country,email\n06 12 34 56 78,France,US,a@example.com\n")
+    chosen = {"Portable": "phone", "Pays": "country", "country": "none"}
+    (row,) = outputs(finish(start("enrichment", file=file, columns=chosen)))
+    assert (row["portable_e164"], row["pays_iso"]) == ("+33612345678", "FR")
+    assert row["email_valid"]
+    assert "country_iso" not in row
+
+
+@pytest.mark.parametrize("workers", [0, 33])
+def test_a_number_of_workers_that_the_engine_would_refuse_is_refused_at_the_start(file, workers):
+    with pytest.raises(InvalidInput, match="workers"):
+        start("enrichment", input={"workers": workers}, file=file)
