@@ -37,6 +37,7 @@ class Reason(TextChoices):
     NOT_SET_UP = "not_set_up"
     FILE_MISSING = "file_missing"
     FILE_UNREADABLE = "file_unreadable"
+    RESULT_NOT_WRITTEN = "result_not_written"
 
     # It is blocked.
     IN_DOUBT = "in_doubt"

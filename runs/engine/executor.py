@@ -16,6 +16,7 @@ from ledger.models import MAY_STAND
 from runs.engine import sql
 from runs.engine.agents import find_agent
 from runs.engine.attempt import Attempt
+from runs.engine.batches.results import write_result
 from runs.engine.batches.uploads import Upload, note_encoding, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
@@ -47,6 +48,7 @@ def _see_through(attempt: Attempt, context: MakeContext) -> None:
     claim, watch = attempt.claim, attempt.watch
     try:
         result_json = _call_agent(attempt, context)
+        write_result(attempt, result_json)
         watch.returned(result_json)
     except LeaseLost:
         log.info("The run was taken from attempt %s, which wrote nothing.", claim.attempt)

@@ -5,7 +5,7 @@ from runs.models.history import AttemptRecord, Event
 from runs.models.questions import Question
 from runs.models.rates import Rate
 from runs.models.run import Risk, Run
-from runs.models.schedules import Night, Schedule
+from runs.models.schedules import BackfillNight, Night, Schedule
 from runs.models.states import State
 from runs.models.steps import Checkpoint, Step
 from runs.models.tokens import Token
@@ -15,6 +15,7 @@ from runs.models.worker import Worker
 __all__ = [
     "Alert",
     "AttemptRecord",
+    "BackfillNight",
     "BulkResume",
     "Checkpoint",
     "Child",

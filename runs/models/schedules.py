@@ -10,6 +10,8 @@ class Schedule(models.Model):
     input_json = models.TextField(default="{}")
     file = models.TextField(blank=True)
     encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
+    choices_json = models.TextField(blank=True, default="", db_default="")  # how to read the file
+    result = models.TextField(blank=True, default="", db_default="")  # the path of each night's
     cron = models.CharField(max_length=200)
     time_zone = models.CharField(max_length=64)
     due_by = models.TimeField(null=True)
@@ -43,6 +45,7 @@ class Night(models.Model):
     reason = models.TextField(blank=True)
     run = models.OneToOneField("runs.Run", models.CASCADE, null=True, related_name="night")
     by_hand = models.BooleanField(default=False, db_default=False)  # a person started its run
+    result_path = models.TextField(blank=True, default="", db_default="")  # once it is written
     changed_at = models.DateTimeField()
 
     class Meta:
@@ -57,3 +60,20 @@ class Night(models.Model):
     def __str__(self) -> str:
         daily = len(self.slot) == len("2030-01-02")
         return f"{self.schedule}, {'night of ' if daily else ''}{self.slot}"
+
+
+class BackfillNight(models.Model):
+    """A past night that waits for its turn. The commit that starts or skips it removes this."""
+
+    schedule = models.ForeignKey(Schedule, models.CASCADE, related_name="backfill", db_index=False)
+    slot = models.CharField(max_length=30)
+    at = models.DateTimeField()
+    by = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["schedule", "slot"], name="backfill_once_per_slot")
+        ]
+
+    def __str__(self) -> str:
+        return self.slot

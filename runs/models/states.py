@@ -53,6 +53,7 @@ REASONS: dict[str, set[Reason]] = {
         Reason.NOT_SET_UP,
         Reason.FILE_MISSING,
         Reason.FILE_UNREADABLE,
+        Reason.RESULT_NOT_WRITTEN,
     },
     State.BLOCKED: {
         Reason.IN_DOUBT,

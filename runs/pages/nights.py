@@ -15,10 +15,10 @@ from runs.conf import command_line
 from runs.engine.errors import NotPossible
 from runs.models import Run, Schedule, State, Worker
 from runs.models.states import STOPPED
-from runs.schedules import calendar, editing, scheduler
+from runs.schedules import backfill, calendar, editing, scheduler
 from runs.status.motion import moves_soon
 from runs.status.night_files import is_tried_with_a_new_file
-from runs.status.nights import NightRow, next_night, recent_nights
+from runs.status.nights import NightRow, backfills, next_night, recent_nights
 
 GONE = "That schedule has been removed, or never was. Any runs that it started are kept."
 
@@ -31,18 +31,25 @@ def nights(request: HttpRequest, schedule_id: int | None = None) -> HttpResponse
         schedule: recent_nights(schedule, now, 60 if one else 7)
         for schedule in ([one] if one else Schedule.objects.order_by("name"))
     }
+    to_backfill = backfills(now)
     context = {
         "schedules": [
-            (each, editing.facts(each), calendar.in_words(each), next_night(each, now), rows)
+            (
+                each,
+                editing.facts(each),
+                calendar.in_words(each),
+                next_night(each, now),
+                rows,
+                to_backfill.get(each.pk),
+            )
             for each, rows in recent.items()
         ],
         "work_command": command_line("work"),
         "no_workers": not Worker.served_queues(now),
         "one": one,
         "gone": GONE if schedule_id is not None and not one else "",
-        "moving": any(
-            row.run and moves_soon(row.run, now) for rows in recent.values() for row in rows
-        ),
+        "moving": bool(to_backfill)
+        or any(row.run and moves_soon(row.run, now) for rows in recent.values() for row in rows),
     }
     return render(request, "checkpoints/nights/list.html", context)
 
@@ -156,14 +163,21 @@ def _change(request: HttpRequest, schedule: Schedule) -> str:
             return f"{night} is no longer skipped, and fires at {time}."
         why = "no longer fires then" if schedule.next_at else "is switched off"
         return f"{night} is no longer skipped, but its schedule {why}."
+    if "stop" in posted:
+        return backfill.stop(schedule.pk, by)
     check_shown(request, editing.facts(schedule), schedule)
     if "remove" in posted:
         editing.remove(schedule, by)
         return f"Removed {schedule}. Its runs are kept."
     if posted.get("switch") not in ("on", "off"):
         raise NotPossible("That form asked for nothing, so nothing was done.")
+    stopped = (
+        " Its backfill is stopped."
+        if posted["switch"] == "off" and schedule.backfill.exists()
+        else ""
+    )
     _, skipped = editing.switch(schedule.pk, by, on=posted["switch"] == "on")
-    return f"{schedule} is switched {posted['switch']}." + "".join(
+    return f"{schedule} is switched {posted['switch']}.{stopped}" + "".join(
         f" {night} was due, and is skipped." for night in skipped
     )
 

@@ -3,6 +3,7 @@ from django.urls import path
 from runs.pages import (
     admin,
     alerts,
+    backfill,
     batch,
     buttons,
     children,
@@ -10,6 +11,7 @@ from runs.pages import (
     groups,
     home,
     lists,
+    mending,
     nights,
     questions,
     releases,
@@ -43,6 +45,7 @@ urlpatterns = [
         "runs/<uuid:run_id>/rejects.<slug:form>", batch.download, {"which": "rejects"}, "rejected"
     ),
     path("runs/<uuid:run_id>/rejects/", batch.rejects, name="rejects"),
+    path("runs/<uuid:run_id>/rejects/to-mend/", mending.download, name="to-mend"),
     path("runs/<uuid:run_id>/rejects/rerun/", batch.retry_rejects, name="rerun"),
     path("runs/<uuid:run_id>/report.md", report.download, name="report"),
     path("start/", start.choose_agent, name="agents"),
@@ -52,6 +55,7 @@ urlpatterns = [
     path("nights/<int:schedule_id>/", nights.nights, name="schedule"),
     path("nights/<int:schedule_id>/edit/", nights.edit, name="edit-schedule"),
     path("nights/<int:schedule_id>/act/", nights.act, name="night-act"),
+    path("nights/<int:schedule_id>/backfill/", backfill.backfill_page, name="backfill"),
     path("alerts/", alerts.alert_list, name="alerts"),
     path("alerts/dismiss/", alerts.dismiss, name="dismiss-alerts"),
     path("tokens/", admin.tokens, name="tokens"),

@@ -69,6 +69,10 @@ def slot_of(schedule: Schedule, at: datetime) -> str:
     return f"{local(schedule, at):{'%Y-%m-%d' if daily else '%Y-%m-%d %H:%M %z'}}"
 
 
+def day_of_slot(slot: str) -> date:
+    return date.fromisoformat(slot[: len("2030-01-02")])
+
+
 def due_at(schedule: Schedule, at: datetime) -> datetime | None:
     """The first time after the firing that the clock shows `due_by`."""
     if schedule.due_by is None:
@@ -88,6 +92,10 @@ def check_placeholders(path: str) -> None:
         one, other = (dated(found[0].replace("%%", "_"), day) for day in _UNLIKE_DAYS)
         if one == other or "%" in one:
             raise ValueError(f"{found[0]} gives no date. Write its format like {{date:%Y%m%d}}.")
+
+
+def has_a_date(text: str) -> bool:
+    return bool(_DATE.search(text))
 
 
 def dated(value: Any, day: date) -> Any:

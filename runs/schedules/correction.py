@@ -7,7 +7,7 @@ from ledger.base import clock, values
 from ledger.base.reasons import Reason
 from runs.models import Event, Night, Run, Schedule, State
 from runs.models.states import DUE, STOPPED, TROUBLED
-from runs.schedules import scheduler
+from runs.schedules import keys, scheduler
 
 
 def correct_nights(schedule: Schedule, by: str) -> list[Night]:
@@ -30,7 +30,7 @@ def _correct(run: Run, night: Night, by: str) -> bool:
         return False
     holders = Run.objects.filter(agent=wanted["agent"], key=run.key).exclude(state=State.CANCELLED)
     if "agent" in changes and run.key and holders.exists():
-        changes["key"] = ""
+        changes["key"] = keys.spare_key(night)
     if "turn" in changes:  # it leaves one line for another, and the sweep moves the first on
         in_line = changes["turn"] is not None and run.state not in TROUBLED
         changes |= {"has_turn": False, "begins_at": clock.now() if in_line else None}

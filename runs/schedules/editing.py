@@ -17,13 +17,16 @@ from ledger.base import clock, values
 from ledger.models import AuditEvent
 from ledger.pages.forms import Form
 from runs.engine.agents import agents_with_files, find_agent, public_agents
-from runs.engine.batches.paths import named_file
+from runs.engine.batches.choosing import checked_choices
+from runs.engine.batches.paths import named_file, result_file
+from runs.engine.batches.results import path_for
 from runs.engine.creation import parsed_input, stored_input
-from runs.engine.errors import InvalidInput
+from runs.engine.errors import InvalidInput, Problem
+from runs.files import Choices
 from runs.models import Night, Schedule
 from runs.schedules import calendar, scheduler
 from runs.schedules.correction import correct_nights
-from runs.schedules.fields import EncodingField, percent_field, show_problems
+from runs.schedules.fields import EncodingField, MeaningsField, Place, percent_field, show_problems
 from runs.status.nights import PENDING, PROMPT, coming_nights, never_started
 
 SECOND = timedelta(seconds=1)
@@ -45,11 +48,30 @@ class ScheduleForm(Form):
     agent = forms.CharField()
     file = forms.CharField(label="File, if the agent reads one", required=False, max_length=2000)
     encoding = EncodingField()
+    sheet = forms.CharField(
+        label="Sheet (optional)", required=False, strip=False, help_text="Its name, in a workbook."
+    )
+    header_row = forms.IntegerField(
+        label="Header row (optional)",
+        required=False,
+        min_value=0,
+        help_text="The row that names the columns, counted from 1; or 0 if none does.",
+    )
+    columns = MeaningsField()
     input = forms.CharField(
         label="Input (optional)",
         required=False,
         widget=forms.Textarea({"rows": 2}),
         help_text="As JSON. {date} is filled in here too.",
+    )
+    workers = forms.IntegerField(
+        label="Workers (optional)",
+        required=False,
+        min_value=1,
+        help_text="How many may share a night, if the agent has an input of this name.",
+    )
+    result = forms.CharField(
+        label="Write each result to (optional)", required=False, max_length=2000
     )
     cron = forms.CharField(
         label="Cron line",
@@ -82,6 +104,10 @@ class ScheduleForm(Form):
             f"Where the workers find it, in {settings.CHECKPOINTS_FILES[0]}: "
             "customers-{date}.csv, or {yesterday:%Y%m%d}.xlsx."
         )
+        self.fields["result"].help_text = (
+            f"In {settings.CHECKPOINTS_FILES[0]}, ending in .csv, .xlsx or .jsonl: "
+            "results/customers-{date}.csv."
+        )
 
     def clean_cron(self) -> str:
         try:
@@ -100,12 +126,26 @@ class ScheduleForm(Form):
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 
+    def clean_result(self) -> str:
+        pattern: str = self.cleaned_data["result"]
+        if not pattern:
+            return ""
+        try:
+            calendar.check_placeholders(pattern)
+            path_for(pattern, self.cleaned_data.get("file", ""), timezone.localdate())
+            return str(result_file(pattern))
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
     def clean(self) -> None:
         given, agent, input = self.cleaned_data, None, None
         with self._at_its_fields():
             agent = find_agent(given["agent"]) if "agent" in given else None
         with self._at_its_fields():
             input = parsed_input(given["input"] or "{}") if "input" in given else None
+        workers = given.pop("workers", None)
+        if workers and input is not None and input.setdefault("workers", workers) != workers:
+            self.refuse("workers", "The input gives another number. Keep one of the two.")
         with self._at_its_fields():
             if agent and input is not None:
                 given.update(queue=agent.queue, input_json=stored_input(None, input))
@@ -113,6 +153,11 @@ class ScheduleForm(Form):
         with self._at_its_fields():
             if agent and "file" in given:
                 agent.parameters.check_file(given=bool(given["file"]))
+        with self._at_its_fields():
+            if agent and {"file", "sheet", "header_row", "columns"} <= given.keys():
+                chosen = given.pop("sheet"), given.pop("header_row"), given.pop("columns")
+                choices = checked_choices(agent.meanings, *chosen, with_a_file=bool(given["file"]))
+                given["choices_json"] = choices.stored()
         if not self.errors:
             given["skip_missed"] = given.pop("missed") == "skip"
             del given["input"]
@@ -124,7 +169,12 @@ class ScheduleForm(Form):
         except InvalidInput as refusal:
             if not self.errors:
                 self.refusal = refusal
-            show_problems(self, refusal, lambda problem: (problem.field, problem.path))
+            show_problems(self, refusal, self._place_of)
+
+    def _place_of(self, problem: Problem) -> Place:
+        if problem.path == ("workers",) and self.data.get("workers"):
+            return "workers", ()
+        return problem.field, problem.path
 
     def next_firings(self) -> list[datetime]:
         """In the schedule's own zone. They show as soon as those two fields are right."""
@@ -164,13 +214,20 @@ def facts(schedule: Schedule) -> object:
 
 
 def initial_values(schedule: Schedule) -> dict[str, Any]:
-    given = values.decode(schedule.input_json)
+    given, choices = values.decode(schedule.input_json), Choices.from_stored(schedule.choices_json)
+    has_workers = type(given.get("workers")) is int and given["workers"] > 0
+    workers = given.pop("workers") if has_workers else None
     return {
         "name": schedule.name,
         "agent": schedule.agent or agents_with_files()[0],
         "file": schedule.file,
         "encoding": schedule.encoding,
+        "sheet": choices.sheet,
+        "header_row": choices.header_row,
+        "columns": MeaningsField.as_typed(choices.columns),
         "input": values.as_json(given) if given else "",
+        "workers": workers,
+        "result": schedule.result,
         "cron": schedule.cron or "0 2 * * *",
         "time_zone": schedule.time_zone or settings.TIME_ZONE,
         "due_by": schedule.due_by,
@@ -183,12 +240,14 @@ def initial_values(schedule: Schedule) -> dict[str, Any]:
 def switch(schedule_id: int, by: str, *, on: bool) -> tuple[Schedule, list[Night]]:
     """With the nights that were due, and are skipped instead.
 
-    The nights that pass while it is off are not missed, and are not made up.
+    The nights that pass while it is off are not missed, and are not made up. A backfill stops.
     """
     schedule, now = _locked(schedule_id)
     skipped = [] if on else list(schedule.nights.filter(state__in=PENDING))
     for night in skipped:
         scheduler.mark(night, Night.State.SKIPPED, "skipped as its schedule was switched off")
+    if not on:
+        schedule.backfill.all().delete()
     _save(schedule, now, by, "Switched on" if on else "Switched off", on=on)
     return schedule, skipped
 

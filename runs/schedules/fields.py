@@ -1,7 +1,7 @@
-"""What the schedule form and the start form share: two fields, and the placing of problems."""
+"""What the schedule form and the start form share: fields, and the placing of problems."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django import forms
@@ -56,3 +56,32 @@ class EncodingField(forms.CharField):
             return named_encoding(super().clean(value), with_a_file=True)
         except InvalidInput as error:
             raise forms.ValidationError(str(error)) from None
+
+
+class MeaningsField(forms.CharField):
+    """A column's name and its meaning on each line."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            label="What columns mean (optional)",
+            required=False,
+            widget=forms.Textarea({"rows": 2}),
+            help_text="One on each line, such as Courriel=email, or Notes=none to leave it alone.",
+        )
+
+    @staticmethod
+    def as_typed(meanings: Mapping[str, str]) -> str:
+        return "\n".join(f"{name}={meaning}" for name, meaning in meanings.items())
+
+    def clean(self, value: Any) -> dict[str, str]:
+        meanings: dict[str, str] = {}
+        for line in filter(str.strip, super().clean(value).splitlines()):
+            name, _, meaning = map(str.strip, line.rpartition("="))
+            if not name or not meaning:
+                raise forms.ValidationError(f"Write “{line[:60]}” as a column's name=its meaning.")
+            if meanings.setdefault(name, meaning) != meaning:
+                raise forms.ValidationError(f"The column “{name[:60]}” is given two meanings.")
+        return meanings
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return str(initial or "").splitlines() != str(data or "").splitlines()

@@ -25,10 +25,10 @@ from ledger.models import AuditEvent
 from runs.engine.agents import loaded_agents
 from runs.engine.errors import AlreadyDone, NotPossible
 from runs.logs import get_logger
-from runs.models import Night, Run, Schedule, State, Worker
+from runs.models import BackfillNight, Night, Run, Schedule, State, Worker
 from runs.models.states import MOVING
 from runs.operations import control
-from runs.schedules import calendar
+from runs.schedules import calendar, keys
 from runs.status.night_files import is_tried_with_a_new_file
 from runs.status.nights import MISSED_KEPT, PENDING, day_of, takes_its_slot
 
@@ -47,19 +47,21 @@ _failing: set[int] = set()  # the schedules whose fault has been logged
 def any_due() -> Expression:
     due = Exists(Schedule.objects.filter(next_at__lte=Now()))
     pending = Exists(Night.objects.filter(state__in=PENDING))
-    return ExpressionWrapper(due | pending, BooleanField())
+    return ExpressionWrapper(due | pending | Exists(BackfillNight.objects.all()), BooleanField())
 
 
 def fire_due() -> None:
     due = Schedule.objects.filter(next_at__lte=clock.now()).values_list("pk", flat=True)
     pending = Night.objects.filter(state__in=PENDING).values_list("schedule", flat=True)
-    for schedule_id in {*due, *pending}:
+    backfilled = BackfillNight.objects.values_list("schedule", flat=True).distinct()
+    for schedule_id in {*due, *pending, *backfilled}:
         try:
             with transaction.atomic():
                 if schedule := lockable(skip_locked=True).filter(pk=schedule_id).first():
                     now = clock.now()
                     note_firings(schedule, now)
                     start_pending(schedule, now)
+                    _go_on_with_backfill(schedule, now)
             _failing.discard(schedule_id)
         except Exception as error:  # it shows as never started, and the others still fire
             if isinstance(error, InterfaceError | OperationalError) and outages.is_lost(error):
@@ -116,6 +118,21 @@ def start_pending(schedule: Schedule, now: datetime) -> None:
         _start(night, "")
     elif is_waiting:
         mark(night, Night.State.HELD, "an earlier night is still going")
+
+
+def _go_on_with_backfill(schedule: Schedule, now: datetime) -> None:
+    """One night at a time, and none while one that has fired is waiting to start."""
+    turn = schedule.backfill.order_by("at").first()
+    if not turn or _is_going(schedule) or schedule.nights.filter(state__in=PENDING).exists():
+        return
+    if schedule.queue not in Worker.served_queues(now):
+        return
+    turn.delete()
+    known = schedule.nights.filter(Q(slot=turn.slot) | Q(at=turn.at)).first()
+    night = known or Night(schedule=schedule, slot=turn.slot, at=turn.at)
+    if not night.run or night.run.state == State.CANCELLED:
+        night.due_at = None  # that hour has long passed, and would only raise an alert
+        _start(night, turn.by)
 
 
 def _is_too_late(night: Night, now: datetime) -> bool:
@@ -225,6 +242,8 @@ def _is_going(schedule: Schedule) -> bool:
 def mark(night: Night, state: str, reason: str) -> None:
     night.state, night.reason, night.changed_at = state, reason, clock.now()
     night.save()
+    if state in (Night.State.STARTED, Night.State.SKIPPED):
+        night.schedule.backfill.filter(slot=night.slot).delete()
 
 
 def run_columns(night: Night) -> dict[str, Any]:
@@ -237,6 +256,7 @@ def run_columns(night: Night) -> dict[str, Any]:
         "input_json": values.encode(given),
         "file_path": calendar.dated(schedule.file, day),
         "file_encoding": schedule.encoding,
+        "file_choices_json": schedule.choices_json,
         "max_rejected_percent": schedule.max_rejected_percent,
         **_declared(schedule.agent, given),
     }
@@ -256,12 +276,12 @@ def _declared(name: str, given: dict[str, Any]) -> dict[str, Any]:
 def _start(night: Night, by: str) -> Run:
     """Nothing is checked here: whatever is wrong fails the run, where people will see it."""
     schedule, now = night.schedule, clock.now()
-    key = f"{schedule.name}/{night.slot}"
+    key = keys.key_of(night)
     taken = Run.objects.filter(agent=schedule.agent, key=key).exclude(state=State.CANCELLED)
     columns = run_columns(night)
     # A schedule that was removed and made again finds its earlier run.
     night.run = taken.filter(night=None).first() or Run.objects.create(
-        key="" if taken.exists() else key,
+        key=keys.spare_key(night) if taken.exists() else key,
         title=str(night),
         started_by=values.storable(by or f"the schedule {schedule}")[:200],
         created_at=now,

@@ -7,11 +7,11 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 
 from cronsim import CronSimError
-from django.db.models import Exists, OuterRef, Q, QuerySet, Window
+from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
 from ledger.base.reasons import Reason
-from runs.models import Night, Run, Schedule, State
+from runs.models import BackfillNight, Night, Run, Schedule, State, Worker
 from runs.models.run import BULKY
 from runs.models.states import TROUBLED
 from runs.schedules import calendar
@@ -115,7 +115,7 @@ def with_runs(nights: QuerySet[Night]) -> QuerySet[Night]:
 
 def day_of(night: Night) -> date:
     """From its slot, so that it keeps its date when the schedule's zone is changed."""
-    return date.fromisoformat(night.slot[: len("2030-01-02")])
+    return calendar.day_of_slot(night.slot)
 
 
 def takes_its_slot(night: Night, at: datetime) -> bool:
@@ -166,6 +166,19 @@ def next_night(schedule: Schedule, now: datetime) -> NightRow | None:
         night.state = "coming"
         return NightRow(night, now)
     return None
+
+
+def backfills(now: datetime) -> dict[int, str]:
+    """A sentence for each schedule that has one under way."""
+    rows = BackfillNight.objects.values_list("schedule", "schedule__queue")
+    found = list(rows.annotate(left=Count("pk"), first=Min("slot")))
+    served = Worker.served_queues(now) if found else ()
+    return {
+        schedule_id: f"Its backfill has {left} night{'' if left == 1 else 's'} still to start, "
+        f"from {first}."
+        + ("" if queue in served else f" No worker is running for the {queue} queue.")
+        for schedule_id, queue, left, first in found
+    }
 
 
 def nights_amiss(now: datetime, most: int) -> list[NightRow]:

@@ -116,6 +116,8 @@ def _proof(entry: Entry) -> str:
 
 
 def _next(run: Run, step: Step | None, now: datetime) -> str:
+    if run.reason == Reason.RESULT_NOT_WRITTEN:
+        return "Only writes the night's result, to the path that its schedule now names."
     entry = step.entry if step else None
     if entry and entry.state in UNSETTLED:
         return _way_to_settle(entry, now)

@@ -1,6 +1,7 @@
 """A batch's outputs and rejects, read a shard at a time and written out as text."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from django.db.models import QuerySet
@@ -20,6 +21,15 @@ FORMATS = {
 }
 
 
+def format_for(path: Path, named: str | None = None) -> str:
+    """The one that is named, or else that of the path's ending."""
+    if named is not None and named not in FORMATS:
+        raise ValueError(f"The format must be csv, xlsx or jsonl, not {named!r}.")
+    if (form := named or path.suffix[1:].lower()) not in FORMATS:
+        raise ValueError(f"{path.name} must end in .csv, .xlsx or .jsonl, to say its format.")
+    return form
+
+
 class Export:
     """What a run's batches had committed when this was made, in source order."""
 
@@ -32,13 +42,17 @@ class Export:
         self.rejected = rejected
 
     def rows(self) -> Iterator[Row]:
+        if self.rejected:
+            yield from map(_rejection_row, self.rejections())
+            return
         for step in self.steps:
-            if self.rejected:
-                rejections = Rejection.objects.filter(step=step, shard__lte=step.saved)
-                yield from map(_rejection_row, _paged(rejections, 500))
-            else:
-                for output in _paged(self._outputs(step), 4):
-                    yield from output.rows()
+            for output in _paged(self._outputs(step), 4):
+                yield from output.rows()
+        self._check_whole()
+
+    def rejections(self) -> Iterator[Rejection]:
+        for step in self.steps:
+            yield from _paged(Rejection.objects.filter(step=step, shard__lte=step.saved), 500)
         self._check_whole()
 
     def _check_whole(self) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from runs.engine.batches.mending import RecordsToMend
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.management import base
 from runs.models import State
@@ -16,15 +17,26 @@ class Command(base.RunCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--rejected", action="store_true", help="the rejects, with reasons")
-        parser.add_argument("--format", choices=list(FORMATS), default="csv")
+        parser.add_argument(
+            "--to-mend", action="store_true", help="a file's rejected records alone, to start again"
+        )
+        parser.add_argument(
+            "--format", choices=list(FORMATS), help="default: csv, or jsonl to mend that"
+        )
         parser.add_argument("--step", metavar="NAME", help="one batch of a run that has several")
 
     def handle(self, *args: Any, **options: Any) -> None:
         run = base.find_run(options["run"])
         export = Export(run, rejected=options["rejected"], step=options["step"])
+        form = options["format"] or "csv"
+        if options["to_mend"]:
+            if not run.snapshot_id:
+                raise CommandError(f"{run} read no file. Mend its source, and use `rerun`.")
+            export = RecordsToMend(run, options["step"])
+            form = options["format"] or ("jsonl" if export.best_format() == "jsonl" else "csv")
         if options["step"] and not export.steps:
             raise CommandError(f"{run} has no batch named {options['step']!r}.")
-        if options["format"] == "xlsx" and sys.stdout.isatty():
+        if form == "xlsx" and sys.stdout.isatty():
             raise CommandError("A workbook is not text. Send it to a file: ... > outputs.xlsx")
         if not export.steps and run.records_total is None:
             raise CommandError(f"{run} has no batch outputs. For its result, use `show`.")
@@ -32,4 +44,4 @@ class Command(base.RunCommand):
             progress = run_status(run).progress
             self.stderr.write(f"Not complete: it is {run.state}, at {progress}.", style_func=str)
         # UTF-8 whatever the locale, and with line ends left as they are.
-        sys.stdout.buffer.writelines(export.written_as(options["format"]))
+        sys.stdout.buffer.writelines(export.written_as(form))

@@ -1,16 +1,18 @@
 from argparse import ArgumentParser
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.core.management.base import CommandError
+from django.db import transaction
 
 from ledger.base import clock
 from runs.conf import command_line
 from runs.management import base
 from runs.models import Schedule
-from runs.schedules import calendar, editing, scheduler
-from runs.status.nights import recent_nights
+from runs.schedules import backfill, calendar, editing, scheduler
+from runs.status.nights import backfills, recent_nights
 
 FIELDS = {
     "agent": ("--agent", "AGENT", "the agent to run"),
@@ -18,7 +20,12 @@ FIELDS = {
     "time_zone": ("--time-zone", "ZONE", "such as Europe/Paris"),
     "file": ("--file", "PATH", "may hold {date} or {yesterday}"),
     "encoding": ("--encoding", "NAME", "the file's, such as windows-1252 (default: a guess)"),
+    "sheet": ("--sheet", "NAME", "the workbook's sheet"),
+    "header_row": ("--header-row", "N", "the row that names the columns, or 0 if none does"),
+    "columns": ("--column", "NAME=MEANING", "what a column means; repeat it for each"),
     "input": ("--input", "JSON", "the agent's input"),
+    "workers": ("--workers", "N", "sets the agent's input of that name"),
+    "result": ("--result", "PATH", "where each night's result is written; may hold {date}"),
     "due_by": ("--due-by", "HH:MM", "alert if it won't be done by then"),
     "missed": ("--missed", "run|skip", "what becomes of a missed night (default: run)"),
     "max_rejected_percent": ("--max-rejected", "PERCENT", "stop a night that rejects more"),
@@ -28,6 +35,7 @@ VERBS = {
     "edit": "changes the options that are given",
     "run": "runs a night now, in its own slot",
     "skip": "skips a night",
+    "backfill": "shows which past nights would run, and with --yes runs them",
     "off": "stops it firing",
     "on": "lets it fire again",
     "remove": "removes it, and keeps its runs",
@@ -35,7 +43,7 @@ VERBS = {
 
 
 class Command(base.Command):
-    help = "Lists, makes and changes schedules, and runs or skips a night."
+    help = "Lists, makes and changes schedules, and runs or skips their nights."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         verbs = parser.add_subparsers(dest="verb")
@@ -46,7 +54,16 @@ class Command(base.Command):
             sub.add_argument("name", metavar="NAME")
             for field, (flag, metavar, text) in FIELDS.items() if verb in ("add", "edit") else ():
                 required = verb == "add" and field in ("agent", "cron")
-                sub.add_argument(flag, dest=field, metavar=metavar, help=text, required=required)
+                action = "append" if field == "columns" else "store"
+                sub.add_argument(
+                    flag, dest=field, metavar=metavar, help=text, required=required, action=action
+                )
+            if verb == "backfill":
+                sub.add_argument("--from", dest="first", metavar="YYYY-MM-DD")
+                sub.add_argument("--to", dest="last", metavar="YYYY-MM-DD")
+                either = sub.add_mutually_exclusive_group()
+                either.add_argument("--yes", action="store_true", help="run them, one by one")
+                either.add_argument("--stop", action="store_true", help="start no more of them")
             if verb in ("run", "skip"):
                 sub.add_argument("--date", metavar="'YYYY-MM-DD[ HH:MM]'", help="default: the next")
 
@@ -65,10 +82,14 @@ class Command(base.Command):
             self.say(
                 f"Skipped {scheduler.skip(schedule.pk, _firing(schedule, options['date']), by)}."
             )
+        elif verb == "backfill":
+            self._backfill(schedule, options, by)
         elif verb == "remove":
             editing.remove(schedule, by)
             self.say(f"Removed {schedule}.")
         else:
+            if verb == "off" and schedule.backfill.exists():
+                self.say("Its backfill is stopped.")
             schedule, skipped = editing.switch(schedule.pk, by, on=verb == "on")
             self.say(f"{schedule} is {verb}.")
             for night in skipped:
@@ -76,6 +97,10 @@ class Command(base.Command):
 
     def _save(self, schedule: Schedule, options: dict[str, Any], by: str) -> None:
         given = {field: options[field] for field in FIELDS if options[field] is not None}
+        if "columns" in given:
+            given["columns"] = "\n".join(given["columns"])
+        if "input" in given:  # which is the whole of it
+            given.setdefault("workers", None)
         form = editing.ScheduleForm(
             editing.initial_values(schedule) | given, schedule, any_path=True
         )
@@ -92,13 +117,38 @@ class Command(base.Command):
         for night in form.corrected:
             self.say(f"Corrected {night}, which had not begun.")
 
+    def _backfill(self, schedule: Schedule, options: dict[str, Any], by: str) -> None:
+        if options["stop"]:
+            return self.say(backfill.stop(schedule.pk, by))
+        with transaction.atomic() if options["yes"] else nullcontext():
+            schedule = scheduler.lock(schedule.pk) if options["yes"] else schedule
+            form = backfill.RangeForm(options, schedule)
+            if not form.is_valid():
+                field, problems = next(iter(form.errors.items()))
+                flag = {"first": "--from: ", "last": "--to: "}.get(field, "")
+                raise CommandError(f"{flag}{problems[0]}")
+            verdicts = backfill.preview(schedule, form.firings)
+            if not (nights := backfill.to_run(verdicts)):
+                account = "None of those nights is left to run."
+            elif options["yes"]:
+                account = backfill.begin(schedule, nights, by)
+            else:
+                account = f"Nothing was started. Add --yes to run {backfill.counted(len(nights))}."
+        for each in verdicts:
+            verdict = f"won't run  {each.why_not}." if each.why_not else "will run"
+            self.say(f"{each.night.slot}  {verdict}")
+        self.say(account)
+
     def _list(self) -> None:
         now, schedules = clock.now(), Schedule.objects.order_by("name")
+        under_way = backfills(now)
         if not schedules:
             self.stderr.write("No schedules.", style_func=str)
         for schedule in schedules:
             off = "" if schedule.next_at else " (off)"
             self.say(f"{schedule}: {schedule.agent}. {calendar.in_words(schedule)}{off}")
+            if sentence := under_way.get(schedule.pk):
+                self.say(f"  {sentence}")
             for row in recent_nights(schedule, now, 5):
                 detail = row.run.pk if row.run else row.sentence
                 self.say(f"  {row.night.slot}  {row.label.lower():<13}  {detail}")

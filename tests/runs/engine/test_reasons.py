@@ -91,7 +91,7 @@ class Ways:
         ran(lambda run: run.effect(paid, "1").confirmation_id)
         return ran(lambda run: run.undo(run.effect(paid, "1")))
 
-    def night(self):
+    def night(self, **also):
         schedule = Schedule.objects.create(
             name="N",
             agent="enrichment",
@@ -99,6 +99,7 @@ class Ways:
             cron="* * * * *",
             time_zone="UTC",
             file=str(self.folder / "in.csv"),
+            **also,
         )
         at = clock.now().replace(second=0, microsecond=0) + timedelta(minutes=1)
         return finish(scheduler.run_by_hand(schedule.pk, at, "ada"))
@@ -172,6 +173,10 @@ class Ways:
     def file_unreadable(self):
         (self.folder / "in.csv").write_bytes(b"%PDF-")
         return self.night()
+
+    def result_not_written(self):
+        (self.folder / "in.csv").write_text("country\nFR\n")
+        return self.night(result=str(self.folder / "in.csv/out.csv"))
 
     def in_doubt(self):
         return ran(effect(raising(OSError("it dropped"))))
