@@ -4,7 +4,7 @@ A spreadsheet drops the leading plus or zeros, may round, and does the sum in +4
 """
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -22,11 +22,25 @@ _FIRST_GROUP = re.compile(r"([1-9]\d{0,2})[ .-][\d ().-]+")
 # In Germany, 49 and a whole number is also a valid extension in the area 0491, but no usual one.
 _LONGEST_USUAL_NATIONAL = 11
 _LONGEST_WITHOUT_ITS_ZERO = 9
+# Italy allows longer numbers too, which look like those of France and Spain without their plus.
+_ITALY, _LONGEST_ITALIAN = 39, 10
 
 
 class _Reading(NamedTuple):
     number: "PhoneNumber"
     kind: int
+
+
+class _Dialling(NamedTuple):
+    code: str
+    trunk_prefix: str | None
+    dials_00: bool
+    # As in Italy, a landline's zero is part of its number, and not a prefix to it.
+    keeps_zero: bool
+
+
+# A number that belongs to no place has its country code's zones.
+_zones_by_code: dict[int, tuple[str, ...]] = {}
 
 
 @lru_cache(maxsize=8192)
@@ -58,42 +72,50 @@ def _readings(text: str, region: str | None) -> list[_Reading | None]:
     if prefix := _DIALLED_ABROAD.match(text):
         # Most countries dial 00, but in a few it begins a longer prefix.
         international = _parse(f"+{text[prefix.end() :]}", None)
-        return [international] if _dials_00(region) else [international, _parse(text, region)]
-    if grouped := _FIRST_GROUP.fullmatch(text):
-        return _with_lost_plus(text, region, grouped[1])
+        if not region or _dialling(region).dials_00:
+            return [international]
+        return [international, _parse(text, region)]
+    if region and (grouped := _FIRST_GROUP.fullmatch(text)):
+        return _with_lost_plus(_parse(text, region), re.sub(r"\D", "", text), region, grouped[1])
     return [_parse(text, region)]
 
 
 def _readings_of_digits(digits: str, region: str | None) -> list[_Reading | None]:
-    from phonenumbers import ndd_prefix_for_region
-
     if not region or _ROUNDED.fullmatch(digits):
         return []
-    readings = _with_lost_plus(digits, region)
-    if len(digits) <= _LONGEST_WITHOUT_ITS_ZERO and not ndd_prefix_for_region(region, True):
-        # As in Italy, a zero may be part of the number, and not a prefix to it.
+    home = _dialling(region)
+    has_prefix = digits.startswith((home.code, home.trunk_prefix or home.code))
+    national = None if has_prefix else _international(home.code + digits, home.code)
+    readings = _with_lost_plus(national or _parse(digits, region), digits, region)
+    if home.keeps_zero and len(digits) <= _LONGEST_WITHOUT_ITS_ZERO:
         readings.append(_parse(f"0{digits}", region))
     return readings
 
 
-def _with_lost_plus(text: str, region: str | None, code: str = "") -> list[_Reading | None]:
-    """`code` is the first group of digits, if the text has groups."""
-    from phonenumbers import country_code_for_region, ndd_prefix_for_region
-
-    if not region:
-        return []
-    national, home = _parse(text, region), country_code_for_region(region)
-    digits = re.sub(r"\D", "", text)
+def _with_lost_plus(
+    national: _Reading | None, digits: str, region: str, code: str = ""
+) -> list[_Reading | None]:
+    """`code` is the first group of digits, if they were written in groups."""
     if national and national.number.national_number != int(digits):
         return [national]  # It began with the country's code or prefix, which has been taken off.
-    if (code == str(home)) if code else digits.startswith(str(home)):
+    home = _dialling(region).code
+    if (code == home) if code else digits.startswith(home):
         international = _international(digits, code)
         is_too_long = len(digits) > _LONGEST_USUAL_NATIONAL
         return [international] if international and is_too_long else [national, international]
-    if national and ndd_prefix_for_region(region, True) == "0":
-        # It has lost something: its zero, or the plus of another country's number.
-        return [national, _international(digits, code)]
+    foreign = _international(digits, code) if national else None
+    if national and foreign and _is_unusual(national.number, digits):
+        return [national, foreign]
     return [national]
+
+
+def _is_unusual(national: "PhoneNumber", digits: str) -> bool:
+    """Whether its own country would seldom write it so, and it may have lost a plus instead."""
+    from phonenumbers import PhoneNumberFormat, format_number
+
+    if format_number(national, PhoneNumberFormat.NATIONAL).lstrip("(").startswith("0"):
+        return True
+    return len(digits) > _LONGEST_ITALIAN and national.country_code == _ITALY
 
 
 def _international(digits: str, code: str) -> _Reading | None:
@@ -107,11 +129,19 @@ def _international(digits: str, code: str) -> _Reading | None:
     return None
 
 
-def _dials_00(region: str | None) -> bool:
-    from phonenumbers import PhoneMetadata
+@cache
+def _dialling(region: str) -> _Dialling:
+    from phonenumbers import PhoneMetadata, example_number
 
-    metadata = PhoneMetadata.metadata_for_region(region or "")
-    return metadata is not None and metadata.international_prefix == "00"
+    metadata, landline = PhoneMetadata.metadata_for_region(region), example_number(region)
+    if metadata is None:  # Antarctica and a few islands have no numbers of their own.
+        return _Dialling("0", None, dials_00=True, keeps_zero=False)
+    return _Dialling(
+        str(metadata.country_code),
+        metadata.national_prefix,
+        dials_00=metadata.international_prefix == "00",
+        keeps_zero=bool(landline and landline.italian_leading_zero),
+    )
 
 
 def _parse(text: str, region: str | None) -> _Reading | None:
@@ -136,13 +166,14 @@ def _only_zone(number: "PhoneNumber", kind: int) -> str | None:
     from babel.core import get_global
     from phonenumbers import is_number_type_geographical, region_code_for_number, timezone
 
-    # For such a number, time_zones_for_number gives the same, but works out its type again.
-    if is_number_type_geographical(kind, number.country_code or 0):
-        zones = list(timezone.time_zones_for_geographical_number(number))
-    else:
-        zones = list(timezone.time_zones_for_number(number))
+    # time_zones_for_number would give the same each time, but it works out the type again.
+    code = number.country_code or 0
+    if is_number_type_geographical(kind, code):
+        zones = tuple(timezone.time_zones_for_geographical_number(number))
+    elif not (zones := _zones_by_code.get(code, ())):
+        zones = _zones_by_code[code] = tuple(timezone.time_zones_for_number(number))
     if len(zones) > 1:
         # Countries that share a dialling code share a list: +44 brings Guernsey with London.
         region, territories = region_code_for_number(number), get_global("zone_territories")
-        zones = [zone for zone in zones if territories.get(zone) == region]
+        zones = tuple(zone for zone in zones if territories.get(zone) == region)
     return zones[0] if len(zones) == 1 and zones[0] != "Etc/Unknown" else None

@@ -82,6 +82,7 @@ def test_a_missing_key_stays_missing():
         ("(202) 555-0123", {"country": "Atlantis"}, None),
         ("(202) 555-0123", {"country_of_birth": "US"}, None),
         ("(202) 555-0123", {"billing_country": "US", "shipping_country": "EG"}, None),
+        ("2025550123", {"country": "Antarctica"}, None),
         ("555-0123", {"country": "US"}, None),
     ],
 )
@@ -103,6 +104,7 @@ def test_a_national_number_needs_the_records_country(phone, others, e164):
         ("236618300", "IT", "+390236618300"),
         ("3451234567", "IT", "+393451234567"),
         ("4792345678", "US", "+14792345678"),
+        ("13123456789", "CN", "+8613123456789"),
         ("151 23456789", "DE", "+4915123456789"),
         ("0044 7400 123456", "", "+447400123456"),
         ("(0044) 7400 123456", "US", "+447400123456"),
@@ -115,6 +117,7 @@ def test_a_national_number_needs_the_records_country(phone, others, e164):
         ("2024-03-01", "DE", None),
         # Each could be two people's.
         ("33612345678", "DE", None),
+        ("33612345678", "IT", None),
         ("49211234567", "DE", None),
         ("331234567", "IT", None),
         ("15123456789", "", None),
