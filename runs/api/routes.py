@@ -22,6 +22,7 @@ from ledger.pages.paging import page_in_time, page_of
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
 from runs.engine.batches.paths import named_file
+from runs.engine.batches.uploads import warnings_about
 from runs.engine.creation import parsed_input, start_for
 from runs.engine.errors import (
     AlreadyDone,
@@ -61,6 +62,15 @@ class NewRun(BaseModel):
     input: dict[str, Any] = {}
     file: str | None = Field(None, description="A file in CHECKPOINTS_FILES.")
     encoding: str | None = Field(None, description="The file's, if it must not be guessed.")
+    sheet: str | None = Field(None, description="The workbook's sheet to read.")
+    header_row: int | None = Field(
+        None, description="The row that names the columns, counted from 1, or 0 if none does."
+    )
+    columns: dict[str, str] | None = Field(
+        None,
+        description="What columns hold, among the agent's meanings. `none` leaves one alone.",
+        examples=[{"Notes": "none"}],
+    )
     at: str | None = Field(
         None, description="When to begin, with its zone.", examples=["2030-01-31T09:00:00Z"]
     )
@@ -89,6 +99,14 @@ class NewNote(BaseModel):
         StringConstraints(strip_whitespace=True, min_length=1, max_length=control.NOTE_CHARACTERS),
     ]
     key: Annotated[str, Field(pattern=r"^[ -~]{1,50}$")] | None = None
+
+
+class StartedSummary(facts.RunSummary, total=False):
+    warnings: list[str]  # what was guessed about the file, and may be wrong
+
+
+class StartedRun(facts.RunFacts, total=False):
+    warnings: list[str]
 
 
 class Problem(Schema):
@@ -127,9 +145,7 @@ def _responses(shape: Any, *also: int) -> dict[Any, Any]:
     }
 
 
-@api.post(
-    "/runs", auth=Bearer("start"), response=_responses(facts.RunFacts | facts.RunSummary, 201)
-)
+@api.post("/runs", auth=Bearer("start"), response=_responses(StartedRun | StartedSummary, 201))
 def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
     """201 for a new run, and 200 if the key already has this one. Without `read`, a summary."""
     token, run_id = _token(request), new_id()
@@ -143,11 +159,17 @@ def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
         input=body.input,
         file=file,
         encoding=body.encoding,
+        sheet=body.sheet,
+        header_row=body.header_row,
+        columns=body.columns,
         at=parsed_time(body.at),
         id=run_id,
     )
     describe = facts.run_facts if "read" in token.verbs else facts.run_summary
-    return _json(describe(run_status(run)), 201 if run.pk == run_id else 200)
+    said: dict[str, Any] = {**describe(run_status(run))}
+    if run.snapshot and (warnings := warnings_about(run.snapshot, has_a_key=bool(run.key))):
+        said["warnings"] = warnings
+    return _json(said, 201 if run.pk == run_id else 200)
 
 
 @api.get("/runs", auth=Bearer("read"), response=_responses(RunPage))

@@ -17,7 +17,9 @@ from django.core.exceptions import ImproperlyConfigured
 from ledger import actions
 from ledger.base.redaction import describe
 from ledger.base.values import check_name, storable
-from runs.engine.errors import InvalidInput, UnknownAgent
+from runs.engine.batches.choosing import ChoiceNeeded, UnclearColumns, header_notice, offer
+from runs.engine.batches.uploads import Upload, layout_of
+from runs.engine.errors import InvalidInput, Problem, UnknownAgent
 from runs.engine.inputs import Parameters
 from runs.engine.stages import Stage
 from runs.files import LEAVE_ALONE
@@ -77,7 +79,16 @@ class Agent:
         try:
             return self.plan(**arguments) if self.plan else {}
         except ValueError as error:
-            raise InvalidInput(f"{self.name} can't use this input: {describe(error)}.") from None
+            why = f"{self.name} can't use this input: {describe(error)}."
+            file = arguments.get(self.parameters.file or "")
+            # A wrong header is the likeliest cause of columns that an agent doesn't know.
+            doubt = header_notice(file.name, layout_of(file)) if isinstance(file, Upload) else ""
+            refusal = InvalidInput(why)
+            if isinstance(error, UnclearColumns) and self.meanings:
+                refusal = ChoiceNeeded(f"{why} {offer(self.meanings)}", "columns")
+                refusal.problems = [Problem("columns", why)]
+            refusal.args = (f"{refusal} {doubt}".rstrip(),)
+            raise refusal from None
 
 
 _registered: dict[str, Agent] = {}

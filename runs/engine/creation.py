@@ -18,8 +18,9 @@ from ledger.models import AuditEvent
 from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
 from runs.engine.batches.choosing import checked_choices
-from runs.engine.batches.uploads import named_encoding, note_encoding, take_snapshot
+from runs.engine.batches.uploads import named_encoding, note_reading, take_snapshot
 from runs.engine.errors import IdTaken, InvalidInput, KeyTaken, Problem
+from runs.files import Choices
 from runs.models import Run, Snapshot, State
 from runs.models.run import new_id
 
@@ -210,7 +211,7 @@ def _created_or_found(new: Run) -> Run:
             with nullcontext() if alone else transaction.atomic():
                 sql.insert(new)
                 if new.snapshot:
-                    note_encoding(new.pk, new.snapshot, has_a_key=bool(new.key))
+                    note_reading(new.pk, new.snapshot, has_a_key=bool(new.key))
                 if new.started_by:
                     AuditEvent.record(new.started_by, f"Started: {new}", new.get_absolute_url())
             return new
@@ -225,7 +226,7 @@ def _created_or_found(new: Run) -> Run:
 
 
 def check_is_the_same(holder: Run, new: Run) -> None:
-    same = values.same(holder.input_json, new.input_json) and _digest(holder) == _digest(new)
+    same = values.same(holder.input_json, new.input_json) and _reading(holder) == _reading(new)
     same_name = (holder.agent, holder.key) == (new.agent, new.key)
     if not (same_name and new.key and holder.state != State.CANCELLED):  # it has only the ID
         if not (same and same_name and holder.max_rejected_percent == new.max_rejected_percent):
@@ -243,7 +244,12 @@ def check_is_the_same(holder: Run, new: Run) -> None:
 
 def _how_the_files_differ(holder: Run, new: Run) -> str:
     theirs, ours = holder.snapshot, new.snapshot
-    if not theirs or not ours or theirs.digest == ours.digest:
+    if not theirs or not ours:
+        return ""
+    if theirs.choices_json != ours.choices_json:
+        before, after = (Choices.from_stored(each.choices_json) for each in (theirs, ours))
+        return f": it read {theirs.name} with {before}, and this time with {after}"
+    if theirs.digest == ours.digest:
         return ""
     if (theirs.name, theirs.count) == (ours.name, ours.count) and theirs.encoding != ours.encoding:
         then, now = (each.encoding or "Unicode" for each in (theirs, ours))
@@ -253,5 +259,5 @@ def _how_the_files_differ(holder: Run, new: Run) -> str:
     return f": it read another file, {theirs.name}, with other records"
 
 
-def _digest(run: Run) -> str:
-    return run.snapshot.digest if run.snapshot else ""
+def _reading(run: Run) -> tuple[str, str] | None:
+    return (run.snapshot.digest, run.snapshot.choices_json) if run.snapshot else None

@@ -17,7 +17,7 @@ from runs.engine import sql
 from runs.engine.agents import find_agent
 from runs.engine.attempt import Attempt
 from runs.engine.batches.results import write_result
-from runs.engine.batches.uploads import Upload, note_encoding, take_snapshot
+from runs.engine.batches.uploads import Upload, note_reading, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
@@ -141,7 +141,7 @@ def _upload(attempt: Attempt) -> Upload | None:
     with transaction.atomic():
         attempt.hold_fence()
         sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0)
-        note_encoding(claim.run_id, snapshot, has_a_key=bool(key))
+        note_reading(claim.run_id, snapshot, has_a_key=bool(key))
     return Upload(snapshot)
 
 

@@ -8,6 +8,7 @@ from typing import Self
 # The meaning that any column may be given: the agent is to make nothing of it.
 LEAVE_ALONE = "none"
 NO_HEADER = 0
+LAST_HEADER_ROW = 1_000
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,30 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from ledger.base.spreadsheets import unescaped
+
 from . import limits
 from .dialect import Dialect, find_dialect
 from .records import BadRecord, Records, Refusal
 from .table import Rows, read_table
+from .text import first_lines
 
 CLOSE_THE_QUOTE = 'Close it, and write a quote inside a quoted value as ""'
 # DOS programs end a file with Ctrl-Z.
 INVISIBLE = " \t\r\n\xa0\u3000\u200b\ufeff\x1a"
 
 
-def read_delimited(sample: list[str], rest: Iterator[str]) -> Records:
+def read_delimited(
+    sample: list[str], rest: Iterator[str], header_row: int | None = None
+) -> Records:
     # The csv module has one limit for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS + 1))
-    dialect = find_dialect(sample)
+    while header_row and len(sample) <= header_row and (more := first_lines(rest)):
+        sample = [*sample, *more]
+    dialect = find_dialect(sample, header_row)
     if dialect.declared:
         sample = ["\n", *sample[1:]]
-    return read_table(_rows(chain(sample, rest), dialect))
+    return read_table(_rows(chain(sample, rest), dialect), header_row=header_row)
 
 
 def _rows(lines: Iterator[str], dialect: Dialect) -> Rows:
@@ -51,8 +58,8 @@ def _rows(lines: Iterator[str], dialect: Dialect) -> Rows:
     while True:
         try:
             for cells in reader:
-                if cells and (cells[0].strip(INVISIBLE) or "".join(cells).strip(INVISIBLE)):
-                    yield start, cells
+                if (text := "".join(cells)).strip(INVISIBLE):
+                    yield start, list(map(unescaped, cells)) if "'" in text else cells
                 elif (empty_rows := empty_rows + 1) > limits.EMPTY_ROWS:
                     raise limits.too_many_empty_rows()
                 start, size = reader.line_num + 1, 0
@@ -75,6 +82,6 @@ def _misquoted_row(number: int, line: str, dialect: Dialect) -> tuple[int, list[
         [tidied], delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True
     )
     try:
-        return number, next(reader)
+        return number, list(map(unescaped, next(reader)))
     except csv.Error:
         return BadRecord(f"Line {number:,} has text after a closing quote.", {"text": line})

@@ -23,13 +23,16 @@ class Dialect:
     declared: bool = False
 
 
-def find_dialect(lines: list[str]) -> Dialect:
+def find_dialect(lines: list[str], header_row: int | None = None) -> Dialect:
+    """The lines above a header that a person has named have no say."""
+    above = header_row - 1 if header_row and header_row <= len(lines) else 0
+    find = find_header if header_row is None else lambda rows: 0
     if lines and (declaration := SEPARATOR_LINE.fullmatch(lines[0].rstrip("\r\n"))):
-        separator = declaration[1]
-        return Dialect(separator, _spaced_header(_split(lines[1:], separator)), declared=True)
+        rows = _split(lines[above or 1 :], declaration[1])
+        return Dialect(declaration[1], bool(rows) and rows[find(rows)].is_spaced, declared=True)
 
-    tables = {separator: _split(lines, separator) for separator in SEPARATORS}
-    fits = {separator: fit for separator, rows in tables.items() if (fit := _fit(rows))}
+    tables = {separator: _split(lines[above:], separator) for separator in SEPARATORS}
+    fits = {separator: fit for separator, rows in tables.items() if (fit := _fit(rows, find(rows)))}
     if not fits:
         # One column. A row with an unquoted comma becomes a bad record rather than a guess.
         return Dialect(",")
@@ -39,7 +42,7 @@ def find_dialect(lines: list[str]) -> Dialect:
             f"its cells could be separated by {SEPARATORS[best]} or by {SEPARATORS[rivals[0]]}",
             f'Add a first line that says which, such as "sep={best}"',
         )
-    return Dialect(best, _spaced_header(tables[best]))
+    return Dialect(best, tables[best][find(tables[best])].is_spaced)
 
 
 def _split(lines: list[str], separator: str) -> list[Row]:
@@ -52,9 +55,8 @@ def _split(lines: list[str], separator: str) -> list[Row]:
         return []
 
 
-def _fit(rows: list[Row]) -> tuple[int, ...] | None:
+def _fit(rows: list[Row], start: int) -> tuple[int, ...] | None:
     """How well a separator explains the rows, best evidence first; None if it makes no table."""
-    start = find_header(rows)
     table = rows[start:]
     if not table or len(table[0].cells) == 1:
         return None
@@ -65,7 +67,3 @@ def _fit(rows: list[Row]) -> tuple[int, ...] | None:
     width = len(header.cells)
     is_regular = widths[width] == len(rows) > 1
     return is_regular, is_table, holds_names(header), unlike_prose, widths[width], width
-
-
-def _spaced_header(rows: list[Row]) -> bool:
-    return bool(rows) and rows[find_header(rows)].is_spaced

@@ -40,7 +40,7 @@ def find_header(rows: list[Row]) -> int:
 
 
 def holds_names(row: Row) -> bool:
-    return not any(_is_value(cell) and not YEAR_OR_MONTH.fullmatch(cell) for cell in row.filled)
+    return not any(is_value(cell) and not YEAR_OR_MONTH.fullmatch(cell) for cell in row.filled)
 
 
 def column_names(header: list[str], used: set[int]) -> dict[int, str]:
@@ -111,5 +111,5 @@ def _gap_after(rows: list[Row], index: int) -> bool:
     return index + 1 < len(rows) and rows[index + 1].line > rows[index].line + 1
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return len(cell) < 255 and bool(EMAIL.fullmatch(cell) or NUMBER_OR_DATE.fullmatch(cell))

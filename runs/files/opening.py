@@ -10,13 +10,15 @@ from typing import Any, BinaryIO
 
 from . import limits
 from .accents import note_accents, noting_accents
+from .choices import Choices
 from .delimited import read_delimited
 from .encoding import find_encoding
 from .json_lines import is_json_lines, read_json_lines
-from .records import BadRecord, Records, Refusal, UnreadableFile, one_line
+from .records import BadRecord, Records, Refusal, UnclearHeader, UnreadableFile, one_line
 from .source import first_bytes, open_bytes
+from .table import read_table
 from .text import check_text, first_lines, read_lines, without_code_fence
-from .workbook import open_workbook
+from .workbook import UnclearSheet, open_sheet
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 EXPORT_AGAIN = "Export the records as CSV, xlsx or JSON Lines"
@@ -37,7 +39,9 @@ OTHER_FORMATS = {
 
 
 @contextmanager
-def open_records(path: Path, name: str | None = None, *, encoding: str = "") -> Iterator[Records]:
+def open_records(
+    path: Path, name: str | None = None, *, encoding: str = "", choices: Choices | None = None
+) -> Iterator[Records]:
     """Both opening and iterating can raise UnreadableFile, which calls the file `name`.
 
     A text file without a byte-order mark is read in `encoding`, which must pass `check_encoding`.
@@ -49,13 +53,13 @@ def open_records(path: Path, name: str | None = None, *, encoding: str = "") -> 
         with _naming(name):
             as_opened = _stamp(path)
             source = stack.enter_context(open_bytes(path))
-            records = stack.enter_context(_reader(source, encoding))
+            records = stack.enter_context(_reader(source, encoding, choices or Choices()))
         rows = _within_limit(records, name)
         accented: list[str] = []
         if records.encoding:
             note_accents(records.columns, accented)
             rows = noting_accents(rows, accented)
-        yield Records(records.columns, rows, records.encoding, accented)
+        yield Records(records.columns, rows, records.encoding, accented, records.layout)
         # One that was replaced or deleted was still read whole. One that grew was read in part.
         if as_opened and (now := _stamp(path)) and now[0] == as_opened[0] and now != as_opened:
             raise _unreadable(name, STILL_BEING_WRITTEN)
@@ -69,27 +73,37 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
     return (status.st_ino, status.st_size, status.st_mtime_ns) if S_ISREG(status.st_mode) else None
 
 
-def _reader(source: BinaryIO, encoding: str) -> AbstractContextManager[Records]:
+def _reader(source: BinaryIO, encoding: str, choices: Choices) -> AbstractContextManager[Records]:
     head = first_bytes(source, 512)
     if head.startswith(ZIP_SIGNATURES):
-        return open_workbook(source)
+        return _open_workbook(source, choices)
     for signature, (cause, fix) in OTHER_FORMATS.items():
         if re.match(signature, head):
             raise Refusal(cause, fix)
-    return _open_text(source, encoding)
+    if choices.sheet:
+        raise Refusal("it is not a workbook, so it has no sheets", "Name none", UnclearSheet)
+    return _open_text(source, encoding, choices.header_row)
 
 
 @contextmanager
-def _open_text(source: BinaryIO, named: str) -> Iterator[Records]:
+def _open_workbook(source: BinaryIO, choices: Choices) -> Iterator[Records]:
+    with open_sheet(source, choices.sheet) as (sheet, rows):
+        yield read_table(rows, is_sheet=True, sheet=sheet, header_row=choices.header_row)
+
+
+@contextmanager
+def _open_text(source: BinaryIO, named: str, header_row: int | None) -> Iterator[Records]:
     encoding = find_encoding(source, named)
     is_unicode = check_text(source, encoding) or encoding.startswith("utf-")
     with closing(read_lines(source, encoding)) as text:
         lines = without_code_fence(text)
         sample = first_lines(lines)
         if is_json_lines(sample):
+            if header_row is not None:
+                raise Refusal("it is JSON Lines, which has no header", "Name none", UnclearHeader)
             records = read_json_lines(chain(sample, lines))
         else:
-            records = read_delimited(sample, lines)
+            records = read_delimited(sample, lines, header_row)
         records.encoding = "" if is_unicode else encoding
         yield records
 
@@ -107,7 +121,9 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise _unreadable(name, str(refusal), refusal.kind) from refusal.__cause__
+        unreadable = _unreadable(name, str(refusal), refusal.kind)
+        unreadable.layout = refusal.layout
+        raise unreadable from refusal.__cause__
     except UnicodeError as error:
         # The whole file decoded when it was opened.
         raise _unreadable(name, STILL_BEING_WRITTEN) from error

@@ -4,9 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .layout import Layout
+
 
 class UnreadableFile(ValueError):
     """Its text is one line naming the file, the cause, the line if there is one, and the fix."""
+
+    # The file's first rows, where a person could tell from them how it is to be read.
+    layout: Layout | None = None
+
+
+class UnclearHeader(UnreadableFile):
+    """A person has to say which row is the header, or has named one that can't be."""
 
 
 class MissingFile(UnreadableFile):
@@ -38,7 +47,9 @@ class Records:
         records: Iterator[dict[str, Any] | BadRecord],
         encoding: str = "",
         accented: list[str] | None = None,
+        layout: Layout | None = None,
     ) -> None:
+        self.layout = layout or Layout()
         self.columns = columns
         self.encoding = encoding
         self.accented = [] if accented is None else accented
@@ -51,9 +62,15 @@ class Records:
 class Refusal(Exception):
     """Raised by the readers, which do not know the file's name; callers see it as a `kind`."""
 
-    def __init__(self, cause: str, fix: str, kind: type[UnreadableFile] = UnreadableFile) -> None:
+    def __init__(
+        self,
+        cause: str,
+        fix: str,
+        kind: type[UnreadableFile] = UnreadableFile,
+        layout: Layout | None = None,
+    ) -> None:
         super().__init__(f"{cause}. {fix}.")
-        self.kind = kind
+        self.kind, self.layout = kind, layout
 
 
 def one_line(text: str) -> str:

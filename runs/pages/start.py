@@ -1,18 +1,11 @@
 """Starting a run from a form. A file is copied and previewed first, and that copy is what runs."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from django import forms
 from django.conf import settings
-from django.core import signing
-from django.core.files.uploadedfile import UploadedFile
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 
 from ledger.base import values
@@ -21,52 +14,28 @@ from ledger.pages.forms import Form
 from ledger.pages.rendering import render
 from ledger.pages.submissions import tell
 from runs.engine.agents import Agent, find_agent, public_agents
-from runs.engine.batches.paths import named_file
-from runs.engine.batches.uploads import Upload, read_records, take_snapshot
+from runs.engine.batches.choosing import checked_choices
+from runs.engine.batches.uploads import Upload, read_records
 from runs.engine.creation import start_for, stored_input
 from runs.engine.errors import IdTaken, InvalidInput, Problem
+from runs.files import LAST_HEADER_ROW, LEAVE_ALONE, Choices
 from runs.models import Run, Snapshot
 from runs.models.run import new_id
-from runs.operations.retention import UNUSED_SNAPSHOT
 from runs.pages.input_fields import Lines, input_fields
+from runs.pages.preview import Previewed, read_on_the_server, read_upload, read_upload_again
 from runs.schedules.fields import EncodingField, Place, percent_field, show_problems
 
 INPUT = "input-"
-FILE_FIELDS = {"copy", "upload", "path", "encoding"}
+COLUMN = "column-"
+FILE_FIELDS = {"copy", "upload", "path", "encoding", "sheet", "header_row", "other_row"}
+# The preview lays these out itself, among the rows that they are about.
+IN_THE_PREVIEW = {"sheet", "header_row", "other_row"}
+# The value of the sheet or row that was found, so that leaving it as it is chooses nothing.
+# No sheet's name can hold a star.
+AS_FOUND = "*"
 PREVIEW_RECORDS = 3
-_signer = signing.TimestampSigner(salt="preview")
-
-
-@contextmanager
-def _on_disk(upload: "UploadedFile[bytes]") -> Iterator[Path]:
-    """A file is read twice, by its path, and Django keeps a small upload in memory."""
-    if hasattr(upload, "temporary_file_path"):
-        yield Path(upload.temporary_file_path())
-        return
-    with tempfile.NamedTemporaryFile() as copy:
-        copy.writelines(upload.chunks())
-        copy.flush()
-        yield Path(copy.name)
-
-
-@dataclass(frozen=True)
-class Previewed:
-    """A copy that a person was shown, and what the form said when it was taken."""
-
-    snapshot: Snapshot
-    path: str
-    encoding: str
-
-    def signed(self) -> str:
-        return _signer.sign_object([self.snapshot.pk, self.path, self.encoding])
-
-    @classmethod
-    def of(cls, signed: str) -> Self | None:
-        try:
-            pk, path, encoding = _signer.unsign_object(signed, max_age=UNUSED_SNAPSHOT / 2)
-            return cls(Snapshot.objects.get(pk=pk), path, encoding)
-        except (signing.BadSignature, Snapshot.DoesNotExist):
-            return None
+# Django refuses a form with more than 1,000 fields.
+MOST_COLUMNS_ASKED = 500
 
 
 class StartForm(Form):
@@ -87,6 +56,18 @@ class StartForm(Form):
                 help_text=f"Its name in {settings.CHECKPOINTS_FILES[0]}.",
             )
             self.fields["encoding"] = EncodingField()
+            self.fields["sheet"] = forms.CharField(required=False, strip=False)
+            self.fields["header_row"] = forms.IntegerField(
+                required=False, min_value=0, max_value=LAST_HEADER_ROW
+            )
+            for name in ("sheet", "header_row"):
+                self.fields[name].empty_values = [None, "", AS_FOUND]
+            self.fields["other_row"] = forms.IntegerField(
+                label="Or another row, by its number",
+                required=False,
+                min_value=1,
+                max_value=LAST_HEADER_ROW,
+            )
         for name, field in input_fields(agent.parameters).items():
             self.fields[INPUT + name] = field
         if agent.parameters.file:
@@ -126,36 +107,50 @@ class StartForm(Form):
         # A line is quoted, since blank ones are not counted.
         return name, (lines[within[0]],) if lines and within else within
 
+    def get_context(self) -> dict[str, Any]:
+        context = super().get_context()
+        context["fields"] = [
+            each for each in context["fields"] if each[0].name not in IN_THE_PREVIEW
+        ]
+        return context
+
+    def choices(self, shown: Previewed | None) -> Choices:
+        """A field that was not sent has not been changed."""
+        given, before = self.cleaned_data, shown.choices if shown else Choices()
+        sheet = given["sheet"] if "sheet" in self.data else before.sheet
+        if shown and sheet != before.sheet:
+            return Choices(sheet)  # the rest was said of another sheet
+        header_row = given["header_row"] if "header_row" in self.data else before.header_row
+        meanings = {
+            name: meaning
+            for at, name in enumerate(shown.columns if shown else ())
+            if (meaning := self.data.get(f"{COLUMN}{at}", before.columns.get(name)))
+        }
+        if given["other_row"] is not None:
+            header_row = given["other_row"]
+        return checked_choices(self.agent.meanings, sheet, header_row, meanings)
+
     def copy_to_use(self, shown: Previewed | None) -> Previewed | None:
         """`shown`, unless the form now asks for another file or another reading of it."""
-        given = self.cleaned_data
-        path, encoding = given["path"], given["encoding"]
+        given, choices = self.cleaned_data, self.choices(shown)
+        path, encoding = (
+            getattr(shown, name) if shown and name not in self.data else given[name]
+            for name in ("path", "encoding")
+        )
         if upload := given["upload"]:
-            with _on_disk(upload) as on_disk:
-                return Previewed(
-                    take_snapshot(on_disk, upload.name, encoding=encoding), "", encoding
-                )
-        # A field that was not sent has not been changed.
-        if (
-            shown
-            and "again" not in self.data
-            and all(
-                given[name] == getattr(shown, name)
-                for name in ("path", "encoding")
-                if name in self.data
-            )
-        ):
+            asked_for = shown and not (shown.path or shown.original) and shown.name == upload.name
+            copy = read_upload(upload, encoding, choices if asked_for or not shown else Choices())
+            if shown:
+                shown.drop_original()
+            return copy
+        same = shown and (path, encoding, choices) == (shown.path, shown.encoding, shown.choices)
+        if same and shown and shown.snapshot and not (path and "again" in self.data):
             return shown
         if path:
-            return Previewed(take_snapshot(named_file(path), encoding=encoding), path, encoding)
+            is_another = shown and shown.path != path
+            return read_on_the_server(path, encoding, Choices() if is_another else choices)
         if shown and not shown.path:
-            if encoding == shown.encoding:
-                return shown
-            raise InvalidInput(
-                f"Choose {shown.snapshot.name} again to have it read in another encoding: "
-                "only its records were kept.",
-                "file",
-            )
+            return read_upload_again(shown, encoding, choices)
         if given["copy"] and not shown:
             raise InvalidInput("That preview has expired. Choose the file again.", "file")
         if self.agent.parameters.file not in self.agent.parameters.defaults:
@@ -208,49 +203,90 @@ def start_page(request: HttpRequest, agent: str) -> HttpResponse:
     form = StartForm(find_agent(agent), *posted)
     form.is_valid()
     shown = Previewed.of(request.POST.get("copy", "")) if "copy" in form.fields else None
-    copy, plan = shown, None
+    copy, plan, unclear_columns = shown, None, ""
     try:
         # A file is copied even if another field is wrong, since a browser won't send it again.
         if posted and "copy" in form.fields and not form.errors.keys() & FILE_FIELDS:
             copy = form.copy_to_use(shown)
-        if form.is_valid():
+        if form.is_valid() and not (copy and copy.asks):
+            snapshot = copy.snapshot if copy else None
             if "again" not in data and (not copy or copy is shown):
-                run, account = form.start(copy.snapshot if copy else None, author(request))
+                run, account = form.start(snapshot, author(request))
+                if copy:
+                    copy.drop_original()
                 tell(request, account)
                 return redirect(run)
-            plan = form.plan(copy.snapshot) if copy else None
+            plan = form.plan(snapshot) if snapshot else None
     except InvalidInput as refusal:
-        form.show(refusal)
-        if copy and copy is not shown:
-            copy.snapshot.delete()
-            copy = shown
-    if copy is not shown or not copy:
-        data["copy"] = copy.signed() if copy else ""
-        if copy:
-            data["path"] = copy.path  # an upload takes the place of a file on the server
-    context = {"form": form, "agent": form.agent, "preview": copy and _preview(form, copy, plan)}
-    return render(
-        request, "checkpoints/runs/start.html", context, status=400 if form.errors else 200
-    )
+        # The preview stays, since another sheet or header may be what the agent needs.
+        if refusal.field == "columns" and copy and copy.snapshot and form.agent.meanings:
+            unclear_columns = refusal.problems[0].sentence
+        else:
+            form.show(refusal)
+    if not copy:
+        data["copy"] = ""
+    elif copy is not shown:
+        _fill_in(data, copy)
+    preview = copy and _preview(form, copy, plan, unclear_columns)
+    context = {"form": form, "agent": form.agent, "preview": preview}
+    status = 400 if form.errors or unclear_columns else 200
+    return render(request, "checkpoints/runs/start.html", context, status=status)
 
 
-def _preview(form: StartForm, copy: Previewed, plan: dict[str, str] | None) -> dict[str, Any]:
+def _fill_in(data: QueryDict, copy: Previewed) -> None:
+    """Makes the form say how the new copy was read."""
+    header_row = copy.layout.likelier if copy.asks else copy.choices.header_row
+    data["copy"] = copy.signed()
+    data["path"] = copy.path  # an upload takes the place of a file on the server
+    data["sheet"] = copy.choices.sheet or AS_FOUND
+    data["header_row"] = AS_FOUND if header_row is None else str(header_row)
+    data["other_row"] = ""
+    for at, name in enumerate(copy.columns):
+        data[f"{COLUMN}{at}"] = copy.choices.columns.get(name, "")
+
+
+def _preview(
+    form: StartForm, copy: Previewed, plan: dict[str, str] | None, unclear_columns: str
+) -> dict[str, Any]:
     """With no `plan`, as when the input is at fault, it says nothing of what will be done."""
-    snapshot, upload = copy.snapshot, Upload(copy.snapshot)
+    layout, choices = copy.layout, copy.choices
+    found_sheet = None if choices.sheet else layout.sheet
+    found_row = layout.header_row if copy.snapshot and choices.header_row is None else None
+    asked = {
+        "copy": copy,
+        "sheets": [
+            (AS_FOUND if each.sheet == found_sheet else each.sheet, each) for each in copy.sheets
+        ],
+        "rows": [
+            (AS_FOUND if at == found_row else str(at), at, cells) for at, cells in layout.rows
+        ],
+        "unclear_columns": unclear_columns,
+        "can_start": bool(copy.snapshot) and not unclear_columns,
+    }
+    if not (snapshot := copy.snapshot):
+        return asked
+    upload = Upload(snapshot)
     first = read_records(upload, range(min(len(upload), PREVIEW_RECORDS)))
     rows = [row if isinstance(row, dict) else row.values for row in first]
     rest = "Kept as it is" if form.agent.plan else "Given to the agent"
     columns = [
-        (name, [row.get(name) for row in rows], (plan or {}).get(name, rest))
-        for name in upload.columns
+        {
+            "name": name,
+            "samples": [row.get(name) for row in rows],
+            "plan": (plan or {}).get(name, rest),
+            "field": f"{COLUMN}{at}" if at < MOST_COLUMNS_ASKED else "",
+            "meaning": form.data.get(f"{COLUMN}{at}", choices.columns.get(name, "")),
+        }
+        for at, name in enumerate(upload.columns)
     ]
-    return {
-        "file": upload,
+    meanings = form.agent.meanings
+    return asked | {
         "count": len(upload),
         "malformed": snapshot.malformed,
         "columns": columns,
+        "meanings": meanings
+        and [("", "Work it out"), *meanings.items(), (LEAVE_ALONE, "Leave it alone")],
         "has_a_plan": plan is not None,
         "encoding": snapshot.encoding,
         "accented": ", ".join(f"“{each}”" for each in values.decode(snapshot.accented_json)),
-        "was_uploaded": not copy.path,
     }

@@ -12,13 +12,17 @@ from django.db import OperationalError, connection
 
 from ledger.base import clock, values
 from ledger.base.redaction import safe_text
+from runs.engine.batches.choosing import UnclearFile, as_spelt_in, header_notice
 from runs.engine.batches.spool import Chunk, no_room, spooled
 from runs.engine.errors import BadFile, InvalidInput, NoSuchFile
 from runs.files import (
     BadRecord,
     Choices,
+    Layout,
     MissingFile,
     Records,
+    UnclearHeader,
+    UnclearSheet,
     UnreadableFile,
     check_encoding,
     open_records,
@@ -70,6 +74,10 @@ def read_records(upload: Upload, positions: Sequence[int]) -> list[Record]:
     return found
 
 
+def layout_of(upload: Upload) -> Layout:
+    return Layout.from_stored(upload._snapshot.layout_json)
+
+
 def named_encoding(name: str | None, *, with_a_file: bool) -> str:
     """Its canonical name, or "" to have it guessed."""
     if not name:
@@ -82,17 +90,19 @@ def named_encoding(name: str | None, *, with_a_file: bool) -> str:
         raise InvalidInput(str(error), "encoding") from None
 
 
-def encoding_notice(snapshot: Snapshot, *, has_a_key: bool) -> str:
+def warnings_about(snapshot: Snapshot, *, has_a_key: bool) -> list[str]:
     """For a run that has started. Its key would refuse the same file read in another way."""
-    notice = snapshot.encoding_notice
-    if notice and has_a_key:
-        return f"{notice} Starting again needs a new key, unless this run is cancelled first."
-    return notice
+    header = header_notice(snapshot.name, Layout.from_stored(snapshot.layout_json))
+    again = " Starting again needs a new key, unless this run is cancelled first."
+    return [each + again * has_a_key for each in (snapshot.encoding_notice, header) if each]
 
 
-def note_encoding(run_id: UUID, snapshot: Snapshot, *, has_a_key: bool) -> None:
+def note_reading(run_id: UUID, snapshot: Snapshot, *, has_a_key: bool) -> None:
     """Call it in the transaction that gives the run its file, so a guess is never silent."""
-    if notice := encoding_notice(snapshot, has_a_key=has_a_key):
+    notices = warnings_about(snapshot, has_a_key=has_a_key)
+    if choices := Choices.from_stored(snapshot.choices_json):
+        notices.append(f"{snapshot.name} was read as chosen: {choices}.")
+    for notice in notices:
         Event.objects.create(
             run_id=run_id,
             kind=Event.Kind.NOTE,
@@ -113,12 +123,10 @@ def take_snapshot(
 ) -> Snapshot:
     """Each chunk commits alone, so that a large file never holds SQLite's write lock for long."""
     name = values.storable(Path(called or path).name)
-    snapshot = Snapshot(
-        name=name, choices_json=(choices or Choices()).stored(), created_at=clock.now()
-    )
+    snapshot = Snapshot(name=name, created_at=clock.now())
     try:
         snapshot.save()
-        chunks = _packed_chunks(snapshot, path, called, encoding)
+        chunks = _packed_chunks(snapshot, path, called, encoding, choices or Choices())
         if connection.vendor == "sqlite":
             chunks = spooled(chunks, on_progress)
         with closing(chunks):
@@ -128,9 +136,12 @@ def take_snapshot(
         snapshot.save()
     except BaseException as error:
         if snapshot.pk:
-            _discard(snapshot)
+            discard(snapshot)
         if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_FULL":
             raise no_room() from None
+        if isinstance(error, UnclearSheet | UnclearHeader):
+            field = "sheet" if isinstance(error, UnclearSheet) else "header_row"
+            raise UnclearFile(str(error), field, error.layout) from None
         if isinstance(error, UnreadableFile | values.Unstorable):
             raise (NoSuchFile if isinstance(error, MissingFile) else BadFile)(
                 str(error), "file"
@@ -140,11 +151,13 @@ def take_snapshot(
 
 
 def _packed_chunks(
-    snapshot: Snapshot, path: Path, called: str | None, encoding: str
+    snapshot: Snapshot, path: Path, called: str | None, encoding: str, choices: Choices
 ) -> Generator[Chunk, None, None]:
     """It fills in the snapshot's own columns as it reads."""
     digest = hashlib.sha256()
-    with open_records(path, called, encoding=encoding) as records:
+    with open_records(path, called, encoding=encoding, choices=choices) as records:
+        if records.columns:  # before the slow part, if the format allows
+            as_spelt_in(snapshot.name, records.columns, choices.columns)
         for names, rows, malformed in _chunks(records):
             text = values.encode_all([names, *rows])
             digest.update(text.encode())
@@ -154,10 +167,16 @@ def _packed_chunks(
         snapshot.columns_json = values.encode(records.columns)
         snapshot.encoding = records.encoding
         snapshot.accented_json = values.encode(records.accented)
+        snapshot.layout_json = records.layout.stored()
+        snapshot.choices_json = Choices(
+            choices.sheet and records.layout.sheet,
+            choices.header_row,
+            as_spelt_in(snapshot.name, records.columns, choices.columns),
+        ).stored()
     snapshot.digest = digest.hexdigest()
 
 
-def _discard(snapshot: Snapshot) -> None:
+def discard(snapshot: Snapshot) -> None:
     """In small commits, since a delete needs room in the log. Pruning takes what this can't."""
     with suppress(OperationalError):
         while ends := list(snapshot.chunks.values_list("end", flat=True)[:20]):

@@ -10,9 +10,10 @@ from django.db import InterfaceError, OperationalError, connection
 
 from ledger.base.reasons import Reason
 from runs.conf import command_line
-from runs.engine.batches.uploads import encoding_notice
+from runs.engine.batches.uploads import warnings_about
 from runs.engine.creation import parsed_input, start_for
 from runs.engine.times import parsed_time
+from runs.files import LAST_HEADER_ROW
 from runs.management import base
 from runs.models import Run, State
 from runs.status.run import RunStatus, run_status
@@ -35,6 +36,20 @@ class Command(base.Command):
         parser.add_argument(
             "--encoding", metavar="NAME", help="the file's, such as windows-1252 (default: a guess)"
         )
+        parser.add_argument("--sheet", metavar="NAME", help="the workbook's sheet to read")
+        parser.add_argument(
+            "--header-row",
+            metavar="NUMBER",
+            type=base.number_between(0, LAST_HEADER_ROW),
+            help="the row that names the columns, or 0 if none does",
+        )
+        parser.add_argument(
+            "--column",
+            metavar="NAME=MEANING",
+            action="append",
+            default=[],
+            help="what a column holds, or none to have it left alone; once for each column",
+        )
         parser.add_argument(
             "--max-rejected",
             metavar="PERCENT",
@@ -52,11 +67,14 @@ class Command(base.Command):
             input=parsed_input(base.typed_or_piped(options["input"])),
             file=options["file"],
             encoding=options["encoding"],
+            sheet=options["sheet"],
+            header_row=options["header_row"],
+            columns=_meanings(options["column"]),
             at=parsed_time(options["at"]),
             max_rejected_percent=options["max_rejected"],
         )
         self.say(str(run.pk))
-        if run.snapshot and (notice := encoding_notice(run.snapshot, has_a_key=bool(run.key))):
+        for notice in warnings_about(run.snapshot, has_a_key=bool(run.key)) if run.snapshot else ():
             self.stderr.write(base.printable(notice), style_func=str)
         if options["wait"]:
             try:
@@ -65,6 +83,17 @@ class Command(base.Command):
                 raise CommandError("Stopped waiting. The run goes on.", returncode=130) from None
             if ended.run.state != State.SUCCEEDED:
                 raise CommandError(f"{run} ({ended.state}): {ended.sentence}")
+
+
+def _meanings(pairs: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, meaning = (part.strip() for part in pair.rpartition("="))
+        if not (name and equals):
+            raise CommandError(f"--column takes NAME=MEANING, such as Notes=none, not {pair!r}.")
+        if found.setdefault(name, meaning) != meaning:
+            raise CommandError(f"--column gives {name!r} two meanings.")
+    return found
 
 
 def _follow(run: Run) -> RunStatus:

@@ -6,6 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from runs.engine import InvalidInput, start
+from runs.engine.batches import originals
 from runs.models import Run
 from tests.runs.engine.batches.test_encodings import NAMES, TEXT, names, notices
 from tests.support.forms import Tab
@@ -96,7 +97,8 @@ def test_the_encoding_is_changed_from_the_preview(operator, file, button):
     assert names(Run.objects.get(key="a")) == NAMES
 
 
-def test_an_upload_is_asked_for_again_to_be_read_in_another_encoding(operator):
+def test_a_large_upload_is_asked_for_again_to_be_read_in_another_encoding(operator, monkeypatch):
+    monkeypatch.setattr(originals, "LARGEST_BYTES", 10)
     guessed = Tab(operator, "/start/enrichment/").press("Preview", upload() | {"key": "a"})
 
     asked = guessed.press("Start", {"encoding": "mac-roman"})
