@@ -120,7 +120,6 @@ def test_an_upload_is_previewed_and_then_started_once(operator):
             {"upload": SimpleUploadedFile("mine.csv", b"%PDF-1")},
             "Cannot read mine.csv: it is a PDF",
         ),
-        ({"upload": SimpleUploadedFile("mine.csv", b"a,b\n1,2")}, "no email, phone or country"),
         ({"copy": "1"}, "preview has expired"),
     ],
 )

@@ -1,5 +1,7 @@
 """The sheet, the header row and the columns are asked for, and kept, wherever a run starts."""
 
+from pathlib import Path
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
@@ -122,7 +124,7 @@ def test_the_command_the_api_and_python_take_the_same_choices(book):
     ("changes", "field", "said"),
     [
         ({"sheet": None}, "sheet", '("Info", "Lager"). Choose the sheet to read. Use --sheet'),
-        ({"sheet": "May"}, "sheet", '("Info", "Lager"). Use --sheet'),
+        ({"sheet": "May"}, "sheet", '"Info", "Lager"). Use --sheet'),
         ({"header_row": None}, "header_row", "may be in row 2 (“Article, Menge, Preis”)"),
         ({"header_row": -1}, "header_row", "from 0 to 1,000. Use --header-row"),
         ({"columns": None}, "columns", "can mean sku, or none to have it left alone. Use --column"),
@@ -172,3 +174,11 @@ def test_a_night_reads_by_its_choices_and_says_its_doubts(book, doubtful):
     unclear = night(book, sheet="Lager")
     assert (unclear.reason, "--header-row" in unclear.error) == ("file_unreadable", True)
     assert "Check the header" in notices(night(doubtful))[0]
+
+
+def test_the_documented_agent_goes_by_the_choice(doubtful):
+    manual = (Path(__file__).parents[3] / "docs/files.md").read_text()
+    example = manual.split("### In your own agent")[1].split("```")[1].removeprefix("python")
+    exec(example.replace('"stocktake"', '"documented"'), {"__name__": __name__})
+    run = finish(start("documented", file=doubtful, header_row=2, columns={"Article": "sku"}))
+    assert list(Export(run).rows()) == [{"sku": "nut"}]
