@@ -1,5 +1,7 @@
 """/health for anyone, and /metrics for Prometheus."""
 
+from collections import Counter
+
 from django.db import DatabaseError, InterfaceError
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -7,12 +9,15 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger.base import clock
+from ledger.base.reasons import Reason
 from runs.api.errors import ApiError, error
 from runs.api.tokens import Bearer
 from runs.models import Alert, Run, State, Worker
 from runs.models.states import STOPPED
 from runs.status.attention import Attention, Need
 from runs.status.motion import ACTIVE
+
+WAITS_OF_RANGES = (Reason.RETRY, Reason.PROVIDER, Reason.LIMIT)
 
 
 @never_cache
@@ -43,13 +48,16 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
     runs = gauge("runs", "Runs that are not final.", "agent", "state")
     waiting = gauge("runs_waiting", "Runs that wait, by what they wait for.", "agent", "reason")
-    others = Run.objects.filter(state__in=[*ACTIVE, *STOPPED])
+    others = Run.objects.filter(state__in=[*ACTIVE, *STOPPED], range_of=None)
     for agent, state, count in others.values_list("agent", "state").annotate(Count("pk")):
         runs.labels(agent, state).set(count)
     by_reason = Run.objects.filter(state=State.WAITING).values_list("agent", "reason")
-    for agent, reason, count in by_reason.annotate(count=Count("*")):
-        runs.labels(agent, State.WAITING).inc(count)
-        waiting.labels(agent, reason).set(count)
+    # Ranges are taken off afterwards, so that the waiting runs are counted from their index alone.
+    ranges = Counter(by_reason.filter(range_of__isnull=False, reason__in=WAITS_OF_RANGES))
+    for agent, reason, rows in by_reason.annotate(count=Count("*")):
+        if count := rows - ranges[agent, reason]:
+            runs.labels(agent, State.WAITING).inc(count)
+            waiting.labels(agent, reason).set(count)
     workers = gauge("workers", "Workers that are alive.", "queue")
     due = gauge("queue_runs", "Runs that are due and wait for a worker.", "queue")
     waited = gauge("queue_wait_seconds", "The longest that one of those has waited.", "queue")

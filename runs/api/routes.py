@@ -337,7 +337,7 @@ def _token(request: HttpRequest) -> Token:
 
 
 def _run(request: HttpRequest, run_id: UUID) -> Run:
-    run = Run.objects.filter(pk=run_id).first()
+    run = Run.objects.filter(pk=run_id, range_of=None).first()
     if run is None or not _token(request).covers(run.agent):
         raise ApiError(404, "There is no such run for this token.", "run_id")
     return run

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -19,11 +20,11 @@ from ledger.base.reasons import Reason
 from ledger.base.redaction import typed_text
 from ledger.base.values import check_name
 from runs.engine import sql
-from runs.engine.errors import EngineFailed, LeaseLost, Stop
+from runs.engine.errors import EngineFailed, LeaseLost, Stop, Strayed
 from runs.engine.step_call import StepCall
 from runs.engine.usage import Usage
 from runs.engine.watch import Watch
-from runs.models import Event, Run, Step
+from runs.models import Event, Range, Run, Step
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ class Attempt:
         self.saved = sql.saved_steps(claim) if claim.attempt > 1 else {}
         self.usage = Usage(claim)
         # What its log lines say of it.
-        self.about: dict[str, Any] = {"run": str(claim.run_id), "attempt": claim.attempt}
+        self.about: dict[str, Any] = {"run": str(claim.whole_id), "attempt": claim.attempt}
         self.replayed: set[str] = set()
         self.stop: Stop | None = None
         self.nested_in: set[str] = set()  # the parallel calls that have called `run.*`
@@ -51,6 +52,19 @@ class Attempt:
         self._thread = threading.get_ident()
         self._began = time.monotonic()
         self._slice_ends: float | None = None
+        self.range = self._take_up_a_range() if claim.range_of else None
+        # Until a range reaches its batch, it replays the run's steps, and may write nothing.
+        self.read_only = self.range is not None
+
+    def _take_up_a_range(self) -> Range:
+        claim = self.claim
+        own = Range.objects.select_related("batch").get(run=claim.run_id)
+        key, retry_of = Run.objects.values_list("key", "retry_of").get(pk=claim.whole_id)
+        self.claim = replace(claim, key=key, retry_of=retry_of)
+        theirs = sql.saved_steps(replace(claim, run_id=claim.whole_id))
+        del theirs[own.batch.name]
+        self.saved |= theirs
+        return own
 
     def replay(self, name: str) -> str | None:
         """A saved step's value, without the cost of a StepCall. None if it takes one to say."""
@@ -88,6 +102,8 @@ class Attempt:
         try:
             for name in names:
                 self._check(name, kind)
+                if self.read_only:
+                    self._check_it_is_saved(name, kind)
             self.replayed.update(names)
             self._inside = names[0]
             self.watch.enter_engine()
@@ -110,6 +126,13 @@ class Attempt:
         return self.saved.pop(name, None) or sql.SavedStep(
             name, kind, "", 0, 0, 0, None, None, None
         )
+
+    def _check_it_is_saved(self, name: str, kind: str) -> None:
+        saved = self.saved.get(name)
+        if self.range and (name, kind) == (self.range.batch.name, Step.Kind.SHARDS):
+            self.read_only = self.made_an_effect = False
+        elif not (saved and saved.saved and (saved.state == "done" or kind == Step.Kind.EFFECT)):
+            raise Strayed(f"it asked for the step {name!r}, which is not saved")
 
     def _check(self, name: str, kind: str) -> None:
         try:
@@ -135,6 +158,8 @@ class Attempt:
 
     def yield_if_asked(self) -> None:
         """Called before new work, so a run always stops at a checkpoint."""
+        if self.read_only:
+            raise Strayed(f"it asked for the step {self._inside!r} on other terms")
         now = time.monotonic()
         if self._slice_ends is None:  # at least as long as the replay took, or replays would win
             self._slice_ends = now + max(settings.CHECKPOINTS_SLICE_SECONDS, now - self._began)
@@ -159,7 +184,7 @@ class Attempt:
 
     def note(self, text: str) -> None:
         mark = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-        notes = Event.objects.filter(run=self.claim.run_id)
+        notes = Event.objects.filter(run=self.claim.whole_id)
 
         def add() -> None:
             if self._marks is None:
@@ -169,7 +194,7 @@ class Attempt:
             with transaction.atomic():
                 self.hold_fence()
                 notes.get_or_create(
-                    run_id=self.claim.run_id,
+                    run_id=self.claim.whole_id,
                     mark=mark,
                     defaults={
                         "kind": Event.Kind.NOTE,
@@ -181,7 +206,7 @@ class Attempt:
                 )
             self._marks.add(mark)
 
-        if self._marks and mark in self._marks:
+        if self.read_only or (self._marks and mark in self._marks):
             return
         try:
             if event_loop.running():  # other runs' steps share the loop, so it waits for no outage

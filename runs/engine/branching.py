@@ -24,7 +24,7 @@ from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Movement
 from ledger.protocol import answers
 from runs.engine import sql
 from runs.engine.attempt import Attempt
-from runs.engine.effects import made_by_another, run_effect, sender_name
+from runs.engine.effects import as_it_was_saved, made_by_another, run_effect, sender_name
 from runs.engine.errors import LeaseLost, Stop
 from runs.engine.receipts import GIVEN_UP, LET_GO, UNDO_OF, Origin, Receipt, Saved
 from runs.engine.replay import check_all_replayed
@@ -52,6 +52,8 @@ def undo(attempt: Attempt, limits: Limits, receipt: Receipt) -> Receipt:
     origin = _origin_of(receipt, attempt)
     name, tries = UNDO_OF + origin.step_name, limits(origin.action.retries, origin.action.timeout)
     with attempt.step_call(name, Step.Kind.EFFECT, *tries) as step_call:
+        if attempt.read_only:
+            return attempt.surely(lambda: as_it_was_saved(step_call)).receipt()
         if not step_call.saved.saved:
             attempt.surely(lambda: check_all_replayed(attempt))
             attempt.yield_if_asked()

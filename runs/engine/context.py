@@ -14,7 +14,9 @@ from ledger.base.reasons import Reason
 from runs.engine import branching, parallel, transactions
 from runs.engine.agents import check_retries
 from runs.engine.attempt import Attempt
-from runs.engine.batches.shards import Batch, Options, Save
+from runs.engine.batches.parts import rejections_in
+from runs.engine.batches.ranges import MOST_WORKERS, run_batch
+from runs.engine.batches.shards import Options, Save
 from runs.engine.batches.sources import Source, pager
 from runs.engine.batches.totals import Totals
 from runs.engine.effects import Receipt, run_effect
@@ -24,19 +26,17 @@ from runs.engine.steps import run_step
 from runs.engine.waits import children, questions, signals, sleep
 from runs.engine.waits.children import ChildEnd
 from runs.engine.waits.parking import checked_span
-from runs.models import Rejection, Step
+from runs.models import Step
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 T = TypeVar("T")
 
-MOST_WORKERS = 32
-
 
 class RunContext:
     def __init__(self, attempt: Attempt, retries: int) -> None:
-        self.id = attempt.claim.run_id
+        self.id = attempt.claim.whole_id
         self.key = attempt.claim.key or None
         self._attempt = attempt
         self._retries = retries
@@ -163,15 +163,15 @@ class RunContext:
         options = Options(size, concurrency, per_call, save, save_seconds)
         _check_limit(limit)
         original = self._attempt.claim.retry_of
-        only = Rejection.objects.filter(step__run=original, step__name=name) if original else None
+        only = rejections_in(original, name) if original else None
         pages = pager(source, only)
         with self._attempt.step_call(
             name, Step.Kind.SHARDS, *self._limits(retries, timeout)
         ) as step_call:
             step_call.limit = limit
-            if save and not step_call.saved.saved:
+            if save and not (step_call.saved.saved or self._attempt.range):
                 self._attempt.surely(lambda: check_all_replayed(self._attempt))
-            return Batch(step_call, pages, work, options).run()
+            return run_batch(step_call, pages, work, options, workers)
 
     def sleep(self, name: str, until: Duration | datetime) -> None:
         """Waits as a row, for that long or until that time."""

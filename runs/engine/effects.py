@@ -36,7 +36,9 @@ def run_effect(
     takes_refusals: bool = False,
 ) -> Receipt:
     saved = Saved.read(step_call.saved.value_json)
-    if not saved.is_final:
+    if step_call.attempt.read_only:
+        saved = step_call.attempt.surely(partial(as_it_was_saved, step_call))
+    elif not saved.is_final:
         saved = _perform(step_call, action, subject, request, takes_refusals)
     if saved.refused and not takes_refusals:
         raise Stop(
@@ -46,6 +48,13 @@ def run_effect(
         )
     is_an_undo = ":" in action.name
     return saved.receipt(None if is_an_undo else Origin(step_call.attempt, step_call.name, action))
+
+
+def as_it_was_saved(step_call: StepCall) -> Saved:
+    """For a range. The run itself replays the effect from the ledger, before and after it."""
+    saved = Saved.read(step_call.saved.value_json)
+    entry = None if saved.is_final else Entry.objects.filter(pk=step_call.saved.entry_id).first()
+    return saved._replace(movement_id=_movement_of(entry)) if entry else saved
 
 
 def _perform(

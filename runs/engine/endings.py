@@ -17,6 +17,7 @@ from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from ledger.proposals import next_proposal
 from runs.engine import ledger_runs, sql
+from runs.engine.batches import steering
 from runs.engine.handlers import handler_of, start_handler
 from runs.engine.waits.followers import follow_up_on_commit
 from runs.models import Risk, Run, State, Step
@@ -67,7 +68,7 @@ def end(ending: Success | Trouble | Cancellation) -> None:
 
 def _succeed(claim: sql.Claim, result_json: str) -> None:
     """With no handler it is one fenced statement, since nearly every run ends so."""
-    handled = handler_of(claim.agent)
+    handled = not claim.range_of and handler_of(claim.agent)
     with transaction.atomic() if handled else nullcontext():
         if handled and sql.lock(claim) is None:
             return
@@ -80,6 +81,8 @@ def _succeed(claim: sql.Claim, result_json: str) -> None:
 
 def _cancel(run: Run, by: str) -> None:
     run.record_end(Reason.CANCELLED, clock.now())
+    if run.records_total is not None:
+        steering.cancel_ranges(run)
     run.questions.filter(answered_at=None).update(answered_at=run.changed_at)
     used = Entry.objects.filter(pk__in=run.steps.values("entry"))
     # What an admin left standing after an earlier cancel says nothing of this one.
@@ -109,7 +112,7 @@ def _stop_in_trouble(trouble: Trouble) -> None:
         step_name=step_name,
         stage=entry.noun if entry else _in_general(step_name.partition(":")[0]),
         cause=_in_general(cause),
-        risk=_risk(trouble.reason, entry),
+        risk=None if run.range_of_id else _risk(trouble.reason, entry),
         **trouble.columns,
     )
     run.events.create(kind=run.state, attempt=run.attempt, detail=error, at=now)

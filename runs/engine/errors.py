@@ -140,6 +140,27 @@ class LeaseLost(Stop):
         super().__init__(reason=None)
 
 
+class Spread(Stop):
+    """The run gives up its worker, and its batch's ranges go on."""
+
+    def __init__(self, step_name: str) -> None:
+        super().__init__(reason=None, step_name=step_name)
+
+
+class RangeDone(Stop):
+    """A range has saved its last shard. The rest of the agent is left to the run itself."""
+
+    def __init__(self) -> None:
+        super().__init__(reason=None)
+
+
+class Strayed(Stop):
+    """On its way to the batch, a range has met what only the run itself may do."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(Reason.EFFECT_SKIPPED, what)
+
+
 class EngineFailed(Stop):
     """A checkpoint could not be read or written. That is treated as a crash, not as a try."""
 

@@ -17,15 +17,26 @@ from runs.engine import sql
 from runs.engine.agents import find_agent
 from runs.engine.attempt import Attempt
 from runs.engine.batches.results import write_result
+from runs.engine.batches.steering import spread
 from runs.engine.batches.uploads import Upload, note_reading, take_snapshot
 from runs.engine.context import RunContext
 from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
-from runs.engine.errors import EngineFailed, InvalidInput, LeaseLost, Stop, weightiest
+from runs.engine.errors import (
+    EngineFailed,
+    InvalidInput,
+    LeaseLost,
+    RangeDone,
+    Spread,
+    Stop,
+    Strayed,
+    weightiest,
+)
 from runs.engine.forks import kept_from_children
 from runs.engine.step_call import LEFT_OPEN
 from runs.engine.waits.admission import admit
 from runs.engine.waits.conditions import wake_if_over
+from runs.engine.waits.followers import follow_up_on_commit
 from runs.engine.watch import Watch
 from runs.files import Choices
 from runs.logs import get_logger, working_on
@@ -52,6 +63,8 @@ def _see_through(attempt: Attempt, context: MakeContext) -> None:
         watch.returned(result_json)
     except LeaseLost:
         log.info("The run was taken from attempt %s, which wrote nothing.", claim.attempt)
+    except RangeDone:
+        attempt.surely(lambda: end(Success(claim, "null")))
     except EngineFailed as failed:
         raise failed.cause from None
     except Stop as stop:
@@ -87,6 +100,8 @@ def _call_agent(attempt: Attempt, context: MakeContext) -> str:
         attempt.watch.enter_engine()
     if attempt.stop:
         raise attempt.stop
+    if attempt.range:
+        raise Strayed("it returned")
     if left_open:
         raise Stop(Reason.AGENT_ERROR, f"The agent {LEFT_OPEN}.")
     attempt.surely(lambda: check_all_replayed(attempt))
@@ -150,8 +165,10 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
     with transaction.atomic():
         if sql.lock(claim) is None:
             return
-        attempt.usage.save()
         run, now = Run.objects.get(pk=claim.run_id), clock.now()
+        if run.is_spread:  # a commit whose answer was lost has stood
+            return
+        attempt.usage.save()
         if stop.still_holds and not stop.still_holds():
             stop = Stop(reason=None)
         if stop.step_changes:
@@ -159,11 +176,15 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
         columns = {"traceback": stop.traceback, "record": None, **stop.at_record}
         if stop.reason and STATE_FOR[stop.reason] in TROUBLED:
             end(Trouble(run, stop.reason, stop.error, stop.step_name, columns))
+        elif isinstance(stop, Spread) and not run.pause_requested:
+            spread(run, stop.step_name, now)
         else:
             columns |= {"error": stop.error, "step_name": stop.step_name, "held_for": stop.held_for}
             if reason := Reason.PAUSED if run.pause_requested else stop.reason:
                 run.suspend(reason, now, stop.until or now + stop.delay, **columns)
                 wake_if_over(run)  # a waker that came as the agent unwound found it still running
+                if run.range_of_id and not run.is_moving:
+                    follow_up_on_commit(run.pk)
             else:
                 run.enqueue(now, run.created_at if _holds_an_effect(run) else now, **columns)
     if stop.error:

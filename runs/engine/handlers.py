@@ -23,7 +23,7 @@ def handler_of(agent: str, stored: str | None = None) -> str | None:
 
 def start_handler(run: Run) -> None:
     """For a locked run that has just ended. A handler that can't start is left to say so itself."""
-    if run.end_of or not (name := handler_of(run.agent, run.on_end)):
+    if run.end_of or run.range_of_id or not (name := handler_of(run.agent, run.on_end)):
         return
     troubled = run.state in TROUBLED
     given = {

@@ -20,6 +20,7 @@ from runs.engine.executor import write_step
 from runs.engine.watch import SEVERAL, Phase
 from runs.logs import get_logger
 from runs.models import Event, Run, State, Step
+from runs.models.history import OF_A_RANGE
 
 log = get_logger(__name__)
 
@@ -140,7 +141,15 @@ def _crashed(run: Run, cause: str) -> None:
     crashes = run.crashes + 1
     detail = f"Its worker {cause}."
     run.events.create(kind=Event.Kind.CRASHED, attempt=run.attempt, detail=detail, at=clock.now())
-    about = {"run": str(run.pk), "attempt": run.attempt, "step": run.step_name}
+    if run.range_of_id:
+        Event.objects.create(
+            run_id=run.range_of_id,
+            kind=Event.Kind.CRASHED,
+            attempt=OF_A_RANGE,
+            detail=f"The worker of range {run.range.number} {cause}.",
+            at=clock.now(),
+        )
+    about = {"run": str(run.range_of_id or run.pk), "attempt": run.attempt, "step": run.step_name}
     log.warning("%s: %s", run, detail, extra={"about": about})
     if crashes < MAX_CRASHES:
         _requeue(run, crashes=crashes)

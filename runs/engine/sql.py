@@ -49,7 +49,7 @@ WHERE id {among}(
 RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
     max_rejected_percent, turns, tokens_in + tokens_out,
     coalesce(begins_at > {now}, false) OR (coalesce(turn = turn, false) AND NOT has_turn),
-    retry_of_id
+    retry_of_id, range_of_id
 """
 _COUNT_DUE = (
     "(SELECT count(*) FROM (SELECT 1 FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most>) due)"
@@ -153,6 +153,12 @@ class Claim:
     tokens: int
     may_be_early: bool  # for its time or its turn
     retry_of: UUID | None
+    range_of: UUID | None = None
+
+    @property
+    def whole_id(self) -> UUID:
+        """Of the run that people see."""
+        return self.range_of or self.run_id
 
 
 @dataclass(frozen=True)
@@ -266,7 +272,7 @@ def claim_some(takes: Takes, worker: str, most: int) -> list[Claim]:
         rows = execute(statement, {**parameters, "worker": worker, **_times()})
     claims = []
     for run_id, attempt, *rest in rows:
-        rest[-1] = rest[-1] and UUID(str(rest[-1]))
+        rest[-2:] = [each and UUID(str(each)) for each in rest[-2:]]
         claims.append(Claim(UUID(str(run_id)), attempt, worker, *rest))
     return claims
 

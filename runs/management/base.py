@@ -55,7 +55,7 @@ class RunCommand(Command):
 
 def find_run(reference: str) -> Run:
     try:
-        found = list(Run.objects.filter(pk=UUID(reference)))
+        found = list(Run.objects.filter(pk=UUID(reference), range_of=None))
     except ValueError:
         found = []
     if not found and reference and reference.isprintable():

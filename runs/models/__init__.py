@@ -1,5 +1,5 @@
 from runs.models.alerts import Alert
-from runs.models.batches import Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
+from runs.models.batches import Range, Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
 from runs.models.bulk_resume import BulkResume
 from runs.models.history import AttemptRecord, Event
 from runs.models.questions import Question
@@ -22,6 +22,7 @@ __all__ = [
     "Event",
     "Night",
     "Question",
+    "Range",
     "Rate",
     "Rejection",
     "Risk",

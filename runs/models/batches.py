@@ -84,6 +84,24 @@ class Rejection(models.Model):
     record_json = models.TextField()
 
 
+class Range(models.Model):
+    """A stretch of a batch's source. A hidden run works through it, under the batch's name."""
+
+    run = models.OneToOneField("runs.Run", models.CASCADE, primary_key=True, related_name="range")
+    batch = models.ForeignKey("runs.Step", models.CASCADE, related_name="ranges")
+    number = models.IntegerField()  # from 1, in source order
+    # The cursor that it starts from, and the one that it ends at. Null is an end of the source.
+    bounds_json = models.TextField()
+    # How many records come before it, and how many it had when it was planned.
+    before = models.BigIntegerField()
+    count = models.BigIntegerField()
+    # How often in a row the agent has taken a path that didn't lead to the batch.
+    strays = models.SmallIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+
 class SetAside(models.Model):
     """A person's word that a record is to be rejected without being tried again."""
 

@@ -5,6 +5,11 @@ from django.db.models import Q
 
 from runs.models.run import Run
 
+# In place of a reason, for an attempt that lasted until its batch's ranges came to rest.
+SPREAD = "spread"
+# In place of an attempt's number, for the crash of a range.
+OF_A_RANGE = 0
+
 
 class Event(models.Model):
     """Something that happened to a run, other than steady progress."""

@@ -62,7 +62,7 @@ class RunQuerySet(models.QuerySet["Run"]):
     def listed(self) -> "RunQuerySet":
         """The newest first, and without their bulky columns."""
         shown = ~Q(agent__startswith=LEDGER_RUN_PREFIX) | Q(state__in=STOPPED)
-        return self.filter(shown).defer(*BULKY).order_by("-pk")
+        return self.filter(shown, range_of=None).defer(*BULKY).order_by("-pk")
 
 
 class Run(models.Model):
@@ -85,6 +85,10 @@ class Run(models.Model):
     # Its batches read only the records that this other run rejected.
     retry_of = models.ForeignKey(
         "self", models.PROTECT, null=True, related_name="retries", db_index=False
+    )
+    # Set if this is no run to a person, but a range of that run's batch, with a lease of its own.
+    range_of = models.ForeignKey(
+        "self", models.CASCADE, null=True, related_name="ranges", db_index=False
     )
     max_rejected_percent = models.FloatField(null=True)
     started_by = models.CharField(max_length=200, blank=True)
@@ -248,6 +252,9 @@ class Run(models.Model):
             models.Index(
                 fields=["for_entry"], condition=Q(for_entry__isnull=False), name="run_by_errand"
             ),
+            models.Index(
+                fields=["range_of"], condition=Q(range_of__isnull=False), name="run_by_whole"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -276,6 +283,11 @@ class Run(models.Model):
     @property
     def is_paused(self) -> bool:
         return self.state == State.PAUSED or self.pause_requested
+
+    @property
+    def is_spread(self) -> bool:
+        """It is running, but has no worker of its own: its ranges have the workers."""
+        return self.lease_until == NEVER
 
     def is_stalled(self, now: datetime) -> bool:
         """Derived, not stored, so that it shows even when every worker is dead."""
@@ -320,7 +332,7 @@ class Run(models.Model):
             "lease_until": None,
             "pause_requested": self.pause_requested and state in TROUBLED,
             "held_for": "",
-            "alert_due": state in TROUBLED,
+            "alert_due": state in TROUBLED and not self.range_of_id,
             "risk": None,
             "follow_up_due": self.follow_up_due or (self.followed and state not in MOVING),
             **also,

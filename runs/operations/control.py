@@ -17,12 +17,14 @@ from ledger.models import DID_NOT_HAPPEN, Amendment, AuditEvent, Entry
 from ledger.models import State as EntryState
 from ledger.protocol import still_wanted
 from runs.engine import ledger_runs
+from runs.engine.batches.parts import rejections_in, renumber
+from runs.engine.batches.steering import steer
 from runs.engine.creation import start_for
 from runs.engine.endings import Cancellation, end
 from runs.engine.errors import AlreadyDone, KeyTaken, NotPossible
 from runs.engine.waits.admission import FIRST_IN_LINE
 from runs.engine.waits.conditions import any_being_cancelled
-from runs.models import Event, Rejection, Run, State, Step
+from runs.models import Event, Run, State, Step
 from runs.models.states import FINAL, STOPPED, TROUBLED
 from runs.operations import family
 from runs.operations.waking import effects_made
@@ -60,6 +62,7 @@ def resume(
     if run.pause_requested and run.state == State.RUNNING:
         run.pause_requested, run.paused_with_parent = False, None
         run.save(update_fields=["pause_requested", "paused_with_parent"])
+        steer(run)
     elif run.state in STOPPED:
         run.steps.exclude(tries_spent=0, waits_spent=0).update(tries_spent=0, waits_spent=0)
         run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
@@ -105,6 +108,7 @@ def pause(run_id: UUID, by: str) -> Run:
     if run.state in (State.RUNNING, *TROUBLED):
         run.pause_requested = True
         run.save(update_fields=["pause_requested"])
+        steer(run)
     else:
         run.suspend(Reason.PAUSED, clock.now())
     family.pause_children(run, by)
@@ -179,11 +183,13 @@ def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
 def retry_rejects(run_id: UUID, by: str) -> Run:
     """A new run of the same agent, whose batches read only what this one rejected."""
     run = locked(run_id)
-    count = Rejection.objects.filter(step__run=run).count()
+    count = rejections_in(run.pk).count()
     if not run.is_final:
         raise NotPossible(f"{run} has not ended, so its rejects are not all known.")
     if not count or run.being_pruned:
         raise NotPossible(f"{run} rejected nothing.")
+    for batch in run.steps.filter(kind=Step.Kind.SHARDS):
+        renumber(batch)
     return start_for(
         by,
         run.agent,

@@ -11,6 +11,7 @@ from django.db.models import F, Q, QuerySet
 from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.base.values import storable
+from runs.engine.batches.steering import steer
 from runs.models import Child, Event, Run, State
 from runs.models.run import NEVER
 from runs.models.states import DUE, FINAL
@@ -72,6 +73,8 @@ def _descend(
             runs = Run.objects.filter(which, pk__in=some).select_for_update(no_key=True)
             attempts, now = dict(runs.order_by("pk").values_list("pk", "attempt")), clock.now()
             change(Run.objects.filter(pk__in=attempts))
+            for spread in Run.objects.filter(pk__in=attempts, lease_until=NEVER).order_by("pk"):
+                steer(spread)
             Event.objects.bulk_create(
                 Event(run_id=pk, kind=kind, attempt=attempt, by=by, at=now)
                 for pk, attempt in attempts.items()

@@ -66,7 +66,7 @@ def pruning(days: float) -> Iterator[int]:
 
 def _prune_runs(cutoff: datetime) -> Iterator[int]:
     old = Run.objects.filter(state__in=FINAL, pk__lt=first_id_at(cutoff), changed_at__lt=cutoff)
-    ids = old.order_by("pk").values_list("pk", flat=True)
+    ids = old.filter(range_of=None).order_by("pk").values_list("pk", flat=True)
     batch = list(ids[:SMALL_ROWS])
     while batch:
         for run_id in batch:
@@ -101,6 +101,8 @@ def _is_evidence(run: Run) -> bool:
 
 
 def _prune(run: Run) -> Iterator[int]:
+    for each in run.ranges.only("state"):
+        yield from (0 for _ in _prune(each))
     for step in run.steps.filter(kind=Step.Kind.SHARDS):
         yield from _in_batches(step.outputs.all(), "number", LARGE_ROWS)
         yield from _in_batches(step.rejections.all(), "number")

@@ -17,6 +17,7 @@ from ledger.pages.rendering import render
 from ledger.pages.submissions import refuse
 from runs.engine import InvalidInput
 from runs.engine.batches.outputs import FORMATS, Export
+from runs.engine.batches.parts import parts_of, with_places
 from runs.engine.errors import NotPossible
 from runs.models import Rejection, Run, State, Step
 from runs.operations import control
@@ -44,14 +45,17 @@ def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id)
     batches = list(run.steps.filter(kind=Step.Kind.SHARDS).order_by("-pk"))
     step = next((each for each in batches if request.GET.get("step") in (None, each.name)), None)
-    rows = Rejection.objects.filter(step=step).defer("record_json")
+    parts = parts_of(step) if step else []
+    rows, by = Rejection.objects.filter(step__in=parts).defer("record_json"), "number"
+    if len(parts) > 1:
+        rows, by = with_places(rows), "place"
     context = {
         "run": run,
         "step": step,
         "batches": batches,
         "moving": moves_soon(run, clock.now()),
         "page": page_of(
-            request, rows.annotate(text=Left("record_json", 300)), newest_first=False, by="number"
+            request, rows.annotate(text=Left("record_json", 300)), newest_first=False, by=by
         ),
         "retry": run.retries.exclude(state=State.CANCELLED).first(),
     }

@@ -39,7 +39,7 @@ QUESTIONS_COUNTED = 1000
 def home(request: HttpRequest) -> HttpResponse:
     runs, now = Run.objects.listed(), clock.now()
     staged = [agent for agent in loaded_agents().values() if agent.stages]
-    latest = Run.objects.order_by("-pk").values("pk")[:LATELY]
+    latest = Run.objects.filter(range_of=None).order_by("-pk").values("pk")[:LATELY]
     others = runs.filter(pk__in=latest, records_total=None, file_path="")
     attention, workers = Attention(now), recent_workers(now)
     context = {

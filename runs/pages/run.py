@@ -12,7 +12,7 @@ from ledger.base import clock, values
 from ledger.pages.access import VIEW, allow
 from ledger.pages.paging import PAGE_SIZE, first_of, page_of
 from ledger.pages.rendering import render
-from runs.models import Checkpoint, Event, Night, Run, State, Step
+from runs.models import Checkpoint, Event, Night, Range, Run, State, Step
 from runs.pages.children import family_part
 from runs.pages.report import as_html, report_in
 from runs.pages.signals import signals_part
@@ -34,7 +34,7 @@ THREAD = 12
 
 @allow(get=VIEW)
 def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     now, result = run_status(run), run.result
     steps = page_of(
         request, run.steps.select_related("entry", "wait"), newest_first=run.steps_done > PAGE_SIZE
@@ -61,6 +61,9 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "steps": steps,
         "step_rows": step_notes(run, steps.rows),
         "step_in_hand": run.step_name if run.state == State.RUNNING and not now.step else "",
+        "ranged": set(Range.objects.filter(batch__in=shown).values_list("batch", flat=True))
+        if run.records_total is not None
+        else set(),
         "last_checkpoint": _last_checkpoint(run),
         "entries": entries,
         "stages": stages,
@@ -122,7 +125,7 @@ def _late_pause(run: Run) -> Event | None:
 
 def _last_checkpoint(run: Run) -> Any:
     saved = run.steps.filter(saved__gt=0).order_by("-pk").first()
-    if saved is None:
+    if saved is None or saved.ranges.exists():  # each range has a cursor of its own
         return None
     last = _beginnings(saved.checkpoints.filter(number=saved.saved), PREVIEW_CHARACTERS).get()
     last.step, last.cut = saved, last.size > PREVIEW_CHARACTERS

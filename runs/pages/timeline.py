@@ -9,6 +9,7 @@ from ledger.base.reasons import Reason
 from ledger.pages.formats import duration
 from runs.engine.agents import loaded_agents
 from runs.models import AttemptRecord, Checkpoint, Event, Run, State, Step
+from runs.models.history import OF_A_RANGE, SPREAD
 
 ATTEMPTS = 10
 TICKS = 100
@@ -61,6 +62,8 @@ class Bar:
 def timeline(run: Run, now: datetime) -> list[Bar]:
     """The waits between attempts are left out, or a night's sleep would flatten all the rest."""
     bars = _bars(run, now)
+    if run.records_total is not None:
+        bars = _with_crashes_of_ranges(run, bars)
     saves, total, left = _saves(run), sum(bar.seconds for bar in bars), 0.0
     for bar in bars:
         bar.left, bar.width = (
@@ -77,9 +80,9 @@ def timeline(run: Run, now: datetime) -> list[Bar]:
 
 
 def _bars(run: Run, now: datetime) -> list[Bar]:
-    crashes = run.events.filter(kind=Event.Kind.CRASHED)
+    crashes = run.events.filter(kind=Event.Kind.CRASHED).exclude(attempt=OF_A_RANGE)
     crashed = set(crashes.order_by("-pk").values_list("attempt", flat=True)[: ATTEMPTS + 1])
-    routine, waited = Q(ending=State.QUEUED), Q(reason__in=_WAITS)
+    routine, waited = Q(ending=State.QUEUED) & ~Q(reason=SPREAD), Q(reason__in=_WAITS)
     if run.attempt > WAITS_SHOWN and run.attempts.filter(waited)[WAITS_SHOWN:].exists():
         routine |= waited
     notable = run.attempts.filter(~routine | Q(number__in=crashed), number__lte=run.attempt)
@@ -103,9 +106,26 @@ def _bars(run: Run, now: datetime) -> list[Bar]:
         state, label = _ENDINGS.get(ending, (ending, ending))
         if attempt.reason in _WAITS:
             state, label = State.QUEUED, _WAITS[attempt.reason]
+        elif attempt.reason == SPREAD:
+            state, label = State.QUEUED, "Worked in ranges"
         bars.append(Bar(attempt, state, label, resumed.get(attempt.number)))
         after = attempt.number
     return bars + _slices(run, after, run.attempt + 1)
+
+
+def _with_crashes_of_ranges(run: Run, bars: list[Bar]) -> list[Bar]:
+    """An attempt outlasts the crash of a range, so its bar is cut at each."""
+    crashes = run.events.filter(kind=Event.Kind.CRASHED, attempt=OF_A_RANGE).order_by("-pk")
+    times, pieces = sorted(crashes.values_list("at", flat=True)[:ATTEMPTS]), []
+    for bar in bars:
+        rest = bar.attempt
+        for at in times:
+            if rest.began_at < at <= rest.ended_at and not bar.worked:
+                piece = AttemptRecord(number=rest.number, began_at=rest.began_at, ended_at=at)
+                pieces.append(Bar(piece, "stalled", "A range crashed"))
+                rest.began_at = at
+        pieces.append(bar)
+    return pieces
 
 
 def _slices(run: Run, after: int, before: int) -> list[Bar]:
@@ -132,8 +152,14 @@ def _saves(run: Run) -> list[tuple[datetime, str]]:
     steps = list(run.steps.order_by("-pk").values_list("pk", "kind", "finished_at", "name")[:TICKS])
     saves = [(at, name[:60]) for _, kind, at, name in steps if at and kind != Step.Kind.SHARDS]
     batch = next((pk for pk, kind, _, _ in steps if kind == Step.Kind.SHARDS), None)
-    shards = Checkpoint.objects.filter(step=batch).order_by("-number")[:TICKS] if batch else []
-    return saves + [(each.created_at, f"Shard {each.number}") for each in shards]
+    if batch is None:
+        return saves
+    ranges = Step.objects.filter(run__range__batch=batch).values_list("pk", "run__range__number")
+    parts = [(pk, f" of range {number}") for pk, number in ranges] or [(batch, "")]
+    for pk, of in parts:
+        shards = Checkpoint.objects.filter(step=pk).order_by("-number")[: TICKS // len(parts)]
+        saves += [(each.created_at, f"Shard {each.number}{of}") for each in shards]
+    return saves
 
 
 def spared(run: Run, bars: list[Bar]) -> str:

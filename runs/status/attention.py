@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from ledger.models import Entry
 from ledger.models import State as EntryState
@@ -110,7 +111,8 @@ class Attention:
         """A run that lost its worker is queued again, and stalls there if no other takes it."""
         silent = Q(state=State.RUNNING, lease_until__lt=self.now)
         untaken = Q(state=State.QUEUED, crashes__gt=0, changed_at__lt=self.now - PATIENCE)
-        return Run.objects.filter(silent | untaken)
+        stalled = Run.objects.filter(silent | untaken)
+        return Run.objects.filter(pk__in=stalled.values_list(Coalesce("range_of", "pk")))
 
     @property
     def paused_runs(self) -> RunQuerySet:

@@ -17,6 +17,8 @@ from runs.status.words import counted
 # A worker that has gone quiet is still shown for this long.
 REMEMBERED = timedelta(minutes=10)
 ADD_THE_AGENT = "Name its module in a worker's CHECKPOINTS_AGENTS, and restart that worker."
+# A batch's ranges count as their one run.
+_RUNS = Count("pk", filter=Q(range_of=None)) + Count("range_of", distinct=True)
 
 
 @dataclass
@@ -79,7 +81,7 @@ def live_queues(now: datetime) -> list[Queue]:
 
 def waiting_queues(now: datetime, but: Collection[str] = ()) -> list[Queue]:
     due = Run.objects.filter(due_at__lte=now).exclude(queue__in=but).order_by("queue")
-    rows = due.values_list("queue").annotate(Count("pk"), oldest=Min(_due_since()))
+    rows = due.values_list("queue").annotate(count=_RUNS, oldest=Min(_due_since()))
     return [Queue(name, due=count, oldest=oldest) for name, count, oldest in rows]
 
 
@@ -106,7 +108,7 @@ def unserved_agents(now: datetime, alive: LiveWorkers) -> list[UnservedAgent]:
     if not lacking:
         return []
     due = Run.objects.filter(reduce(or_, lacking), due_at__lte=now).order_by("queue", "agent")
-    return [UnservedAgent(*row) for row in due.values_list("queue", "agent").annotate(Count("pk"))]
+    return [UnservedAgent(*row) for row in due.values_list("queue", "agent").annotate(count=_RUNS)]
 
 
 def recent_workers(now: datetime) -> list[tuple[Worker, bool, Run | None, int]]:
@@ -115,7 +117,7 @@ def recent_workers(now: datetime) -> list[tuple[Worker, bool, Run | None, int]]:
     running = Run.objects.filter(state=State.RUNNING)
     counts = dict(running.values_list("worker").annotate(Count("pk")))
     alone = running.defer(*BULKY).filter(worker__in=[each.pk for each in seen if each.threads == 1])
-    on = {run.worker: run for run in alone}
+    on = {run.worker: run.range_of or run for run in alone}
     seen.sort(key=lambda each: (each.seen_at < now - SILENCE, each.host, each.queue, each.pid))
     return [
         (each, each.seen_at > now - SILENCE, on.get(each.pk), counts.get(each.pk, 0))

@@ -136,6 +136,8 @@ def _next(run: Run, step: Step | None, now: datetime) -> str:
     if step and run.reason == Reason.HALTED:
         return f"Goes on past {_short(step.name, 60)}, where its agent halted it."
     if step and step.kind == Step.Kind.SHARDS and step.state != Step.State.DONE:
+        if step.ranges.exists():
+            return "Each range goes on after its last saved shard."
         return f"Goes on at shard {step.saved + 1:,}."
     if run.file_path and not run.snapshot_id:
         return "Reads the file again."

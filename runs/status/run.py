@@ -13,7 +13,8 @@ from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.engine.receipts import LET_GO
 from runs.models import Event, Run, State, Step
-from runs.models.states import STOPPED
+from runs.models.run import BULKY
+from runs.models.states import MOVING, STOPPED
 from runs.status.entries import asks_for_another
 from runs.status.motion import moves_soon
 from runs.status.night_files import goes_on_by_itself
@@ -37,6 +38,8 @@ class RunStatus:
     step: Step | None  # the one that it is on, or stopped at
     effects: list[Step]  # those that it has saved, if it is stopped
     waiting: Waiting | None  # if it waits, or is stopped
+    # If its batch's ranges have its work: the one of them that says most of how it stands.
+    range: "RunStatus | None" = None
 
     @property
     def entries(self) -> list[Entry]:
@@ -44,11 +47,13 @@ class RunStatus:
 
     @property
     def state(self) -> str:
-        return "stalled" if self.run.is_stalled(self.now) else self.run.state
+        return "stalled" if (self.range or self).run.is_stalled(self.now) else self.run.state
 
     @property
     def needs_a_worker(self) -> bool:
         """One whose wait is not over has no use for a worker yet."""
+        if self.range:
+            return self.range.needs_a_worker
         return self.state in (State.QUEUED, "stalled") or bool(
             self.waiting and self.waiting.is_over
         )
@@ -114,6 +119,8 @@ class RunStatus:
     @property
     def is_overlooked(self) -> bool:
         """Due, and no worker has taken it."""
+        if self.range:
+            return self.range.is_overlooked
         due = self.run.changed_at if self.run.state == State.QUEUED else None
         if self.waiting and self.waiting.is_over:
             due = self.waiting.until
@@ -155,6 +162,12 @@ class RunStatus:
 
     @property
     def phrases(self) -> Phrases:
+        if self.range and self.range.state != State.RUNNING:
+            return self.range.phrases
+        if self.range and self.range.run.pause_requested and not self.run.pause_requested:
+            return [
+                "One range has stopped. The others are saving the shards that they have in hand."
+            ]
         if self.waiting is None or self.run.state != State.WAITING:
             return [self._when_not_waiting()]
         if self.waiting.is_over:
@@ -281,18 +294,36 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0).exclude(LET_GO)
     for step in done.select_related("entry").order_by("run", "pk"):
         effects[step.run_id].append(step)
+    ranges = _telling_ranges([run for run in runs if run.is_spread], now)
     return [
         RunStatus(
             run,
             now,
-            alive.which_have(run),
+            alive.which_have(ranges[run.pk].run if run.pk in ranges else run),
             run.queue in alive.with_threads,
             found.get((run.pk, run.step_name)),
             effects[run.pk],
             waits.get(run.pk),
+            ranges.get(run.pk),
         )
         for run in runs
     ]
+
+
+def _telling_ranges(spread: list[Run], now: datetime) -> dict[UUID | None, RunStatus]:
+    """For each run, a range that is stalled; or else one that is running, or is due first."""
+    if not spread:
+        return {}
+    ranges = sorted(
+        Run.objects.filter(range_of__in=spread, state__in=MOVING).defer(*BULKY),
+        key=lambda each: (
+            each.is_stalled(now),
+            each.state == State.RUNNING,
+            now - (each.due_at or now),
+        ),
+    )
+    telling = {each.range_of_id: each for each in ranges}
+    return {each.run.range_of_id: each for each in run_statuses(telling.values())}
 
 
 def run_status(run: Run) -> RunStatus:

@@ -117,6 +117,7 @@ def unfinished_by_stage(agent: Agent) -> list[StageCount]:
     passed = Case(When(steps_done__gt=0, then=Subquery(last[:1])))
     # The agent is hidden from the planner, or it might go through all of its finished runs too.
     own = Run.objects.alias(own=Case(When(agent=agent.name, then=1))).filter(own=1)
+    own = own.filter(range_of=None)
     rows = own.annotate(passed=passed).values_list("state", "passed")
     others = rows.filter(state__in=[*ACTIVE, *STOPPED]).annotate(Count("pk"))
     parked = Run.objects.filter(agent=agent.name, state=RunState.WAITING).annotate(passed=passed)

@@ -81,7 +81,7 @@ class Trial(Watch):
     def boundary(self, where: str) -> None:
         assert self._attempt
         claim = self._attempt.claim
-        self.boundaries.append(where + f", in {claim.agent}" * (claim.run_id != self.run.pk))
+        self.boundaries.append(where + f", in {claim.agent}" * (claim.whole_id != self.run.pk))
         if len(self.boundaries) - 1 == self.crash_at:
             self.on_crash()
             # As after a real death, this attempt writes nothing more, whatever the agent catches.

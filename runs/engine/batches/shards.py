@@ -69,8 +69,8 @@ class Batch:
         self.done: int = saved.get("done", 0)
         self.rejected: int = saved.get("rejected", 0)
         self.total: int | None = saved.get("total")
-        # The totals when a person last resumed it past its limit on rejects.
-        self.excused = self._totals_at(step_call.saved.refusal_seen)
+        self.before = 0  # how many of the source's records lie before the first cursor
+        self.excused = self._excused()
         self.at_first_shard = step_call.attempt.claim.attempt > 1  # the one that it had stopped in
         self.at: int | None = None  # the place in its shard of the record in hand
 
@@ -100,11 +100,11 @@ class Batch:
             step_call.raise_if_stopped()
             self._commit(shard, part.cursor, last=part.last)
             self._stop_if_too_many_are_rejected()
-        return Totals.of(step_call.attempt.claim.run_id, step_call.name, self.done, self.rejected)
+        return Totals.of(step_call.attempt.claim.whole_id, step_call.name, self.done, self.rejected)
 
     def _next_part(self) -> Slice:
         self.total = self.source.count() if self.total is None else self.total
-        size, seen = self.options.size, self.done + self.rejected
+        size, seen = self.options.size, self.before + self.done + self.rejected
         part = self.source.after(self.cursor, size, seen)
         # Rows changed as they were read, so it could not be saved part of the way if it parked.
         while self.step_call.limit and part.keys is part.records and size > 1:
@@ -180,26 +180,40 @@ class Batch:
             raise LeaseLost
 
     def _without_those_set_aside(self, part: Slice) -> Sequence[Any]:
-        records, run_id = list(part.records), self.step_call.attempt.claim.run_id
+        records, run_id = list(part.records), self.step_call.attempt.claim.whole_id
         wanted = SetAside.objects.filter(run=run_id, step_name=self.step_call.name)
-        for aside in wanted.filter(number__gt=self.done + self.rejected):
+        for aside in wanted.filter(number__gt=self.before + self.done + self.rejected):
             if (at := _place_of(part, aside.number, aside.record_key)) is not None:
                 records[at] = BadRecord(aside.reason, {})
         return records
+
+    def _excused(self) -> Totals:
+        """The totals when a person last resumed it past its limit on rejects."""
+        return self._totals_at(self.step_call.saved.refusal_seen)
 
     def _totals_at(self, shard: int | None) -> Totals:
         if not shard:
             return Totals(0, 0)
         steps = Step.objects.filter(
-            run=self.step_call.attempt.claim.run_id, name=self.step_call.name
+            run=self.step_call.attempt.claim.whole_id, name=self.step_call.name
         )
         saved = Checkpoint.objects.get(step__in=steps, number=shard).value
         return Totals(saved["done"], saved["rejected"])
 
+    def _so_far(self) -> tuple[int, int]:
+        """How many of the whole batch's records are done, and how many are rejected."""
+        return self.done, self.rejected
+
+    def _count(self, seen: int) -> None:
+        sql.fenced_run(self.step_call.attempt.claim).update(
+            records_done=seen, records_rejected=self.rejected, records_total=self.total
+        )
+
     def _stop_if_too_many_are_rejected(self) -> None:
         limit = self.step_call.attempt.claim.max_rejected_percent
-        rejected = self.rejected - self.excused.rejected
-        seen = rejected + self.done - self.excused.done
+        done, rejected = self._so_far()
+        rejected -= self.excused.rejected
+        seen = rejected + done - self.excused.done
         if limit is None and rejected >= FEW_REJECTS:
             limit = settings.CHECKPOINTS_MAX_REJECTED_PERCENT
         if limit is None or rejected * 100 <= limit * seen:
@@ -241,9 +255,7 @@ class Batch:
             for rejection in shard.rejections:
                 rejection.step_id, rejection.shard = written.step_id, written.number
             Rejection.objects.bulk_create(shard.rejections)
-            sql.fenced_run(self.step_call.attempt.claim).update(
-                records_done=seen, records_rejected=self.rejected, records_total=self.total
-            )
+            self._count(seen)
 
         step_call, save = self.step_call, self.options.save
         if not (save and shard.rows):

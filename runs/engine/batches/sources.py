@@ -32,6 +32,12 @@ class Pager(Protocol):
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         """The next shard. A cursor of None is the start."""
 
+    def skip(self, cursor: Any, count: int) -> Any:
+        """The cursor that many records further on, or None if the source ends first."""
+
+    def end_at(self, cursor: Any) -> None:
+        """From now on, it has no records after that cursor."""
+
 
 def pager(source: Source, only: QuerySet[Rejection] | None = None) -> Pager:
     whole: _ByPosition | _ByPrimaryKey
@@ -62,9 +68,16 @@ class _ByPosition:
 
     def __init__(self, source: Sequence[Any] | Upload) -> None:
         self.source = source
+        self.end: int | None = None
 
     def count(self) -> int:
-        return len(self.source)
+        return len(self.source) if self.end is None else min(len(self.source), self.end)
+
+    def skip(self, cursor: Any, count: int) -> Any:
+        return (cursor or 0) + count
+
+    def end_at(self, cursor: Any) -> None:
+        self.end = cursor
 
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         start = cursor or 0
@@ -110,6 +123,13 @@ class _ByPrimaryKey:
     def count(self) -> int:
         return self.rows.count()
 
+    def skip(self, cursor: Any, count: int) -> Any:
+        rest = self.rows if cursor is None else self.rows.filter(pk__gt=cursor)
+        return next(iter(rest.values_list("pk", flat=True)[count - 1 : count]), None)
+
+    def end_at(self, cursor: Any) -> None:
+        self.rows = self.rows.filter(pk__lte=cursor)
+
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         rest = self.rows if cursor is None else self.rows.filter(pk__gt=cursor)
         # The keys are read apart, since `.values()` may leave them out of the records.
@@ -146,6 +166,13 @@ class _Rejected:
 
     def count(self) -> int:
         return self.only.count()
+
+    def skip(self, cursor: Any, count: int) -> Any:
+        rest = self.only.filter(number__gt=cursor or 0).values_list("number", flat=True)
+        return next(iter(rest[count - 1 : count]), None)
+
+    def end_at(self, cursor: Any) -> None:
+        self.only = self.only.filter(number__lte=cursor)
 
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         found = list(self.only.filter(number__gt=cursor or 0)[: size + 1])

@@ -15,6 +15,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from ledger.base import clock
 from ledger.base.reasons import Reason
 from runs.engine import sql
+from runs.engine.batches import steering
 from runs.engine.waits.conditions import (
     holding_back,
     in_line,
@@ -36,7 +37,9 @@ def follow_up_on_commit(run_id: UUID) -> None:
 def _follow_up_one(run_id: UUID) -> None:
     """Of thousands of children, only the last to commit has to lock the parent."""
     rows = sql.about_run(_followers, run_id)
-    for _, _, step_id, concurrency, another in rows:
+    for _, _, step_id, concurrency, another, whole_id in rows:
+        if whole_id:
+            steering.look_again(UUID(str(whole_id)))
         if step_id and (concurrency or not another):
             _attend(step_id, [run_id])
     if rows and rows[0][1] is not None:
@@ -51,7 +54,7 @@ def _followers(run: QuerySet[Run]) -> QuerySet[Any, Any]:
     not_stopped = holding_back(step=step, place__lt=Place.STOPPED)
     another = not_stopped.order_by("-place", "-number").values("pk")[:1]
     return run.values_list(
-        "agent", "turn", "parents__step", Subquery(concurrency), Subquery(another)
+        "agent", "turn", "parents__step", Subquery(concurrency), Subquery(another), "range_of"
     )
 
 
@@ -62,6 +65,9 @@ def follow_up(run_ids: Collection[UUID]) -> None:
         by_step[step_id].append(run_id)
     for step_id, children in by_step.items():
         _attend(step_id, children)
+    ranges = Run.objects.filter(pk__in=run_ids, range_of__isnull=False)
+    for whole_id in set(ranges.values_list("range_of", flat=True)):
+        steering.look_again(whole_id)
     taking_turns = Run.objects.filter(pk__in=run_ids, turn__isnull=False)
     for agent, turn in set(taking_turns.values_list("agent", "turn")):
         _pass_turn(agent, turn)
