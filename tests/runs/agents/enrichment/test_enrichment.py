@@ -5,6 +5,7 @@ import pytest
 from runs.engine import InvalidInput, start
 from runs.models import Run
 from tests.runs.engine.batches.test_shards import outputs
+from tests.support.commands import checkpoints
 from tests.support.inline import finish
 from tests.support.model import calls, prompt_of, turn_of
 
@@ -98,3 +99,20 @@ def test_a_persons_meanings_replace_the_guesses(file):
 def test_a_number_of_workers_that_the_engine_would_refuse_is_refused_at_the_start(file, workers):
     with pytest.raises(InvalidInput, match="workers"):
         start("enrichment", input={"workers": workers}, file=file)
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_an_export_that_is_fed_back_in_comes_out_the_same(file, format):
+    def enriched(text):
+        file.write_text(text, encoding="utf-8", newline="")
+        run = finish(start("enrichment", file=file))
+        return checkpoints("export", run.pk, "--format", format).stdout
+
+    once = enriched(
+        "name,E-mail Address,Tel.,Country/Region,twitter,note\n"
+        "Ana,ana@example.com,+33 6 12 34 56 78,France,@ana,- call first; -10% agreed\n"
+        "Tom,,(202) 555-0143 x12,U.S.A.,,ok\n"
+        "Bo,,,Atlantis,,\n"
+    )
+    assert "+33612345678" in once
+    assert enriched(once) == once
