@@ -120,6 +120,7 @@ class RangesProgress(BatchProgress):
             BatchProgress(each, steps.get(each.pk), self.now, size)
             for each in ranges_of(whole.step.pk)
         ]
+        self.recent = max((each.recent for each in self.ranges), key=len)
         for each in self.ranges:
             each.most_cells = max(MAP_CELLS // len(self.ranges), FEWEST_CELLS)
         for name in ("done", "rejected", "total", "seen", "remaining", "shards", "saved_shards"):

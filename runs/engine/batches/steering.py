@@ -16,7 +16,7 @@ from ledger.base import clock, values
 from ledger.base.reasons import Reason
 from runs.engine import sql
 from runs.engine.waits.conditions import locked_or_none
-from runs.models import Event, Range, Run, State, Step
+from runs.models import Event, Run, State, Step
 from runs.models.history import SPREAD
 from runs.models.run import BULKY, NEVER
 from runs.models.states import DUE, FINAL, STOPPED, TROUBLED
@@ -24,6 +24,7 @@ from runs.models.states import DUE, FINAL, STOPPED, TROUBLED
 MOST_STRAYS = 5
 # A range gathers these in its own row, and hands them over when it can.
 _SPENT = ("turns", "tool_calls", "tokens_in", "tokens_out", "work_seconds")
+_GATHERED = ("records_done", "records_rejected", "records_total", *_SPENT)
 
 
 def ranges_of(batch_id: int) -> QuerySet[Run]:
@@ -83,15 +84,15 @@ def steer(run: Run) -> None:
                 _go_on(each, run, now)
     if not any(each.is_moving for each in ranges):
         _gather(run.pk, batch.pk, [each.pk for each in ranges])
-        run.refresh_from_db(fields=["records_done", "records_rejected", "records_total", *_SPENT])
+        run.refresh_from_db(fields=_GATHERED)
         _come_to_rest(run, batch, now)
 
 
 def cancel_ranges(run: Run) -> None:
     """In the commit that cancels the run, so that none saves another shard."""
-    if not (ids := [each.pk for each in _locked(run.ranges.all())]):
+    if not (ids := list(run.ranges.values_list("pk", flat=True))):
         return
-    Run.objects.filter(pk__in=ids).update(
+    Run.objects.filter(pk__in=[each.pk for each in _locked(run.ranges.all())]).update(
         state=State.CANCELLED,
         reason=Reason.CANCELLED,
         due_at=None,
@@ -100,8 +101,10 @@ def cancel_ranges(run: Run) -> None:
         pause_requested=False,
         changed_at=run.changed_at,
     )
-    _gather(run.pk, Range.objects.filter(pk__in=ids).latest("batch").batch_id, ids)
-    run.refresh_from_db(fields=["records_done", "records_rejected", "records_total", *_SPENT])
+    last = run.steps.filter(kind=Step.Kind.SHARDS).latest("pk")
+    if last.ranges.exists():
+        _gather(run.pk, last.pk, ids)
+        run.refresh_from_db(fields=_GATHERED)
 
 
 def _locked(ranges: QuerySet[Run]) -> list[Run]:

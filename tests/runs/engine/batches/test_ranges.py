@@ -12,9 +12,11 @@ from ledger.base import clock
 from runs.engine import Fatal, Reject, agent, leases
 from runs.engine.batches.outputs import Export
 from runs.engine.executor import execute
+from runs.engine.waits import followers
 from runs.engine.watch import Watch
 from runs.models import Range, Run, ShardOutput
 from runs.operations import control
+from runs.operations.follow_ups import follow_up_stopped
 from runs.operations.retention import pruning
 from runs.status.attention import Attention
 from runs.status.batch import BatchProgress
@@ -266,11 +268,33 @@ def test_a_stalled_range_shows_as_its_run_and_its_crash_is_on_the_page(admin_cli
     assert "Range 2: 6 of 6" in page
     progress = BatchProgress.of(fresh(run), clock.now())
     assert (progress.seen, progress.shards, bool(progress.finish_at)) == (6, 10, True)
+    assert len(progress.recent) == 3  # a night's lateness is judged from these
     assert admin_client.get(reverse("checkpoints:run", args=[lost.run_id])).status_code == 404
     finish(run)
     assert "A range crashed" in admin_client.get(run.get_absolute_url()).text
     rows = admin_client.get(reverse("checkpoints:rejects", args=[run.pk])).context["page"].rows
     assert [each.number for each in rows] == [1, 8, 15]
+
+
+def test_a_range_that_waits_for_its_next_try_leaves_the_run_running(settings):
+    settings.CHECKPOINTS_RETRY_SECONDS = 600
+    run = ran(night(lambda number: plain(1 // number)))
+
+    assert run.state == "running"
+    assert "division" in run_status(run).sentence
+    control.pause(run.pk, "ana")
+    assert "Each range goes on" in run_status(fresh(run)).preview.sentence
+    assert resumed(run).ranges.get(state="waiting").steps.get().failures == 1
+
+
+def test_a_stop_whose_follow_up_was_lost_is_made_up_for(monkeypatch):
+    run = spread(night())
+    monkeypatch.setattr(followers, "_follow_up_one", lambda run_id: None)
+    assert finish(run).state == "running"
+
+    list(follow_up_stopped())
+
+    assert finish(run).result == [20, 0]
 
 
 def test_pruning_takes_the_ranges_with_their_run():
