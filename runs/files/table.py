@@ -8,7 +8,7 @@ from . import limits
 from .choices import NO_HEADER
 from .doubts import doubt_about
 from .header import EMAIL, Row, column_names, find_header
-from .layout import Layout, top_rows
+from .layout import Layout, quoted, top_rows
 from .records import BadRecord, Records, Refusal, UnclearHeader, one_line
 
 SAMPLE_ROWS = 1_000
@@ -28,6 +28,7 @@ def read_table(
     if not first:
         raise Refusal("it is empty", "Give a file with a header row and records")
     layout = Layout(sheet, top_rows(sample, header_row or 0), header_row)
+    header: list[str]
     if header_row == NO_HEADER:
         line, header, below, rest = 1, [], sample, first
     else:
@@ -50,6 +51,10 @@ def read_table(
 def _chosen_header(sample: list[Row], layout: Layout, unit: str) -> int:
     for index, row in enumerate(sample):
         if row.line == layout.header_row:
+            # A schedule's choice outlives the title that it was made for.
+            if _holds_an_address(row):
+                why = f"{unit} {row.line:,} ({quoted(row)}) may be a record, not the column names"
+                layout.doubt = one_line(why)
             return index
     numbers = ", ".join(str(line) for line, _ in layout.rows[-5:])
     raise Refusal(
@@ -76,7 +81,7 @@ def _found_header(
     if doubt:
         layout.doubt, layout.likelier = one_line(doubt.why), doubt.likelier
     layout.rows = top_rows(sample, max(line, layout.likelier or 0))
-    if any(len(cell) < 255 and EMAIL.fullmatch(cell) for cell in sample[start].filled):
+    if _holds_an_address(sample[start]):
         layout.likelier = layout.likelier or NO_HEADER
         raise Refusal(
             f"{unit} {line:,} holds an email address where column names should be",
@@ -87,6 +92,10 @@ def _found_header(
     if doubt and doubt.is_grave:
         raise Refusal(doubt.why, f"Say which {unit} is the header", UnclearHeader, layout)
     return start
+
+
+def _holds_an_address(row: Row) -> bool:
+    return any(len(cell) < 255 and EMAIL.fullmatch(cell) for cell in row.filled)
 
 
 def _first_rows(rows: Rows, header_row: int) -> list[tuple[int, list[str]] | BadRecord]:

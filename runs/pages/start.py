@@ -63,7 +63,7 @@ class StartForm(Form):
             for name in ("sheet", "header_row"):
                 self.fields[name].empty_values = [None, "", AS_FOUND]
             self.fields["other_row"] = forms.IntegerField(
-                label="Or another row, by its number",
+                label="Or another, by its number",
                 required=False,
                 min_value=1,
                 max_value=LAST_HEADER_ROW,
@@ -254,6 +254,7 @@ def _preview(
     found_row = layout.header_row if copy.snapshot and choices.header_row is None else None
     asked = {
         "copy": copy,
+        "unit": "row" if layout.sheet else "line",
         "sheets": [
             (AS_FOUND if each.sheet == found_sheet else each.sheet, each) for each in copy.sheets
         ],

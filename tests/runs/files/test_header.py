@@ -67,6 +67,11 @@ def test_nothing_above_a_chosen_header_has_a_say(title):
     assert read(title + as_csv(delimiter=";"), choices=chosen) == CUSTOMERS
 
 
+def test_a_chosen_header_that_holds_an_address_is_doubted():
+    layout = read_through(as_csv(), choices=Choices(header_row=2))[1].layout
+    assert "may be a record" in layout.doubt
+
+
 def test_a_file_with_no_header_loses_no_record():
     records = read(as_csv(ROWS), choices=Choices(header_row=0))
     assert [list(each.values()) for each in records] == ROWS
