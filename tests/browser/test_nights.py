@@ -1,4 +1,5 @@
 import csv
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urljoin
 
 import pytest
@@ -68,3 +69,31 @@ def test_an_upload_is_read_in_another_encoding_with_what_was_typed_kept(
 
     expect(page.get_by_role("status")).to_contain_text("Started")
     assert Run.objects.get(key="january").snapshot.encoding == "mac-roman"
+
+
+@pytest.mark.thorough
+def test_past_nights_are_previewed_run_and_delivered_on_a_phone(
+    processes, browser, settings, tmp_path
+):
+    days = [str(datetime.now(UTC).date() - timedelta(days=back)) for back in (4, 3, 2)]
+    for day in days[::2]:
+        (tmp_path / f"in-{day}.csv").write_text('n\n1\n"2" x\n')
+    processes.env["CHECKPOINTS_FILES"] = str(tmp_path)
+    page = signed_in(browser, *serve(processes, settings), viewport={"width": 375, "height": 667})
+    page.goto(urljoin(page.url, "/nights/new/"))
+    page.get_by_label("Name").fill("Numbers")
+    page.get_by_label("Agent", exact=True).select_option("fussy")
+    page.get_by_label("File").fill("in-{date}.csv")
+    page.get_by_label("Write each result to").fill("out/{date}.csv")
+    page.get_by_role("button", name="Save").click()
+
+    page.get_by_role("link", name="Run past nights").click()
+    page.get_by_label("First night").fill(days[0])
+    page.get_by_label("Last night").fill(days[-1])
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#backfill")).to_contain_text("Its file is missing")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    page.get_by_role("button", name="Run 2 nights").click()
+
+    until(lambda: Run.objects.filter(state="succeeded").count() == 2, "both nights")
+    assert sorted(path.stem for path in tmp_path.glob("out/*")) == days[::2]
