@@ -38,6 +38,8 @@ def _zones() -> list[tuple[str, str]]:
 
 
 class ScheduleForm(Form):
+    field_order = ["name", "agent", "file", "cron", "time_zone", "due_by", "missed", "result"]
+
     name = forms.RegexField(
         r"\A[^\x00-\x1f]+\Z",
         max_length=100,

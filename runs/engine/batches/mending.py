@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ledger.base import values
+from ledger.base.spreadsheets import unescaped
 from runs.engine.batches.outputs import Export, Row
 from runs.engine.batches.uploads import Upload, read_records
 from runs.files import BadRecord
@@ -62,4 +63,6 @@ class RecordsToMend(Export):
         splits = [next(csv.reader([line], delimiter=each)) for each in SEPARATORS]
         cells = min(splits, key=lambda cells: (len(cells) == 1, abs(len(cells) - len(names))))
         extra = [f"left over {number + 1}" for number in range(len(cells) - len(names))]
-        return dict.fromkeys(names, "") | dict(zip(names + extra, cells, strict=False))
+        return dict.fromkeys(names, "") | dict(
+            zip(names + extra, map(unescaped, cells), strict=False)
+        )
