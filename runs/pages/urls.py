@@ -45,7 +45,7 @@ urlpatterns = [
         "runs/<uuid:run_id>/rejects.<slug:form>", batch.download, {"which": "rejects"}, "rejected"
     ),
     path("runs/<uuid:run_id>/rejects/", batch.rejects, name="rejects"),
-    path("runs/<uuid:run_id>/rejects/to-mend/", mending.download, name="to-mend"),
+    path("runs/<uuid:run_id>/rejects/to-mend", mending.download, name="to-mend"),
     path("runs/<uuid:run_id>/rejects/rerun/", batch.retry_rejects, name="rerun"),
     path("runs/<uuid:run_id>/report.md", report.download, name="report"),
     path("start/", start.choose_agent, name="agents"),

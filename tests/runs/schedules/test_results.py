@@ -7,7 +7,7 @@ import pytest
 from runs.engine import Upload, agent, start
 from runs.engine.batches.outputs import Export
 from runs.files import replacing
-from runs.models import Run, Schedule
+from runs.models import Range, Run, Schedule
 from runs.operations import control
 from runs.schedules.editing import ScheduleForm, initial_values
 from runs.status.run import run_status
@@ -26,7 +26,7 @@ def plan(file, **_):
 
 @agent("copies", plan=plan, meanings={"name": "Name"})
 def copies(run, file: Upload, workers: int = 1):
-    run.shards("rows", file, lambda row: worked.append(row) or row)
+    run.shards("rows", file, lambda row: worked.append(row) or row, size=2, workers=workers)
     return workers
 
 
@@ -76,6 +76,17 @@ def test_a_failure_stops_the_night_and_resume_only_writes(night, scheduled, fold
     assert (resumed(run).state, len(worked)) == ("succeeded", 1)
     (written,) = folder.glob("*/*")
     assert written.read_text() == "name\nAda\n"
+
+
+def test_a_night_of_several_ranges_is_written_in_source_order(night, folder):
+    run, text = night(workers=3), "name\n" + "".join(f"n{number}\n" for number in range(12))
+    (folder / "in-2020-01-02.csv").write_text(text)
+    (folder / "out").write_text("in the way")
+    assert finish(run).reason == "result_not_written"
+    (folder / "out").unlink()
+
+    assert (resumed(run).state, len(worked), Range.objects.count()) == ("succeeded", 12, 3)
+    assert (folder / "out/2020-01-02.csv").read_text() == text
 
 
 def test_a_crash_as_it_writes_leaves_the_old_file_and_the_replay_tidies_up(
