@@ -31,7 +31,8 @@ def _kind_that_paging_changes(rows: QuerySet[Any, Any]) -> str:
     parts = [part for each in query.annotations.values() for part in each.flatten()]
     raw = [part.sql for part in parts if isinstance(part, RawSQL)]
     raw += [text for text, _ in query.extra_select.values()]
-    over = any(each.contains_over_clause for each in (query.where, *query.annotations.values()))
+    clauses: list[Any] = [query.where, *query.annotations.values()]
+    over = any(each.contains_over_clause for each in clauses)
     return "a window function" if over or any(map(_WINDOW.search, raw)) else ""
 
 

@@ -9,12 +9,13 @@ from django.urls import reverse
 
 from ledger.actions import action
 from ledger.base import clock
-from runs.engine import Fatal, Reject, agent, leases
+from runs.engine import Fatal, Reject, Upload, agent, leases
 from runs.engine.batches.outputs import Export
+from runs.engine.creation import start_for
 from runs.engine.executor import execute
 from runs.engine.waits import followers
 from runs.engine.watch import Watch
-from runs.models import Range, Run, ShardOutput
+from runs.models import Range, Run, ShardOutput, Token
 from runs.operations import control
 from runs.operations.follow_ups import follow_up_stopped
 from runs.operations.retention import pruning
@@ -295,6 +296,40 @@ def test_a_stop_whose_follow_up_was_lost_is_made_up_for(monkeypatch):
     list(follow_up_stopped())
 
     assert finish(run).result == [20, 0]
+
+
+def test_to_programs_it_is_one_running_run(client, settings):
+    settings.CHECKPOINTS_RETRY_SECONDS = 600
+    run = spread(night(lambda number: plain(1 // number)))
+    execute(first := claim("batch"), Watch())
+    bearer = {"Authorization": f"Bearer {Token.issue('t', ['metrics', 'read'], [], 'ada')}"}
+
+    lines = client.get("/metrics", headers=bearer).text.splitlines()
+
+    assert [each for each in lines if run.agent in each] == [
+        f'checkpoints_runs{{agent="{run.agent}",state="running"}} 1.0'
+    ]
+    assert 'checkpoints_queue_runs{queue="batch"} 1.0' in lines
+    assert client.get(f"/api/runs/{run.pk}", headers=bearer).json()["state"] == "running"
+    assert client.get(f"/api/runs/{first.run_id}", headers=bearer).status_code == 404
+
+
+def test_a_files_ranges_share_its_limit_until_that_is_lifted(tmp_path):
+    def work(row):
+        if int(row["n"]) % 2:
+            raise Reject("odd")
+        return plain(int(row["n"]))
+
+    @agent("ranged-file")
+    def read(run, file: Upload):
+        return run.shards("all", file, work, size=2, workers=3).done
+
+    (path := tmp_path / "a.csv").write_text("n,m\n" + "".join(f"{n},x\n" for n in range(12)))
+    run = finish(start_for("", "ranged-file", file=path, max_rejected_percent=10))
+    assert (run.reason, run.records_done) == ("too_many_rejects", 2)
+
+    assert finish(control.allow_rejects(run.pk, "ana")).result == 6
+    assert (numbers(run), rejected(run)) == (list(range(0, 12, 2)), list(range(2, 13, 2)))
 
 
 def test_pruning_takes_the_ranges_with_their_run():
