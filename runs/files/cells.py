@@ -8,7 +8,7 @@ from typing import Any
 from .number_formats import as_shown
 
 # How a workbook writes control characters, and an underscore that would look like one.
-ESCAPE = re.compile(r"_x(000[9AD]|005F)_", re.IGNORECASE)
+ESCAPE = re.compile(r"_x(000[1-9A-F]|001[0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 
 
 def cell_text(cell: Any) -> str:

@@ -10,9 +10,8 @@ from typing import Any, BinaryIO
 from . import limits
 from .cells import cell_text
 from .formulas import check_formulas
-from .records import Records, Refusal, UnreadableFile
+from .records import Refusal, UnreadableFile
 from .styles import PlainlyStyled
-from .table import read_table
 
 SHEET_SAMPLE_ROWS = 30
 WORKBOOK_PART = re.compile(r"xl/workbook\d*\.xml")
@@ -21,12 +20,6 @@ STRICT_NAMESPACE = b"http://purl.oclc.org/ooxml/spreadsheetml/main"
 
 class UnclearSheet(UnreadableFile):
     """Several sheets hold data and none was named, or the one named is not there."""
-
-
-@contextmanager
-def open_workbook(source: BinaryIO, sheet: str = "") -> Iterator[Records]:
-    with open_sheet(source, sheet) as (_, rows):
-        yield read_table(rows, is_sheet=True)
 
 
 @contextmanager

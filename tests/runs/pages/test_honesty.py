@@ -30,7 +30,15 @@ def broken():
 def test_every_page_that_can_change_refreshes_and_slowly_when_idle(provider, scheduled):
     admin, run = as_a("admin"), finish(order())
     address = addresses(run, schedule_id=scheduled().pk)
-    still = ("/release/", *FORMS, "backfill/", "release/{run_id}/", "password/", "{user_id}/", "{question_id}/")
+    still = (
+        "/release/",
+        *FORMS,
+        "backfill/",
+        "release/{run_id}/",
+        "password/",
+        "{user_id}/",
+        "{question_id}/",
+    )
     for route in [each for each in HTML_PAGES if not each.endswith(still)]:
         assert 'hx-trigger="every 15s"' in admin.get(address(route)).text, route
     order(order_id="1043")
