@@ -1,6 +1,8 @@
 """Before its agent is called, a run waits for its time, its place among children, and its turn."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from uuid import UUID
 
 from django.db import IntegrityError, transaction
 
@@ -10,7 +12,9 @@ from runs.engine import sql
 from runs.engine.attempt import Attempt
 from runs.engine.errors import Stop
 from runs.engine.waits.conditions import in_line
-from runs.models.run import NEVER
+from runs.models import Child, Run, Step
+from runs.models.run import BULKY, NEVER
+from runs.models.states import ENDS
 
 # The place of a run that had the turn, gave it up as it failed, and has been resumed.
 FIRST_IN_LINE = datetime(1970, 1, 1, tzinfo=UTC)
@@ -28,8 +32,35 @@ def admit(attempt: Attempt) -> None:
         return
     line = in_line(attempt.claim.agent, turn).values_list("pk", flat=True)
     if line.first() != attempt.claim.run_id:
-        raise Stop(Reason.TURN, until=NEVER)
+        raise _without_its_turn(attempt.claim, turn)
     try:
-        own.update(has_turn=True)
+        with transaction.atomic():
+            own.update(has_turn=True)
     except IntegrityError:  # a unique index lets one run have it, however they race
-        raise Stop(Reason.TURN, until=NEVER) from None
+        raise _without_its_turn(attempt.claim, turn) from None
+
+
+def _without_its_turn(claim: sql.Claim, turn: str) -> Stop:
+    for run in _waiting_for(claim.run_id):
+        if run.has_turn and (run.agent, run.turn) == (claim.agent, turn):
+            return Stop(
+                Reason.AGENT_ERROR,
+                f"It needs the turn for {turn!r}, held by {run}, which can't end before this run "
+                "does. Cancel one of the two.",
+            )
+    return Stop(Reason.TURN, until=NEVER)
+
+
+def _waiting_for(run_id: UUID) -> Iterator[Run]:
+    """Its ancestors, and those of any child that is in line for one's turn, and so on."""
+    links = Child.objects.filter(step__saved=0).exclude(step__state=Step.State.RELEASED)
+    seen, ahead = {run_id}, [links.filter(run=run_id)]
+    while ahead:
+        parents = Run.objects.filter(pk__in=ahead.pop().values("step__run"))
+        for run in parents.exclude(state__in=ENDS).defer(*BULKY):
+            if run.pk not in seen:
+                seen.add(run.pk)
+                yield run
+                ahead.append(links.filter(run=run.pk))
+                if run.has_turn:
+                    ahead.append(links.filter(run__in=in_line(run.agent, run.turn)))

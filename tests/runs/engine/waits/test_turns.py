@@ -104,3 +104,24 @@ def test_an_option_that_does_not_fit_the_input_starts_nothing(database):
     with pytest.raises(InvalidInput, match=r"one_at_a_time option .* 'client'"):
         start("misfit")
     assert not Run.objects.exists()
+
+
+def test_children_that_need_each_others_parents_turns_do_not_wait_in_silence(database):
+    @agent("move", one_at_a_time="{account}")
+    def move(run, account: str, to: str = ""):
+        if to:
+            run.wait("go")
+            run.children("credit", "move", [{"account": to}])
+
+    there, back = (start("move", input={"account": a, "to": b}) for a, b in ("ab", "ba"))
+    drain()
+    send_signal(there, "go")
+    drain()
+    assert not Run.objects.filter(state="failed")
+    send_signal(back, "go")
+    drain()
+    stuck = Run.objects.get(state="failed")
+    assert f"held by {there}" in stuck.error
+    control.cancel(stuck.pk, "operator")
+    drain()
+    assert (fresh(there).state, fresh(back).state) == ("succeeded", "succeeded")
