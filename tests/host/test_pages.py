@@ -153,7 +153,7 @@ def test_a_small_upload_is_copied_outside_any_request_wide_transaction():
     with connection.execute_wrapper(note):
         preview = person("operate").post(f"{PREFIX}start/enrichment/", form)
     assert "in.csv has 1 record." in words(preview)
-    assert in_a_transaction == [False]
+    assert set(in_a_transaction) == {False}
 
 
 def test_a_run_commits_with_the_shops_own_row_or_not_at_all():

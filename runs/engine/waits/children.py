@@ -19,6 +19,7 @@ from runs.engine.effects import check_all_replayed
 from runs.engine.errors import Fatal, InvalidInput, Stop, weightiest
 from runs.engine.step_call import StepCall
 from runs.engine.waits.conditions import any_being_cancelled, holding_back
+from runs.engine.waits.followers import give_places
 from runs.engine.waits.parking import begin, park, saved_terms
 from runs.models import Child, Run, State, Wait
 from runs.models.run import NEVER
@@ -114,10 +115,11 @@ def _start(step_call: StepCall, wanted: Wanted) -> Wait:
             return
         if fence.pause_requested:  # that Pause could not reach children which didn't yet exist
             raise Stop(reason=None)
-        _check_ancestors(attempt.claim.run_id, drafts)
+        ancestors = _checked_ancestors(attempt.claim.run_id, drafts)
         terms = {"concurrency": wanted.concurrency, "for_stopped": wanted.for_stopped}
         wait = begin(step_call, now, None, **terms)
         _create(wait, drafts, rows)
+        _lend_its_place(wait, ancestors)
         sql.replan_if_outgrown(len(rows))
         sql.fenced_run(attempt.claim).update(lease_until=sql.lease_from(clock.now()), crashes=0)
 
@@ -173,11 +175,11 @@ def _draft(agent: Agent, given: dict[str, Any], pattern: str | None) -> Run:
     return draft(agent, key, input_json, followed=True)
 
 
-def _check_ancestors(run_id: UUID, drafts: list[Run]) -> None:
+def _checked_ancestors(run_id: UUID, drafts: list[Run]) -> list[UUID]:
     """A child that was an ancestor, or needed one's turn, would be waited for without end."""
     keys = {(run.agent, run.key) for run in drafts if run.key}
     turns = {(run.agent, run.turn) for run in drafts if run.turn is not None}
-    level = [run_id]
+    level, ancestors = [run_id], list[UUID]()
     for _ in range(MAX_DEPTH):
         for run in Run.objects.filter(pk__in=level).only("agent", "key", "turn", "title"):
             who = "this run" if run.pk == run_id else f"{run}, which waits for this run"
@@ -188,7 +190,8 @@ def _check_ancestors(run_id: UUID, drafts: list[Run]) -> None:
         links = Child.objects.filter(run__in=level, step__saved=0)
         waiting = links.exclude(step__run__state__in=FINAL)
         if not (level := list(waiting.values_list("step__run", flat=True).distinct())):
-            return
+            return ancestors
+        ancestors += level
     raise InvalidInput(f"Children can be nested {MAX_DEPTH} deep at most.")
 
 
@@ -213,6 +216,14 @@ def _create(wait: Wait, drafts: list[Run], rows: list[dict[str, Any]]) -> None:
         Run.objects.filter(pk__in=held[first : first + BATCH]).update(
             state=State.WAITING, reason=Reason.LIMIT, due_at=NEVER, begins_at=NEVER
         )
+
+
+def _lend_its_place(wait: Wait, ancestors: list[UUID]) -> None:
+    """To any run that it waits for and an ancestor holds back, or neither might ever move."""
+    awaited = Child.objects.filter(step=wait.pk, own=False).values("run")
+    held = Child.objects.filter(run__in=awaited, place=Child.Place.HELD, step__run__in=ancestors)
+    while ancestors and (found := dict(held.values_list("pk", "run")[:BATCH])):
+        give_places(found)
 
 
 def _with_holders(drafts: list[Run]) -> Iterator[tuple[Run, Run | None]]:

@@ -101,8 +101,12 @@ def _let_in(step_id: int, concurrency: int) -> None:
     links = Child.objects.filter(step=step_id, place__isnull=False)
     room = concurrency - links.filter(place=Place.GOING, own=True).count()
     coming = links.filter(place=Place.HELD).order_by("number").values_list("pk", "run")
-    if not (found := dict(coming[: min(max(room, 0), BATCH)])):
-        return
+    if found := dict(coming[: min(max(room, 0), BATCH)]):
+        give_places(found)
+
+
+def give_places(found: dict[int, UUID]) -> None:
+    """To held children, given as each one's link and run."""
     Child.objects.filter(pk__in=found).update(place=Place.GOING)
     now, runs = clock.now(), Run.objects.filter(pk__in=found.values())
     # The first takes each run's lock, so the second sees one that was parking just then.

@@ -261,3 +261,20 @@ def test_held_children_go_on_after_their_step_is_released_and_their_parent_succe
     list(retention.pruning(timedelta(microseconds=1) / timedelta(days=1)))
     send_signal(child(-1), "go")
     assert finish(child(2)).state == "succeeded"
+
+
+def test_a_child_that_waits_for_a_sibling_lends_it_its_place():
+    @agent("link")
+    def link(run, number: int):
+        if number == 3:
+            return 0
+        return run.children("next", "link", [{"number": number + 1}], key="{number}")[0].result + 1
+
+    inputs = [{"number": number} for number in (1, 2, 3)]
+
+    def chain(run):
+        return [
+            end.result for end in run.children("all", "link", inputs, key="{number}", concurrency=1)
+        ]
+
+    assert ran(chain).result == [2, 1, 0]
