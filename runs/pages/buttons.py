@@ -8,7 +8,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from ledger.models import MAY_STAND
+from ledger.models import DID_NOT_HAPPEN, MAY_STAND
 from ledger.pages.access import OPERATE, allow, author
 from ledger.pages.paging import PAGE_SIZE, first_of
 from ledger.pages.rendering import render
@@ -83,6 +83,12 @@ def _confirmation(request: HttpRequest, run_id: UUID, template: str) -> HttpResp
         "status": run_status(run),
         "entries": [entry for entry in entries if entry.state in MAY_STAND],
         "more": more,
+        "undo": run.steps.filter(
+            saved=0,
+            entry__undoes__isnull=False,
+            entry__called_off=False,
+            entry__state__in=DID_NOT_HAPPEN,
+        ).first(),
         "own_children": family.unfinished_children(run.pk).count(),
         "parent": with_parents(
             run.parents.filter(step__saved=0, step__run__state=State.WAITING)

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from ledger.base import values
+from ledger.base import clock, values
 from ledger.pages.access import VIEW, allow, author
 from ledger.pages.forms import Form
 from ledger.pages.paging import page_of
@@ -105,6 +105,7 @@ def question_page(request: HttpRequest, run_id: UUID, question_id: int) -> HttpR
         "details": _rows(question.details),
         "given": _rows(question.given_values),
         "closed": closed,
+        "is_late": question.until and question.until <= clock.now(),
         "latest": _latest(question) if question.superseded else None,
         "form": form if question.role in roles and not closed else None,
         "facts": facts,

@@ -9,10 +9,11 @@ from functools import cached_property
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 
+from ledger.base.reasons import Reason
 from ledger.models import Entry
 from ledger.models import State as EntryState
 from runs.engine.receipts import LET_GO
-from runs.models import Alert, Night, Question, Run, State, Step
+from runs.models import Alert, Child, Night, Question, Run, State, Step
 from runs.models.questions import QuestionQuerySet
 from runs.models.run import RunQuerySet
 from runs.models.states import MOVING, STOPPED
@@ -116,13 +117,23 @@ class Attention:
 
     @property
     def paused_runs(self) -> RunQuerySet:
-        """Those whose money has moved, checkpoint or not, so someone is waiting for the rest."""
+        """Those whose money has moved, checkpoint or not, and those that others wait behind."""
         paid = Step.objects.filter(
             run=OuterRef("pk"),
             entry__state=EntryState.CONFIRMED,
             entry__movements__amount__isnull=False,
         ).exclude(LET_GO)
-        return Run.objects.filter(Exists(paid), state=State.PAUSED)
+        in_line = Run.objects.filter(
+            agent=OuterRef("agent"),
+            turn=OuterRef("turn"),
+            begins_at__isnull=False,
+            reason=Reason.TURN,
+        )
+        parents = Child.objects.filter(
+            run=OuterRef("pk"), step__saved=0, step__run__reason=Reason.CHILDREN
+        )
+        missed = Q(Exists(paid)) | Q(Exists(in_line), has_turn=True) | Q(Exists(parents))
+        return Run.objects.filter(missed, state=State.PAUSED)
 
     @cached_property
     def missed_nights(self) -> list[NightRow]:

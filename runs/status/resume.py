@@ -61,6 +61,11 @@ def final_refusal(run: Run, step: Step) -> str:
     return f"the {entry.noun} was refused for good, and is never sent again as it is. {way_out}"
 
 
+def outlasts_its_key(entry: Entry | None, until: datetime) -> bool:
+    """Whether a doubt will be past settling once a wait is over."""
+    return bool(entry and entry.state == EntryState.UNKNOWN and not _way_to_settle(entry, until))
+
+
 def _obstacle(run: Run, step: Step, stopped_here: bool, now: datetime) -> str:
     entry = step.entry
     if not entry or run.reason in _MENDED_OUTSIDE:
@@ -133,6 +138,8 @@ def _next(run: Run, step: Step | None, now: datetime) -> str:
         return f"Tries {_to_send(step)} again." if tried else f"Sends {_to_send(step)}."
     if step and entry and entry.state == EntryState.CONFIRMED and not step.saved:
         return f"Takes {entry.noun} as done ({_proof(entry)}), and sends nothing for it."
+    if step and not entry and run.reason in (Reason.UNDO_CALLED_OFF, Reason.CANNOT_UNDO):
+        return "It blocks again, unless what held its undo back has been dealt with."
     if step and run.reason == Reason.HALTED:
         return f"Goes on past {_short(step.name, 60)}, where its agent halted it."
     if step and step.kind == Step.Kind.SHARDS and step.state != Step.State.DONE:

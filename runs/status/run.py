@@ -20,13 +20,14 @@ from runs.status.motion import moves_soon
 from runs.status.night_files import goes_on_by_itself
 from runs.status.phrases import Phrases, as_text, full_stop, quoted
 from runs.status.queues import ADD_THE_AGENT, LiveWorkers
-from runs.status.resume import ResumePreview, preview_resume
+from runs.status.resume import ResumePreview, outlasts_its_key, preview_resume
 from runs.status.stages import declared_stages
 from runs.status.waits import Waiting, waits_of
 from runs.status.words import capitalised, money_in_doubt
 
 MANY_STEPS = 500
 PATIENCE = timedelta(seconds=10)
+BLOCKS_THEN = "By then no key or lookup can settle it, so it will block unless an admin does first."
 
 
 @dataclass
@@ -90,6 +91,9 @@ class RunStatus:
         preview = preview_resume(run, step, self.effects, self.now)
         if preview.obstacle or not wait:
             return preview
+        until = self.waiting.put_off_until
+        if until and outlasts_its_key(self.entry, until):
+            return ResumePreview(f"{wait} {BLOCKS_THEN}")
         has_begun = step or run.steps_done or run.records_done
         return ResumePreview(f"{preview.sentence} {wait}" if has_begun else wait)
 
@@ -172,6 +176,9 @@ class RunStatus:
             return [self._when_not_waiting()]
         if self.waiting.is_over:
             return [*self.waiting.how_it_ended, f" {self._for_a_worker()}"]
+        until = self.waiting.until
+        if self.run.reason == Reason.PROVIDER and until and outlasts_its_key(self.entry, until):
+            return [*self.waiting.phrases, f" {BLOCKS_THEN}"]
         return self.waiting.phrases
 
     def _for_a_worker(self) -> str:
@@ -207,7 +214,9 @@ class RunStatus:
             case State.PAUSED:
                 how = " with its parent," if run.paused_with_parent else ""
                 turn = f" It keeps the turn of {quoted(run.turn)}." if run.has_turn else ""
-                return f"Paused{how} after {self.progress}.{self._paid()}{turn}"
+                awaited = self.waiting and self.waiting.holds_a_parent
+                parent = " Its parent waits for it." if awaited else ""
+                return f"Paused{how} after {self.progress}.{self._paid()}{turn}{parent}"
             case State.CANCELLED:
                 return f"Cancelled after {self.progress}."
             case State.SUCCEEDED if run.records_rejected:

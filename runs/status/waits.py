@@ -8,7 +8,9 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from ledger.base.reasons import Reason
+from ledger.models import State as EntryState
 from runs.models import Child, Question, Run, Signal, State, Step, Wait
+from runs.models.rates import Deferral, Place
 from runs.models.run import BULKY, NEVER
 from runs.models.states import STOPPED
 from runs.status.children import Holding, holdings, with_parents
@@ -44,6 +46,9 @@ class Waiting:
     children: Holding = field(default_factory=Holding)
     has_the_turn: Run | None = None
     link: Child | None = None  # to the parent whose `concurrency` holds it back
+    put_off_until: datetime | None = None  # if it was paused before its next try was due
+    under_a_limit: bool = False  # when it was paused
+    holds_a_parent: bool = False  # by being paused
 
     @property
     def terms(self) -> Wait | None:
@@ -109,9 +114,10 @@ class Waiting:
                 return [f"Waiting for the hold on {run.held_for} to be released.", *began, "."]
             case Reason.PROVIDER:
                 why = f"Waiting on the provider: {full_stop(run.error)}"
-                return [f"{why} It last looked ", self.since, *self._then("looks again")]
+                # After a Pause and a Resume it is put off again, with no call to the provider.
+                return [f"{why} It was put off ", self.since, *self._then("goes on")]
         why = f"Will try again: {full_stop(run.error)}"
-        return [f"{why} The last try ended ", self.since, *self._then("the next is")]
+        return [f"{why} It was put off ", self.since, *self._then("the next try is")]
 
     @property
     def how_it_ended(self) -> Phrases:
@@ -156,10 +162,14 @@ class Waiting:
             if self.question is None:
                 return "It takes the answer that its question was given."
             if passed:
-                return f"The time to answer ran out at {at}, so its question times out."
+                return f"The time to answer ran out at {at}, so it times out unless answered first."
             return "It goes on waiting for an answer, which Resume is not."
         if kind == Kind.CHILDREN and self.terms and run.state == State.PAUSED:
             return "It resumes the children that were paused with it, and waits for them to end."
+        if self.put_off_until:
+            return f"First it waits until {exact(self.put_off_until)}, as it would with no pause."
+        if self.under_a_limit:
+            return "It waits for a place under its limit first, if there is none yet."
         if run.begins_at == NEVER:
             return "It waits for a place among its parent's children."
         if run.begins_at and run.begins_at > self.now:
@@ -220,6 +230,7 @@ def waits_of(runs: Sequence[Run], now: datetime) -> dict[UUID, Waiting]:
     """For those that wait or are stopped, in a fixed number of queries."""
     found = {run.pk: Waiting(run, now) for run in runs if run.state in (State.WAITING, *STOPPED)}
     _add_steps(found)
+    _add_pauses({pk: each for pk, each in found.items() if each.run.state == State.PAUSED}, now)
     asking = [each.step for each in found.values() if each.step and each.step.kind == Kind.ASK]
     for question in Question.objects.filter(step__in=asking, answered_at=None).listed():
         found[question.run_id].question = question
@@ -244,6 +255,19 @@ def _add_steps(found: dict[UUID, Waiting]) -> None:
     for step in steps.select_related("wait").annotate(has_signal=Exists(unread)):
         if step.name == names[step.run_id]:
             found[step.run_id].step, found[step.run_id].has_signal = step, step.has_signal
+
+
+def _add_pauses(paused: dict[UUID, Waiting], now: datetime) -> None:
+    pending = Step.objects.filter(run=OuterRef("run"), name=OuterRef("step_name"))
+    pending = pending.exclude(state=Step.State.DONE).exclude(entry__state=EntryState.CONFIRMED)
+    for each in Deferral.objects.filter(Exists(pending), run__in=paused, until__gt=now):
+        if each.step_name == paused[each.run_id].run.step_name:
+            paused[each.run_id].put_off_until = each.until
+    for pk in Place.objects.filter(run__in=paused).values_list("run", flat=True):
+        paused[pk].under_a_limit = True
+    links = Child.objects.filter(run__in=paused, step__saved=0, step__run__reason=Reason.CHILDREN)
+    for pk in links.values_list("run", flat=True):
+        paused[pk].holds_a_parent = True
 
 
 def _add_turns(in_line: list[Waiting]) -> None:

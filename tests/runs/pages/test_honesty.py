@@ -65,7 +65,7 @@ def test_each_list_on_home_that_is_cut_counts_the_rest(operator, provider, monke
     page = words(operator.get("/"))
 
     assert "And 2 more stopped" in page
-    assert "And 2 more that moved money" in page
+    assert "And 2 more that moved money or hold up others" in page
     assert "And 3 more in the ledger" in page
     assert "And 2 more. As of" in page
 

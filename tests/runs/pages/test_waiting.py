@@ -160,7 +160,7 @@ def test_a_provider_that_asked_for_time_is_not_a_retry():
 
     run = ran(lambda run: run.step("call", busy))
     assert sentence(run).startswith("Waiting on the provider: ")
-    assert sentence(run).endswith(f"looks again at {exact(run.due_at)}.")
+    assert sentence(run).endswith(f"goes on at {exact(run.due_at)}.")
 
 
 def test_the_stages_say_so_when_they_have_not_counted_every_waiting_run(
@@ -178,8 +178,8 @@ def test_a_retry_says_why_and_when():
         raise RetryLater("the service is busy", 3600)
 
     run = ran(lambda run: run.step("call", busy))
-    assert sentence(run).startswith("Will try again: the service is busy. The last try ended at")
-    assert sentence(run).endswith(f"the next is at {exact(run.due_at)}.")
+    assert sentence(run).startswith("Will try again: the service is busy. It was put off at")
+    assert sentence(run).endswith(f"the next try is at {exact(run.due_at)}.")
 
 
 def test_pages_refresh_quickly_only_when_something_is_about_to_move(operator):
