@@ -59,8 +59,9 @@ class Attempt:
     def _take_up_a_range(self) -> Range:
         claim = self.claim
         own = Range.objects.select_related("batch").get(run=claim.run_id)
-        key, retry_of = Run.objects.values_list("key", "retry_of").get(pk=claim.whole_id)
-        self.claim = replace(claim, key=key, retry_of=retry_of)
+        whole = Run.objects.values_list("key", "retry_of", "input_json")
+        key, retry_of, input_json = whole.get(pk=claim.whole_id)
+        self.claim = replace(claim, key=key, retry_of=retry_of, input_json=input_json)
         theirs = sql.saved_steps(replace(claim, run_id=claim.whole_id))
         del theirs[own.batch.name]
         self.saved |= theirs

@@ -21,6 +21,7 @@ from runs.engine.watch import SEVERAL, Phase
 from runs.logs import get_logger
 from runs.models import Event, Run, State, Step
 from runs.models.history import OF_A_RANGE
+from runs.models.run import NEVER
 
 log = get_logger(__name__)
 
@@ -133,7 +134,7 @@ def reap_expired() -> None:
 
 def _running(*, skip_locked: bool = True) -> QuerySet[Run]:
     """By default skips a locked row: one frozen worker must not hold up the care of the rest."""
-    runs = Run.objects.filter(state=State.RUNNING)
+    runs = Run.objects.filter(state=State.RUNNING).exclude(lease_until=NEVER)  # it has no worker
     return runs.select_for_update(skip_locked=skip_locked, no_key=True)
 
 

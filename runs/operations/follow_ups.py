@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db import connection
 from django.db.models import BooleanField, Case, Exists, Func, QuerySet, Subquery, When
 
+from runs.engine.batches import steering
 from runs.engine.waits import followers
 from runs.engine.waits.conditions import ENDS_WHEN, look_again
 from runs.logs import get_logger
@@ -50,6 +51,8 @@ def follow_up_stopped() -> Iterator[None]:
 
 def sweep() -> Iterator[None]:
     """Wakes any run whose wake-up was lost. It reads a batch of waiting runs between yields."""
+    for run_id in list(steering.spread_runs().values_list("pk", flat=True)):
+        steering.look_again(run_id)
     over = Case(
         *(
             When(reason=reason, then=Case(When(ends(), then=True), default=False))

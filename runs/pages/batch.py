@@ -26,7 +26,7 @@ from runs.status.motion import moves_soon
 
 @allow(get=VIEW)
 def download(request: HttpRequest, run_id: UUID, which: str, form: str) -> StreamingHttpResponse:
-    run = get_object_or_404(Run, pk=run_id, being_pruned=False)
+    run = get_object_or_404(Run, pk=run_id, range_of=None, being_pruned=False)
     if form not in FORMATS:
         raise Http404
     export = Export(run, rejected=which == "rejects", step=request.GET.get("step"))
@@ -42,7 +42,7 @@ def download(request: HttpRequest, run_id: UUID, which: str, form: str) -> Strea
 
 @allow(get=VIEW)
 def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     batches = list(run.steps.filter(kind=Step.Kind.SHARDS).order_by("-pk"))
     step = next((each for each in batches if request.GET.get("step") in (None, each.name)), None)
     parts = parts_of(step) if step else []
@@ -64,7 +64,7 @@ def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 @allow(post=OPERATE)
 def retry_rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     try:
         return redirect(control.retry_rejects(run.pk, author(request)))
     except (NotPossible, InvalidInput) as refusal:

@@ -52,7 +52,10 @@ def cancel(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 @allow(post=OPERATE)
 def note(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run, text = get_object_or_404(Run, pk=run_id), request.POST.get("text", "").strip()
+    run, text = (
+        get_object_or_404(Run, pk=run_id, range_of=None),
+        request.POST.get("text", "").strip(),
+    )
     if text:
         mark = request.POST.get("mark", "") + text  # Back and a new text make a new note
         control.add_note(run.pk, author(request), text.replace("\r\n", "\n"), mark)
@@ -71,7 +74,7 @@ def _cancel_facts(run: Run) -> object:
 
 
 def _confirmation(request: HttpRequest, run_id: UUID, template: str) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     if run.is_final:
         refuse(request, f"{run} has already ended: its state is {run.state}.")
         return redirect(run)
@@ -105,7 +108,7 @@ def _press(
     done: str,
     facts_of: Callable[[Run], object] | None = None,
 ) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     try:
         with transaction.atomic():
             facts = facts_of and facts_of(control.locked(run.pk))

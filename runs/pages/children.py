@@ -24,7 +24,10 @@ SHOWN = 5
 @allow(get=VIEW)
 def children(request: HttpRequest, run_id: UUID) -> HttpResponse:
     """Those of one `run.children` call: the one that is named, or the latest."""
-    run, state = get_object_or_404(Run.objects.defer(*BULKY), pk=run_id), request.GET.get("state")
+    run, state = (
+        get_object_or_404(Run.objects.defer(*BULKY), pk=run_id, range_of=None),
+        request.GET.get("state"),
+    )
     step = _step_named(run, request.GET["step"]) if "step" in request.GET else _calls(run).first()
     if state and state not in State.values:
         raise Http404

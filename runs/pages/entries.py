@@ -129,6 +129,6 @@ def undo(request: HttpRequest, entry_id: int) -> HttpResponse:
 
 @allow(get=AMEND, post=AMEND)
 def release(request: HttpRequest, entry_id: int, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     save = partial(control.release_entry, run.pk, entry_id)
     return amendment_page(request, entry_id, Kind.RELEASE, save)

@@ -15,7 +15,9 @@ from runs.models import Run
 
 @allow(get=VIEW)
 def download(request: HttpRequest, run_id: UUID) -> StreamingHttpResponse:
-    run = get_object_or_404(Run, pk=run_id, being_pruned=False, snapshot__isnull=False)
+    run = get_object_or_404(
+        Run, pk=run_id, range_of=None, being_pruned=False, snapshot__isnull=False
+    )
     records = RecordsToMend(run, request.GET.get("step"))
     form = records.best_format()
     name = f"{slugify(records.upload.name.partition('.')[0])[:80]}-to-mend.{form}".lstrip("-")

@@ -21,7 +21,7 @@ class ReleaseForm(Form):
 
 @allow(get=AMEND, post=AMEND)
 def release(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     if (step := skipped_step(run)) is None:
         refuse(request, f"{run} is not blocked at a step that could be released.")
         return redirect(run)

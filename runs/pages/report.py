@@ -38,7 +38,7 @@ def as_html(report: str) -> SafeString:
 
 @allow(get=VIEW)
 def download(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    report = report_in(get_object_or_404(Run, pk=run_id).result)
+    report = report_in(get_object_or_404(Run, pk=run_id, range_of=None).result)
     if not report:
         raise Http404
     headers = {"Content-Disposition": 'attachment; filename="report.md"'}

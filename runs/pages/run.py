@@ -108,7 +108,7 @@ def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
 
 @allow(get=VIEW)
 def thread_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run, pk=run_id)
+    run = get_object_or_404(Run, pk=run_id, range_of=None)
     return render(
         request,
         "checkpoints/runs/thread.html",

@@ -67,7 +67,7 @@ class SignalForm(Form):
 
 @allow(get=VIEW, post=OPERATE)
 def signals(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    run = get_object_or_404(Run.objects.defer(*BULKY), pk=run_id)
+    run = get_object_or_404(Run.objects.defer(*BULKY), pk=run_id, range_of=None)
     if "whole" in request.GET:
         return _whole(run, request.GET["whole"])
     status = run_status(run)

@@ -43,7 +43,7 @@ class BatchProgress:
         self.recent = [(each.number, each.created_at, each.value) for each in saved]
         self.saved_shards, _, last = self.recent[0] if self.recent else (0, None, {})
         self.cursor = last.get("cursor")
-        self.done: int = last.get("done", 0)
+        self.done: int = last.get("done") or 0
         self.rejected: int = last.get("rejected", 0)
         self.total: int = last.get("total", run.records_total or 0)
         self.seen = self.done + self.rejected

@@ -9,10 +9,10 @@ from django.contrib.auth.models import User
 from django.db.models import F, Value
 from django.db.models.functions import Concat
 
-from runs.engine import agent
+from runs.engine import Limit, agent
 
 
-@agent("counts")
+@agent("counts-saves")
 def counts(run, folder: str):
     """Each call is written down, and waits until the test has let the night get that far."""
 
@@ -47,3 +47,18 @@ def bulk(run, fault: str, workers: int, rows: bool = False):
     source = User.objects.all() if rows else range(1, 17)
     options = {"size": 8, "per_call": 4, "timeout": 1, "workers": workers, "save": save}
     return run.shards("all", source, work, **options).done
+
+
+@agent("paced", queue="batch", threaded=True)
+def paced(run, folder: str):
+    def work(users):
+        with Path(folder, "calls").open("a") as calls:
+            calls.write(f"{time.time()}\n")
+        return [{"pk": user.pk} for user in users]
+
+    def save(pairs):
+        rows = User.objects.filter(pk__in=[user.pk for user, _ in pairs])
+        rows.update(last_name=Concat(F("last_name"), Value("|")))
+
+    options = {"size": 8, "per_call": 2, "workers": 8, "save": save, "limit": Limit("paced", 4)}
+    return run.shards("all", User.objects.all(), work, **options).done

@@ -47,7 +47,7 @@ def test_two_hosts_share_a_night_through_kills_and_a_freeze(processes, tmp_path)
         wanted = {100 * each + place for each in (1, 2, 3, 4)}
         until(lambda: wanted <= set(calls()), f"every range to reach {place}", 60, 0.05)
 
-    run = start("counts", input={"folder": str(tmp_path)})
+    run = start("counts-saves", input={"folder": str(tmp_path)})
     frozen, killed = host(2), host(2)
     all_reach(15)
     kill_worker(run.ranges.first())
@@ -101,3 +101,21 @@ def test_a_save_that_overruns_says_so(processes):
     run = reaches(run, "failed", 60)
     assert (run.reason, run.record) == ("timed_out", None)
     assert "saving the shard took too long" in run.error
+
+
+def test_threaded_ranges_share_a_limit_through_a_pause(processes, tmp_path):
+    make_users(range(1, 65))
+    (log := tmp_path / "calls").touch()
+    run = start("paced", input={"folder": str(tmp_path)})
+    processes.work("batch")
+    until(lambda: len(log.read_text().split()) > 5, "some calls")
+    control.pause(run.pk, "ana")
+    reaches(run, "paused")
+    control.resume(run.pk, "ana")
+
+    assert reaches(run, "succeeded", 60).result == 64
+    assert set(User.objects.values_list("last_name", flat=True)) == {"|"}
+    assert [row["pk"] for row in Export(run).rows()] == list(range(1, 65))
+    times = sorted(map(float, log.read_text().split()))
+    assert len(times) == 32
+    assert min(late - early for early, late in zip(times, times[5:], strict=False)) > 1

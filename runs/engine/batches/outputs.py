@@ -11,7 +11,7 @@ from ledger.base.spreadsheets import csv_lines
 from runs.engine.batches.parts import parts_of
 from runs.engine.errors import NotPossible
 from runs.files.xlsx_writer import xlsx_parts
-from runs.models import Rejection, Run, ShardOutput, Step
+from runs.models import Rejection, Run, ShardOutput, State, Step
 
 Row = dict[str, Any]
 FORMATS = {
@@ -33,10 +33,15 @@ def format_for(path: Path, named: str | None = None) -> str:
 class Export:
     """What a run's batches had committed when this was made, in source order."""
 
-    def __init__(self, run: Run, *, rejected: bool = False, step: str | None = None) -> None:
+    def __init__(
+        self, run: Run, *, rejected: bool = False, step: str | None = None, ended: bool = False
+    ) -> None:
         self.run = run
         self._check_whole()
         batches = run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk")
+        if step is None and (ended or run.state == State.SUCCEEDED):
+            # One that the agent has returned without was dropped or renamed by a deploy.
+            batches = batches.filter(state=Step.State.DONE)
         chosen = [each for each in batches if step in (None, each.name)]
         self.steps = [part for each in chosen for part in parts_of(each)]
         self.rejected = rejected

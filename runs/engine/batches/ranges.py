@@ -17,15 +17,18 @@ from runs.engine import sql
 from runs.engine.batches import steering
 from runs.engine.batches.parts import renumber
 from runs.engine.batches.shards import Batch, Options
-from runs.engine.batches.sources import Pager
+from runs.engine.batches.sources import Pager, Slice
 from runs.engine.batches.totals import Totals
-from runs.engine.errors import RangeDone, Spread, weightiest
+from runs.engine.errors import Fatal, RangeDone, Spread, weightiest
 from runs.engine.step_call import StepCall
 from runs.models import Range, Run, State, Step
 
 MOST_WORKERS = 32
 # Ranges are kept off the queue that orders are on.
 QUEUE_FOR = {"default": "batch"}
+# A worker of 0.1.0 that was left running would do the whole batch again. But it can't read this as
+# a range's input, nor add up a run's checkpoint whose "done" is null, so it stops before any work.
+NO_INPUT = values.encode("A range has its run's input.")
 
 Work = Callable[[Any], Any]
 
@@ -59,14 +62,17 @@ def _plan(step_call: StepCall, source: Pager, options: Options, workers: int) ->
     try:
         with step_call.authors_code():
             stretches = authored.call(weightiest, _cut, source, options.size, workers)
+            total = sum(each.records for each in stretches)
+            fingerprint = authored.call(weightiest, source.fingerprint, total)
     except (Exception, SystemExit) as error:
         raise step_call.failure(error) from None
     step_call.raise_if_stopped()
     if len(stretches) < 2:
         return
-    total = sum(each.records for each in stretches)
-    state = {"ranges": len(stretches), "done": 0, "rejected": 0, "total": total}
-    state |= {"size": options.size} | ({"saves": True} if options.save else {})
+    state: dict[str, Any] = {"ranges": len(stretches), "done": None, "rejected": 0, "total": total}
+    state |= {"size": options.size, "source": fingerprint} | (
+        {"saves": True} if options.save else {}
+    )
 
     def create(written: sql.Written) -> None:
         own = sql.fenced_run(step_call.attempt.claim)
@@ -107,7 +113,7 @@ def _hidden_run(whole: Run, number: int, records: int) -> Run:
         agent=whole.agent,
         title=f"{whole.title[:180]} (range {number})",
         queue=QUEUE_FOR.get(whole.queue, whole.queue),
-        input_json=whole.input_json,
+        input_json=NO_INPUT,
         snapshot_id=whole.snapshot_id,
         state=State.PAUSED,
         reason=Reason.PAUSED,
@@ -141,8 +147,19 @@ class RangeBatch(Batch):
         if not step_call.saved.saved:
             self.cursor, self.total = start, own.count
         self.before, self.at_first_shard = own.before, True
+        self.unchecked = step_call.attempt.surely(lambda: own.batch.checkpoints.get(number=1).value)
         if own.strays:
             step_call.attempt.surely(lambda: Range.objects.filter(pk=own.pk).update(strays=0))
+
+    def _next_part(self) -> Slice:
+        """Bounds in a list that has shifted would give some records twice, and others never."""
+        plan, self.unchecked = self.unchecked, None
+        if plan and self.source.fingerprint(plan["total"]) != plan["source"]:
+            raise Fatal(
+                "its source is not the list that was cut into ranges. Read it in a step, or give "
+                "a queryset. If the first list can't be restored, cancel this run and start anew"
+            )
+        return super()._next_part()
 
     def _excused(self) -> Totals:
         return self._totals_at(self.own.batch.refusal_seen)

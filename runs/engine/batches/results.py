@@ -8,14 +8,14 @@ from pathlib import Path
 
 from django.db import transaction
 
-from ledger.base import clock, values
+from ledger.base import clock, locks, values
 from ledger.base.reasons import Reason
 from runs.engine.attempt import Attempt
 from runs.engine.batches.outputs import Export, Row, format_for
 from runs.engine.batches.paths import result_file
 from runs.engine.errors import Stop
 from runs.files.replacing import make_folder, write_whole
-from runs.models import Event, Night, Run
+from runs.models import Event, Night, Run, Schedule
 from runs.schedules import calendar, keys
 
 
@@ -55,7 +55,7 @@ def _write(attempt: Attempt, result_json: str) -> None:
     if not (night := nights.filter(run=attempt.claim.run_id).first()) or not night.run:
         return
     schedule, run, day = night.schedule, night.run, calendar.day_of_slot(night.slot)
-    rows = Export(run)
+    rows = Export(run, ended=True)
     rows = rows if rows.steps else _Returned(run, result_json)
     try:
         path = path_for(schedule.result, schedule.file, day, run.file_path)
@@ -89,6 +89,9 @@ def _while_it_may(attempt: Attempt, night: Night, path: Path) -> Iterator[None]:
     """An attempt that has lost its run, as to a Cancel, puts no file in place."""
     attempt.watch.enter_engine()
     with transaction.atomic():
+        locks.expire_if_idle()
+        # Nights that share a path take turns. A schedule is locked before any run.
+        list(Schedule.objects.select_for_update(no_key=True).filter(pk=night.schedule_id))
         attempt.hold_fence()
         if night.schedule.nights.filter(at__gt=night.at, result_path=str(path)).exists():
             raise _Superseded

@@ -1,12 +1,14 @@
 """`run.shards`: a batch whose whole state is a cursor and two totals."""
 
+import pickle
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Model
 
 from ledger.base import authored, values
 from ledger.base.outages import surely
@@ -44,10 +46,17 @@ class Shard:
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
     records: list[Any] = field(default_factory=list)  # those of the rows
+    _untouched: bytes | None = None
 
     def pairs(self) -> list[tuple[Any, dict[str, Any]]]:
-        """The outputs as they are stored, and copies, since `save` may be called again."""
-        return list(zip(self.records, values.decode(values.encode_all(self.rows)), strict=True))
+        """`save` may be called again, so no call sees what one that was rolled back has changed."""
+        records = self.records
+        if self._untouched:
+            records = pickle.loads(self._untouched)
+        elif all(isinstance(each, Model | dict) for each in records):
+            with suppress(Exception):  # the author has put something on them that has no copy
+                self._untouched = pickle.dumps(records)
+        return list(zip(records, values.decode(values.encode_all(self.rows)), strict=True))
 
     def data(self) -> bytes:
         names = list(self.columns)
@@ -198,6 +207,7 @@ class Batch:
             run=self.step_call.attempt.claim.whole_id, name=self.step_call.name
         )
         saved = Checkpoint.objects.get(step__in=steps, number=shard).value
+        saved = saved.get("excused", saved)
         return Totals(saved["done"], saved["rejected"])
 
     def _so_far(self) -> tuple[int, int]:

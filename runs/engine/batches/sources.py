@@ -1,7 +1,10 @@
 """What a batch can read. Each kind of source gives the records after a cursor, and the next one."""
 
 from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import PurePath
 from typing import Any, NamedTuple, Protocol
+from uuid import UUID
 
 from django.db.models import Model, QuerySet
 
@@ -12,6 +15,7 @@ from runs.files import BadRecord
 from runs.models import Rejection
 
 Source = Sequence[Any] | QuerySet[Any, Any] | Upload
+SAMPLES = 50
 
 
 class Slice(NamedTuple):
@@ -37,6 +41,9 @@ class Pager(Protocol):
 
     def end_at(self, cursor: Any) -> None:
         """From now on, it has no records after that cursor."""
+
+    def fingerprint(self, count: int) -> str:
+        """Of the order of its first records. It is empty if a cursor doesn't depend on that."""
 
 
 def pager(source: Source, only: QuerySet[Rejection] | None = None) -> Pager:
@@ -78,6 +85,15 @@ class _ByPosition:
 
     def end_at(self, cursor: Any) -> None:
         self.end = cursor
+
+    def fingerprint(self, count: int) -> str:
+        """A dict's fields may change while it stays the same record, so it is only counted."""
+        if isinstance(self.source, Upload):
+            return ""
+        sample = self._at(range(min(count, len(self.source)))[:: -(count // SAMPLES + 1)])
+        names = [each for each in sample if isinstance(each, str | int | UUID | PurePath | Model)]
+        mark = [min(count, len(self.source)), *map(record_json, names)]
+        return sha256(ascii(mark).encode()).hexdigest()[:16]
 
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         start = cursor or 0
@@ -130,6 +146,9 @@ class _ByPrimaryKey:
     def end_at(self, cursor: Any) -> None:
         self.rows = self.rows.filter(pk__lte=cursor)
 
+    def fingerprint(self, count: int) -> str:
+        return ""
+
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         rest = self.rows if cursor is None else self.rows.filter(pk__gt=cursor)
         # The keys are read apart, since `.values()` may leave them out of the records.
@@ -173,6 +192,9 @@ class _Rejected:
 
     def end_at(self, cursor: Any) -> None:
         self.only = self.only.filter(number__lte=cursor)
+
+    def fingerprint(self, count: int) -> str:
+        return ""
 
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
         found = list(self.only.filter(number__gt=cursor or 0)[: size + 1])

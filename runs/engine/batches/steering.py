@@ -19,7 +19,7 @@ from runs.engine.waits.conditions import locked_or_none
 from runs.models import Event, Run, State, Step
 from runs.models.history import SPREAD
 from runs.models.run import BULKY, NEVER
-from runs.models.states import DUE, FINAL, STOPPED, TROUBLED
+from runs.models.states import DUE, FINAL, REASONS, STOPPED, TROUBLED
 
 MOST_STRAYS = 5
 # A range gathers these in its own row, and hands them over when it can.
@@ -60,6 +60,10 @@ def report(claim: sql.Claim, batch_id: int) -> None:
     free = Run.objects.select_for_update(skip_locked=True, no_key=True)
     if list(free.filter(pk=claim.whole_id).values_list("pk")):
         _gather(claim.whole_id, batch_id, [claim.run_id])
+
+
+def spread_runs() -> QuerySet[Run]:
+    return Run.objects.filter(state=State.RUNNING, lease_until=NEVER)
 
 
 @transaction.atomic
@@ -147,7 +151,11 @@ def _gather(whole_id: UUID, batch_id: int, spenders: list[UUID]) -> None:
 def _come_to_rest(run: Run, batch: Step, now: datetime) -> None:
     ranges = ranges_of(batch.pk)
     strayed = batch.ranges.filter(run__state=State.BLOCKED)
-    if failed := ranges.filter(state=State.FAILED).first():
+    failed = ranges.filter(state=State.FAILED).first()
+    if failed and failed.reason not in REASONS[State.FAILED]:
+        error = "A worker of an older release took one of its ranges. Stop that worker, and resume"
+        _fail(run, batch, Reason.NOT_SET_UP, error, {})
+    elif failed:
         about = ("traceback", "record", "record_json", "record_key")
         columns = {name: getattr(failed, name) for name in about}
         _fail(run, batch, Reason(failed.reason), failed.error, columns)
@@ -170,7 +178,8 @@ def _fail(run: Run, batch: Step, reason: Reason, error: str, columns: dict[str, 
     from runs.engine.endings import Trouble, end  # which imports this module, for Cancel
 
     if reason == Reason.TOO_MANY_REJECTS:  # Resume excuses the totals of this checkpoint
-        state = batch.checkpoints.get(number=batch.saved).value | totals_of(ranges_of(batch.pk))
+        state = batch.checkpoints.get(number=batch.saved).value
+        state["excused"] = totals_of(ranges_of(batch.pk))
         batch.refusal_seen = batch.saved = batch.saved + 1
         batch.checkpoints.create(
             number=batch.saved, value_json=values.encode(state), created_at=clock.now()

@@ -1,19 +1,25 @@
 """A night's result is in place, whole, before the night has succeeded."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+from django.db import connection
 
-from runs.engine import Upload, agent, start
+from runs.engine import Fatal, Upload, agent, start
 from runs.engine.batches.outputs import Export
+from runs.engine.executor import execute
+from runs.engine.watch import Watch
 from runs.files import replacing
 from runs.models import Range, Run, Schedule
 from runs.operations import control
 from runs.schedules.editing import ScheduleForm, initial_values
 from runs.status.run import run_status
 from tests.support.commands import checkpoints
-from tests.support.inline import drain, finish, resumed
-from tests.support.waiting import fresh
+from tests.support.inline import claim, drain, finish, resumed
+from tests.support.waiting import fresh, until
 
 worked = []
 
@@ -181,3 +187,54 @@ def test_corrected_choices_correct_a_night_that_stopped_for_them(night, folder):
 
     assert resumed(run).state == "succeeded"
     assert (folder / "out/2020-01-02.csv").read_text() == "Qui,Coin\nAda,France\n"
+
+
+def test_a_batch_that_a_deploy_renamed_is_left_out_of_the_result(night, folder):
+    names = ["old"]
+
+    def work(number):
+        if (names[-1], number) == ("old", 2):
+            raise Fatal("a bug")
+        return {"n": number}
+
+    agent("renamed")(lambda run: run.shards(names[-1], range(3), work, size=1).done)
+    run = finish(night(agent="renamed", file=""))
+    names.append("new")
+    resumed(run)
+
+    assert (folder / "out/2020-01-02.csv").read_text().split() == ["n", "0", "1", "2"]
+
+
+@pytest.mark.both_databases
+def test_two_nights_take_turns_to_replace_one_result(only_postgres, night, folder, monkeypatch):
+    """The older has found the path free when the later one comes."""
+    night(result="latest.csv")
+    (folder / "in-2020-01-01.csv").write_text("name\nOld\n")
+    later = claim()
+    checkpoints("schedule", "run", "Customers", "--date", "2020-01-01")
+    replace, others = Path.replace, []
+
+    def run_the_later():
+        with closing(connection):
+            execute(later, Watch())
+
+    def someone_waits():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT 1 FROM pg_locks WHERE NOT granted"
+                " AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            )
+            return cursor.fetchone()
+
+    def replace_late(draft, path):
+        monkeypatch.setattr(Path, "replace", replace)
+        others.append(pool.submit(run_the_later))
+        until(lambda: others[0].done() or someone_waits(), "the later night")
+        return replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", replace_late)
+    with ThreadPoolExecutor(1) as pool:
+        execute(claim(), Watch())
+        others[0].result()
+
+    assert (folder / "latest.csv").read_text() == "name\nAda\n"
