@@ -35,17 +35,6 @@ _under_way: "WeakSet[Attempt]" = WeakSet()
 _door = threading.Lock()
 
 
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """Hundreds of newcomers at once would make their process's calls miss their slots."""
-    entered = _door.acquire(timeout=10)
-    try:
-        yield
-    finally:
-        if entered:
-            _door.release()
-
-
 class Pacer:
     """For one step, on its agent's thread."""
 
@@ -121,7 +110,7 @@ class Pacer:
             if own is None and attempt.claim.attempt > 1:
                 own = Place.objects.filter(run=attempt.claim.run_id, rate=self.limit.name).first()
             is_expected = attempt in _under_way or (own and own.in_line)
-            with nullcontext() if is_expected else _one_at_a_time():
+            with nullcontext() if is_expected else self._one_at_a_time():
                 return visit(may_leave=True)
 
         # The slot is reserved last, so that nothing comes between it and the call.
@@ -134,6 +123,16 @@ class Pacer:
             answer = attempt.surely(lambda: visit(may_leave=False))
         assert isinstance(answer, datetime)
         raise self._park(answer)
+
+    @contextmanager
+    def _one_at_a_time(self) -> Iterator[None]:
+        """Hundreds of newcomers at once would make their process's calls miss their slots."""
+        while not _door.acquire(timeout=5):
+            self.attempt.watch.enter_engine()
+        try:
+            yield
+        finally:
+            _door.release()
 
     def _hold_fence(self) -> None:
         fence = sql.lock(self.attempt.claim)
