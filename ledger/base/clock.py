@@ -32,5 +32,8 @@ def span(name: str, value: Duration) -> timedelta:
     """An option given in seconds or as a timedelta."""
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds < 1e10:
-        raise ValueError(f"{name} must be a timedelta or a number of seconds, not {value!r}")
+        why = ""
+        if type(seconds) in (int, float) and (seconds < 0 or seconds >= 1e10):
+            why = ", which is negative" if seconds < 0 else ", which is over 300 years"
+        raise ValueError(f"{name} must be a timedelta or a number of seconds, not {value!r}{why}")
     return timedelta(seconds=seconds)

@@ -187,7 +187,11 @@ def _next_send(entry: Entry) -> str:
         amount = "whatever that run asks for" if entry.money or any(asked) else ""
     sent = entry.what_befalls("will be", amount) or f"the {_of(entry, amount)} will be sent"
     if not asked:
-        return f"No run is left to resume. If a new one is started, {sent}"
+        unfinished = entry.steps.exclude(run__state__in=["succeeded", "cancelled"]).exists()
+        why = "No unfinished run asks for it" if unfinished else "No run is left to resume"
+        return f"{why}. If a new one is started, {sent}"
+    if going := steps.filter(run__state__in=["queued", "running", "waiting"]).first():
+        return f"{going.run} has not stopped, so it needs no Resume. When it next goes on, {sent}"
     return f"On the next resume{'' if len(asked) == 1 else ', by whichever run goes first,'} {sent}"
 
 

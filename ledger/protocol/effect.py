@@ -242,10 +242,18 @@ class Effect:
                 f"The {entry} may have happened: its first answer was lost, and a second try was "
                 f"refused ({answer.detail}). {ASK_THE_PROVIDER}",
             )
-        if isinstance(answer.error, Mismatch) or not (self.action.find or self.action.dedupes_for):
+        if isinstance(answer.error, Mismatch) or not self._may_be_settled(entry, answer):
             return _cannot_settle(entry)
         return Unfinished(
             Reason.NO_ANSWER, f"the {entry} may have happened: {answer.detail}", answer.error
+        )
+
+    def _may_be_settled(self, entry: Entry, answer: calls.Answer) -> bool:
+        """A wait that outlasts the key would only keep the doubt from a person."""
+        if self.action.find or not (asked := seconds_asked(answer.error)):
+            return bool(self.action.find or self.action.dedupes_for)
+        return self._still_deduped(
+            entry, surely(clock.now, self.sender.alive) + timedelta(seconds=min(asked, 1e9))
         )
 
     def _create(self) -> Entry | None:

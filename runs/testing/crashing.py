@@ -74,6 +74,9 @@ def crash_test(
     if find_spec("time_machine") is None:
         raise RuntimeError("crash_test needs an extra: pip install 'checkpoints[testing]'")
     _check_database()
+    for name, given_answer in (answers or {}).items():
+        if not isinstance(given_answer, bool | dict):
+            raise TypeError(f"The answer to {name!r} must be True, False or a dict of values")
     pairs = list(signals.items() if isinstance(signals, Mapping) else signals)
     refused = [refuse] if isinstance(refuse, str) else refuse
     run_id = uuid.uuid4()  # the same each time, since an agent may build on it

@@ -83,6 +83,8 @@ def test_each_permission_opens_just_its_own_routes(address, permission, ranks):
     for route in set(ROUTES) - OPEN - set(FOR_TOKENS):
         for method, least in zip(("get", "post"), PAGES[route], strict=True):
             status = getattr(client, method)(address(route)).status_code
+            if least == OPERATOR and "{question_id}" in route and ADMIN in ranks:
+                least = ADMIN  # a question may be for either role
             assert status == 405 if least is None else (status != 403) == (least in ranks), (
                 method,
                 route,

@@ -1,5 +1,7 @@
 """What the pages promise of a run that is paused, put off or cancelled in the middle of a wait."""
 
+from datetime import timedelta
+
 import pytest
 
 from ledger.actions import NotSent, Refused, Unavailable, action
@@ -73,13 +75,14 @@ def test_resume_does_not_promise_a_call_before_its_limit_allows():
     assert "It waits for a place under its limit" in preview(run)
 
 
-@pytest.mark.parametrize(("seconds", "blocks"), [(600, False), (7200, True)])
+@pytest.mark.parametrize(("seconds", "blocks"), [(3600, False), (300, True)])
 def test_a_wait_that_outlasts_the_key_says_that_the_run_will_block(seconds, blocks):
     @action("pay", dedupes_for=3600)
     def pay(call):
-        raise Unavailable("busy", retry_after=seconds)
+        raise Unavailable("busy", retry_after=600)
 
     run = ran(lambda run: run.effect(pay, "1042"))
+    pay.dedupes_for = timedelta(seconds=seconds)  # as a deploy may shorten it
     assert ("will block" in sentence(run)) == blocks
     control.pause(run.pk, "olga")
     assert ("will block" in preview(run)) == blocks

@@ -134,3 +134,8 @@ def test_a_refusal_that_is_never_met_is_named():
 def test_a_sleep_may_count_down_to_a_date():
     agent("counts")(lambda run: run.sleep("a day", run.step("now", now) + timedelta(1) - now()))
     crash_test("counts")
+
+
+def test_a_word_is_not_taken_for_an_approval():
+    with pytest.raises(TypeError, match="'approve' must be True, False or a dict"):
+        crash_test("needy", answers={"approve": "no"})

@@ -48,7 +48,11 @@ def test_a_time_that_has_passed_does_not_park_the_run():
 
 @pytest.mark.parametrize(
     ("until", "cause"),
-    [(-1, "not -1"), (datetime(2030, 1, 1), "no time zone"), ("soon", "not 'soon'")],  # noqa: DTZ001
+    [
+        (-1, "not -1, which is negative"),
+        (datetime(2030, 1, 1), "no time zone"),  # noqa: DTZ001
+        ("soon", "not 'soon'"),
+    ],
 )
 def test_a_bad_time_fails_the_run_by_name(until, cause):
     run = ran(lambda run: run.sleep("nap", until))
