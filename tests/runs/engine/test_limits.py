@@ -15,13 +15,14 @@ from ledger import holds
 from ledger.actions import action
 from ledger.base import clock
 from ledger.models import Entry
-from runs.engine import Limit, agent, lines, start
+from runs.engine import Limit, agent, start
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Run
 from runs.models.rates import Place, Rate
 from runs.models.run import NEVER
 from runs.operations import control
+from runs.workers.periodic import Rota, jobs_by_process
 from tests.support.inline import claim, drain, finish, ran, resumed, started
 from tests.support.time import skip
 from tests.support.waiting import fresh
@@ -45,6 +46,14 @@ def let_pass(**duration):
 def next_hour():
     let_pass(minutes=63)
     drain()
+
+
+def do_the_chores():
+    rota = Rota(jobs_by_process()["scheduler"])
+    for _ in range(len(rota.chores)):
+        rota.take_turn()
+        if rota.due > time.monotonic():
+            return
 
 
 def callers(count, limit, calls, name="caller", **options):
@@ -153,7 +162,7 @@ def test_the_line_closes_up_when_its_front_is_cancelled():
     for run in cancelled:
         control.cancel(run.pk, "operator")
     let_pass(seconds=61)
-    lines.move_stalled_lines()
+    do_the_chores()
     drain()
 
     assert calls == ["7"]
@@ -164,7 +173,7 @@ def test_runs_with_no_worker_do_not_hold_up_the_line():
     *stuck, _ = parked(3, Limit("api", 1), calls)
     Run.objects.filter(pk__in=[run.pk for run in stuck]).update(queue="nobody's")
     let_pass(seconds=70)
-    lines.move_stalled_lines()
+    do_the_chores()
     drain()
 
     assert calls == ["2"]
