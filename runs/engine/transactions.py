@@ -49,6 +49,7 @@ def run_transaction(
     with attempt.step_call(name, Step.Kind.TRANSACTION, retries, deadline(timeout)) as step_call:
         if step_call.saved.value_json is None:
             attempt.yield_if_asked()
+            step_call.finish_its_wait()
             attempt.surely(lambda: check_all_replayed(attempt))
             error = step_call.overdue() or commit_with(
                 step_call, lambda: _value_of(call), step_call.checkpoint, step_call.seconds

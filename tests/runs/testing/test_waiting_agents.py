@@ -139,3 +139,9 @@ def test_a_sleep_may_count_down_to_a_date():
 def test_a_word_is_not_taken_for_an_approval():
     with pytest.raises(TypeError, match="'approve' must be True, False or a dict"):
         crash_test("needy", answers={"approve": "no"})
+
+
+def test_a_slow_limit_is_skipped_like_any_wait():
+    hourly = Limit("hourly", 1, 3600)
+    agent("paced")(lambda run: [run.step(name, str, name, limit=hourly) for name in "abc"])
+    assert crash_test("paced", max_crashes=3) == ["a", "b", "c"]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ledger.base import clock
-from runs.engine import InvalidInput, agent, start
+from runs.engine import InvalidInput, RetryLater, agent, start
 from runs.operations import control
 from tests.support.inline import finish, ran, resumed
 from tests.support.time import skip
@@ -115,3 +115,14 @@ def test_a_span_that_was_counted_down_to_a_date_may_be_negative_on_replay(wait):
     left = timedelta(seconds=-1)
     skip(days=7)
     assert finish(run).state == "succeeded"
+
+
+def test_pause_and_resume_do_not_hurry_a_transactions_next_try():
+    def busy():
+        tries.append(1)
+        raise RetryLater("locked", 3600)
+
+    tries = []
+    run = ran(lambda run: run.transaction("mark", busy))
+    control.pause(run.pk, "operator")
+    assert (resumed(run).due_at, len(tries)) == (run.due_at, 1)
