@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+from tests.benchmarks.ending import clear_up_on_a_signal
 from tests.support.installation import installations
 
 # Each name is a module here, with the databases that it runs on.
@@ -16,6 +17,10 @@ USUAL = {
     "resume": BOTH,
     "fairness": BOTH,
     "night": BOTH,
+    "ranges": ("postgres",),
+    "bulk_calls": ("postgres",),
+    "saves": ("postgres",),
+    "large_night": ("postgres",),
     "concurrency": ("sqlite",),
     "pages": BOTH,
     "waiting": ("postgres",),
@@ -24,8 +29,16 @@ USUAL = {
     "limit": ("postgres",),
     "research": ("postgres",),
 }
-ONLY_BY_NAME = {"throughput": ("postgres",), "large_night": BOTH}
+ONLY_BY_NAME = {"throughput": ("postgres",)}
 BENCHMARKS = USUAL | ONLY_BY_NAME
+PROGRAM = """
+import django
+from tests.benchmarks.ending import clear_up_on_a_signal
+clear_up_on_a_signal()
+django.setup()
+from tests.benchmarks.{name} import main
+main()
+"""
 
 
 def chosen(argument):
@@ -37,7 +50,17 @@ def chosen(argument):
     return [(name, each) for each in BENCHMARKS[name] if database in ("", each)]
 
 
+def measure(name, env):
+    with subprocess.Popen([sys.executable, "-c", PROGRAM.format(name=name)], env=env) as process:
+        try:
+            if process.wait():
+                sys.exit(f"{name} failed.")
+        finally:
+            process.terminate()
+
+
 def main(arguments):
+    clear_up_on_a_signal()
     wanted = [pair for argument in arguments or USUAL for pair in chosen(argument)]
     with installations() as new_installation:
         for name, database in wanted:
@@ -45,8 +68,7 @@ def main(arguments):
             began = time.monotonic()
             with new_installation(database) as env:
                 env["CHECKPOINTS_AGENTS"] = "tests.benchmarks.agents"
-                program = f"import django; django.setup(); from tests.benchmarks.{name} import *"
-                subprocess.run([sys.executable, "-c", f"{program}; main()"], env=env, check=True)
+                measure(name, env)
             print(f"  ({time.monotonic() - began:.0f} s)", flush=True)
 
 

@@ -35,9 +35,12 @@ def host(command, queues, **env):
         yield process
 
 
+@contextmanager
 def workers(*queues, each=1, **env):
     flags = [part for queue in queues for part in ("--queue", queue)]
-    return host(["work", *flags, "--workers", each], queues, **env)
+    with host(["work", *flags, "--workers", each], queues, **env) as process:
+        until(lambda: Worker.objects.count() >= each * len(queues), process.log.read_text)
+        yield process
 
 
 def finished(run, state="succeeded"):

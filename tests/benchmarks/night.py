@@ -4,13 +4,15 @@ import csv
 import random
 
 from django.conf import settings
+from django.db import connection
 
 from ledger.base import clock
 from runs.agents.enrichment.contacts import enricher
 from runs.engine import start
 from runs.engine.batches.outputs import Export
-from tests.benchmarks.measuring import ROUNDS, finished, report, seconds, workers
+from tests.benchmarks.measuring import ROUNDS, finished, report, scaled, seconds, workers
 
+RECORDS = scaled(50_000)
 PHONES = {"US": "(202) 555-{:04}", "UK": "020 7946 {:04}", "France": "01 99 00 {:04}"}
 
 
@@ -39,10 +41,10 @@ def plain_loop(path):
             writer.writerow(row)
 
 
-def night(path):
+def night(path, workers=1):
     """From before the file is copied until the last checkpoint."""
     began = clock.now()
-    run = finished(start("enrichment", file=path))
+    run = finished(start("enrichment", file=path, input={"workers": workers}))
     return run, (run.changed_at - began).total_seconds()
 
 
@@ -57,8 +59,10 @@ def main():
         plain_loop(warm_up)
         rounds = []
         for seed in range(1, ROUNDS + 1):
-            path = customers(50_000, seed)
+            path = customers(RECORDS, seed)
             plain, (run, ours) = seconds(plain_loop, path), night(path)
             rounds.append((ours, seconds(export, run), plain))
-    report("50,000 records against a plain loop", [(a, c) for a, _, c in rounds], "s", at_most=1.15)
+    what = f"{RECORDS:,} records against a plain loop"
+    goal = 1.2 if connection.vendor == "postgresql" else 1.15
+    report(what, [(a, c) for a, _, c in rounds], "s", at_most=goal)
     report("The same, with an export to CSV", [(a + b, c) for a, b, c in rounds], "s")

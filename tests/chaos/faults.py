@@ -13,9 +13,12 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from runs.models import Run, Worker
 from tests.chaos.link import Link
+from tests.chaos.work import CHECKOUT, ranges_at_work
 from tests.support.processes import living
 
 LEASE_SECONDS = 2
+# Between the faults that are owed, so that each meets workers that have got over the last.
+RESPITE_SECONDS = 2 * LEASE_SECONDS
 
 
 class Host:
@@ -51,6 +54,7 @@ class Faults:
             self.kill_a_busy_worker: 40,
             self.kill_an_idle_worker: 20,
             self.kill_any_child: 10,
+            self.kill_a_ranges_worker: 10,
             self.freeze_a_worker: 10,
             self.terminate_a_worker: 5,
             self.kill_a_supervisor: 2,
@@ -58,7 +62,10 @@ class Faults:
             self.terminate_a_host: 2,
             self.freeze_a_host: 1,
         }
+        # Chance would leave these out of a short storm. Each waits until it has runs to hit.
+        self.owed, self.respite_until = [(self.kill_a_ranges_worker, ranges_at_work)], 0
         if postgres:
+            self.owed += [(self.kill_postgres, ranges_at_work), (self.restart_postgres, _waiting)]
             self.weights |= {
                 self.cut_a_host_off: 2,
                 self.restart_postgres: 1,
@@ -81,6 +88,15 @@ class Faults:
         self.done[fault.__name__.replace("_", " ")] += struck
         return struck
 
+    def strike_one_that_is_owed(self):
+        if time.monotonic() < self.respite_until:
+            return
+        for fault, targets in self.owed:
+            if targets().exists() and self.strike(fault):
+                self.owed.remove((fault, targets))
+                self.respite_until = time.monotonic() + RESPITE_SECONDS
+                return
+
     def end(self):
         for timer in self.timers:
             timer.join()
@@ -90,6 +106,11 @@ class Faults:
 
     def kill_an_idle_worker(self, host):
         return self._signal(self._workers(host, busy=False), signal.SIGKILL)
+
+    def kill_a_ranges_worker(self, host):
+        workers = Worker.objects.filter(pk__in=ranges_at_work().values("worker"))
+        pids = set(workers.values_list("pid", flat=True)) & living(host.process.pid)
+        return self._signal(pids, signal.SIGKILL)
 
     def kill_any_child(self, host):
         return self._signal(living(host.process.pid) - {host.process.pid}, signal.SIGKILL)
@@ -152,3 +173,8 @@ class Faults:
 
         self.timers.append(threading.Timer(self.chance.uniform(0.2, 2 * LEASE_SECONDS), surely))
         self.timers[-1].start()
+
+
+def _waiting():
+    """Checkouts that have paid, by when others wait for an answer or for children."""
+    return Run.objects.filter(agent=CHECKOUT, state="waiting", reason="signal")

@@ -71,19 +71,20 @@ def ledger(provider):
 
 
 def runs(provider, orders, person):
-    made, succeeded = provider.confirmations(), Run.objects.filter(state="succeeded")
+    made, whole = provider.confirmations(), work.whole_runs()
+    succeeded = whole.filter(state="succeeded")
     for run in succeeded.filter(agent="fulfillment"):
         if run.result != {stage: made.get((stage, run.input["order_id"])) for stage in STAGES}:
             yield f"{run} ended with {run.result}."
-    for run in Run.objects.exclude(state="succeeded").exclude(work.BOUND_TO_FAIL, state="failed"):
+    for run in whole.exclude(state="succeeded").exclude(work.BOUND_TO_FAIL, state="failed"):
         asked = run.pk in person.cancelled or run.agent == "bill"  # which goes by its parent
         if run.state != "cancelled" or not asked:
             yield f"{run} is {run.state}: {run.error or run.reason}"
     every = {"enrichment": work.ORDERS_A_NIGHT, "research": work.ORDERS_A_RESEARCH}
     for agent, step in every.items():
-        if Run.objects.filter(agent=agent).count() != len(range(0, orders, step)):
+        if whole.filter(agent=agent).count() != len(range(0, orders, step)):
             yield f"A run of {agent} is missing."
-    for run in Run.objects.filter(agent="enrichment"):
+    for run in whole.filter(agent="enrichment"):
         if [int(row["id"]) for row in Export(run).rows()] != list(range(work.RECORDS)):
             yield f"{run} doesn't have each record once."
     asked = provider.asked()

@@ -13,8 +13,9 @@ from runs.models.states import MOVING, STOPPED
 from runs.operations import control
 from runs.status.loose_ends import loose_end_ids
 from runs.status.run import run_statuses
+from tests.chaos import nights
 from tests.chaos.providers import is_sold_out, name_of
-from tests.chaos.work import BOUND_TO_FAIL, CHECKOUT
+from tests.chaos.work import BOUND_TO_FAIL, CHECKOUT, ranges_at_work, whole_runs
 
 BY = "chaos"
 
@@ -31,6 +32,7 @@ class Person:
         shares = {self.pauses: 30, self.cancels: 30, self.refunds: 50, self.resumes: 40}
         shares |= {self.checkout_pauses: 20, self.checkout_resumes: 20, self.bill_resumes: 80}
         shares |= {self.billing_resumes: 50, self.billing_pauses: 50, self.billing_cancels: 250}
+        shares |= {self.night_resumes: 100, self.night_pauses: 100}
         for act, orders_each in shares.items():
             for _ in range(min(orders_started // orders_each - self.meddled[act.__name__], 3)):
                 with suppress(NotPossible, amendments.NotAmended):  # it has moved on meanwhile
@@ -73,6 +75,15 @@ class Person:
         run = self._any(Run.objects.filter(agent="bill", state="failed", paused_with_parent=None))
         return run and control.resume(run, BY)
 
+    def night_pauses(self):
+        at_work = ranges_at_work().values("range_of")
+        run = self._any(Run.objects.filter(pk__in=at_work, pause_requested=False))
+        return run and control.pause(run, BY)
+
+    def night_resumes(self):
+        run = self._any(whole_runs().filter(agent=nights.AGENT, state="paused"))
+        return run and control.resume(run, BY)
+
     def refunds(self):
         runs = _orders(self.chance.choice(["cancelled", "cancelled", "succeeded"]))
         charges = Entry.objects.filter(action="payment", state="confirmed", steps__run__in=runs)
@@ -84,7 +95,7 @@ class Person:
     def help_along(self):
         """Takes the way out that each stopped run's page offers. False if none is stopped."""
         # A child that was paused with its parent is left to that parent's Resume.
-        runs = Run.objects.filter(state__in=STOPPED, paused_with_parent=None)
+        runs = whole_runs().filter(state__in=STOPPED, paused_with_parent=None)
         stopped = run_statuses(runs.exclude(BOUND_TO_FAIL))
         made = self.provider.confirmations()
         for each in stopped:

@@ -13,13 +13,13 @@ from ledger.models import Entry
 from runs.models import Run
 from runs.models.run import NEVER
 from runs.models.states import MOVING
-from tests.chaos import agents, billing, judge, judge_waits, providers
+from tests.chaos import agents, billing, judge, judge_nights, judge_waits, nights, providers
 from tests.chaos.faults import LEASE_SECONDS, Faults, Host
 from tests.chaos.neighbours import Neighbourhood
 from tests.chaos.outages import through_an_outage
 from tests.chaos.outside import Outside
 from tests.chaos.person import Person
-from tests.chaos.work import mixed_work
+from tests.chaos.work import mixed_work, table_nights, whole_runs
 from tests.support import shop
 from tests.support.processes import Processes
 
@@ -32,7 +32,9 @@ WORKERS = {
     "CHECKPOINTS_RETRY_SECONDS": "0.2",
     "CHECKPOINTS_DRAIN_SECONDS": "3",
     "CHECKPOINTS_FETCH_ALLOW": "127.0.0.1",
-    "CHECKPOINTS_AGENTS": f"{agents.__name__},{billing.__name__},tests.chaos.patches",
+    "CHECKPOINTS_AGENTS": ",".join(
+        [agents.__name__, billing.__name__, nights.__name__, "tests.chaos.patches"]
+    ),
     "CHECKPOINTS_WORKER_GROWTH_MB": str(agents.GROWTH_MB),
 }
 
@@ -40,6 +42,7 @@ WORKERS = {
 def storm(options, postgres, provider):
     call_command("migrate", verbosity=0)
     shop.create_tables()
+    nights.create_table(table_nights(options.orders))
     with Processes(settings.CHECKPOINTS_HOME, quiet=True) as processes:
         processes.env = os.environ | WORKERS
         hosts = [Host(processes, number, postgres) for number in range(2 if postgres else 1)]
@@ -51,6 +54,8 @@ def storm(options, postgres, provider):
             weather.clear_up()
         if not weather.has_time:
             findings.append("It ran out of time.")
+        for fault, _ in weather.faults.owed:
+            findings.append(f"The storm was too short for {fault.__name__} to meet its runs.")
         findings += judge.effects(provider, neighbourhood.next_number, person)
         person.settle_loose_ends()
         weather.report()
@@ -63,6 +68,7 @@ def storm(options, postgres, provider):
             *(f"{person.helped[what]} {what}." for what in needless),
             *judge.ledger(provider),
             *judge.runs(provider, options.orders, person),
+            *judge_nights.tables(options.orders),
             *judge_waits.checkouts(provider, options.orders, weather.outside),
             *judge_waits.families(provider, options.orders),
             *judge_waits.handlers(),
@@ -93,9 +99,10 @@ class Storm:
             share = (faults.done.total() + misses // 3) / self.options.faults
             with through_an_outage():
                 self._start_up_to((int(share * len(self.work)) // WAVE + 1) * WAVE)
-                running = Run.objects.filter(state="running").count()
+                running = whole_runs().filter(state="running").count()
                 self.most_running = max(self.most_running, running)
                 self.person.meddle(self.started)
+                faults.strike_one_that_is_owed()
                 backlog = BACKLOG if self.started < len(self.work) else LAST_BACKLOG
                 if _able_to_go_on().count() > backlog:
                     time.sleep(0.1)
@@ -114,6 +121,7 @@ class Storm:
             with through_an_outage():
                 self._start_up_to(len(self.work))
                 self.person.meddle(self.started)  # on a busy machine, children begin late
+                self.faults.strike_one_that_is_owed()
                 sending = Entry.objects.filter(state="pending", deadline__gt=clock.now())
                 busy = _able_to_go_on() | Run.objects.filter(follow_up_due=True)
                 if self.outside.is_busy or busy.exists() or sending.exists():
@@ -141,6 +149,7 @@ class Storm:
             kinds = ", ".join(f"{n} {name}" for name, n in counts.most_common() if n)
             print(f"{what}: {counts.total():,} ({kinds})")
         print(judge_waits.summary(self.provider))
+        print(judge_nights.summary())
         deaths = judge.doubts_from_faults(self.provider)
         print(
             f"Keyless sends that faults left in doubt: {sum(deaths):,}, "

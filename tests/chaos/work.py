@@ -9,16 +9,26 @@ from django.conf import settings
 from django.db.models import Q
 
 from runs.engine import start
-from tests.chaos import billing
+from runs.models import Run
+from tests.chaos import billing, nights
 from tests.chaos.agents import HARMS
 from tests.chaos.providers import FIRST_CHECKOUT
 from tests.support.inline import order
 
 RECORDS, SOURCES = 20_000, 12
 ORDERS_A_NIGHT, ORDERS_A_RESEARCH, ORDERS_A_BAD_NEIGHBOUR = 1000, 50, 250
-ORDERS_A_CHECKOUT, ORDERS_A_BILLING = 5, 50
+ORDERS_A_CHECKOUT, ORDERS_A_BILLING, ORDERS_A_TABLE_NIGHT = 5, 50, 200
 CHECKOUT, PATIENCE_SECONDS, REST_SECONDS = "shop-checkout", 1.5, 2
 BOUND_TO_FAIL = Q(agent="bad-neighbour") & ~Q(title__endswith="leak")
+
+
+def whole_runs():
+    """A range is part of its run, and no person sees it."""
+    return Run.objects.filter(range_of=None)
+
+
+def ranges_at_work():
+    return Run.objects.filter(range_of__isnull=False, state="running", records_done__gt=0)
 
 
 def amount_of(number):
@@ -67,12 +77,23 @@ def start_billing(number):
     return start("billing", key=str(number), input=given)
 
 
+def table_nights(orders):
+    return range(0, orders, ORDERS_A_TABLE_NIGHT)
+
+
+def start_table_night(number):
+    calls = settings.CHECKPOINTS_HOME / f"calls-{number}"
+    return start(nights.AGENT, key=str(number), input={"night": number, "calls": str(calls)})
+
+
 def mixed_work(orders, provider):
     file, harms = settings.CHECKPOINTS_HOME / "night.csv", cycle(HARMS)
     file.write_text("id,email\n" + "".join(f"{n},a{n}@example.com\n" for n in range(RECORDS)))
     for number in range(orders):
         if number % ORDERS_A_NIGHT == 0:
             yield partial(start, "enrichment", key=str(number), file=file)
+        if number in table_nights(orders):
+            yield partial(start_table_night, number)
         if number % ORDERS_A_RESEARCH == 0:
             sources = [provider.page(f"{number}-{page}") for page in range(SOURCES)]
             given = {"question": "A crash?", "sources": sources}
