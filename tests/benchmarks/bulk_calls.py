@@ -21,13 +21,14 @@ def calls_in_bulk(run, count: int, workers: int):
     assert run.shards("all", range(count), service, **options).done == count
 
 
-def rate(count):
-    return RECORDS / took(start("calls-in-bulk", input={"count": RECORDS, "workers": count}))
+def rate(records, workers):
+    return records / took(start("calls-in-bulk", input={"count": records, "workers": workers}))
 
 
 def main():
     """One round, since nearly all of it is the service's own time."""
     with workers("batch", each=WORKERS, CHECKPOINTS_AGENTS=__name__):
-        one, many = rate(1), rate(WORKERS)
+        rate(WORKERS * SHARD, WORKERS)  # warms every worker up
+        one, many = rate(RECORDS, 1), rate(RECORDS, WORKERS)
     what = f"{RECORDS:,} records on {WORKERS} workers against one"
     report(what, [(many, one)], "a second", at_least=6)

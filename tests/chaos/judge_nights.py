@@ -7,6 +7,7 @@ from django.db.models import Sum
 
 from runs.engine.batches.outputs import Export
 from runs.models import Event, Step
+from runs.models.history import AttemptRecord
 from tests.chaos import nights, work
 from tests.chaos.nights import Product
 
@@ -48,7 +49,8 @@ def _done_again(run):
 
 
 def _workers_lost(run):
-    """One that is frozen past the deadline of `save` is killed, which counts as a failed try."""
+    """A worker that is killed for an overrun, or at a shutdown, leaves no crash on record."""
     crashes = Event.objects.filter(run__range_of=run, kind=Event.Kind.CRASHED).count()
     overran = Step.objects.filter(run__range_of=run).aggregate(all=Sum("failures"))["all"]
-    return crashes + (overran or 0)
+    requeued = AttemptRecord.objects.filter(run__range_of=run, ending="queued").count()
+    return max(crashes + (overran or 0), requeued)
