@@ -16,9 +16,11 @@ from ledger.pages.paging import page_of
 from ledger.pages.rendering import render
 from ledger.pages.submissions import refuse
 from runs.engine import InvalidInput
+from runs.engine.batches.choosing import for_the_mended_file
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.engine.batches.parts import parts_of, with_places
 from runs.engine.errors import NotPossible
+from runs.files import Choices
 from runs.models import Rejection, Run, State, Step
 from runs.operations import control
 from runs.status.motion import moves_soon
@@ -49,9 +51,11 @@ def rejects(request: HttpRequest, run_id: UUID) -> HttpResponse:
     rows, by = Rejection.objects.filter(step__in=parts).defer("record_json"), "number"
     if len(parts) > 1:
         rows, by = with_places(rows), "place"
+    choices = Choices.from_stored(run.snapshot.choices_json) if run.snapshot else Choices()
     context = {
         "run": run,
         "step": step,
+        "advice": for_the_mended_file(choices),
         "batches": batches,
         "moving": moves_soon(run, clock.now()),
         "page": page_of(

@@ -94,8 +94,11 @@ class NightRow:
 
     @property
     def seconds(self) -> float | None:
-        """The time that it has spent working."""
-        return self.run.work_seconds if self.run else None
+        """The time spent working. Ranges add theirs together, so the clock is the limit."""
+        if not (run := self.run):
+            return None
+        lasted = (run.changed_at if run.is_final else self.now) - run.created_at
+        return min(run.work_seconds, lasted.total_seconds())
 
     @property
     def done(self) -> int:

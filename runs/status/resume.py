@@ -108,7 +108,7 @@ def _way_to_settle(entry: Entry, now: datetime) -> str:
 
 def _kept(run: Run, done: list[Entry], steps: int) -> str:
     if run.records_done:
-        return f"Keeps {run.records_done:,} records."
+        return f"Keeps {run.records_done:,} record{'' if run.records_done == 1 else 's'}."
     named = [f"{entry.noun} ({_proof(entry)})" for entry in done[:NAMED]]
     if (rest := steps - len(named)) > 0:
         named.append(f"{rest:,} saved step{'' if rest == 1 else 's'}")

@@ -121,6 +121,13 @@ class RunStatus:
         return self.entry is not None and self.entry.changed_at > self.run.changed_at
 
     @property
+    def tone(self) -> str:
+        """Its state, unless its badge gives the rejects instead of a tick."""
+        run = self.run
+        marred = run.records_rejected and (run.retry_of_id or run.records_rejected == self.done)
+        return "rejects" if marred and self.state == State.SUCCEEDED else self.state
+
+    @property
     def is_overlooked(self) -> bool:
         """Due, and no worker has taken it."""
         if self.range:

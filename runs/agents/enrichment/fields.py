@@ -32,6 +32,8 @@ Workers = Annotated[int, Field(ge=1, le=32, description="Workers that share the 
 def plan(file: Upload, instructions: str | None, fields: Fields | None, **_: Any) -> dict[str, str]:
     if bool(instructions) != bool(fields):
         raise ValueError("instructions and fields go together: give both, or neither")
+    if len(file) and not file.columns:
+        raise ValueError("none of its lines is a JSON object with a field. Mend them first")
     if not fields:
         return contacts.planned(file.columns, file.meanings)
     if taken := {name.lower() for name in fields} & {name.lower() for name in file.columns}:

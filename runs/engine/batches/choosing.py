@@ -84,7 +84,8 @@ def as_spelt_in(file: str, names: Sequence[str], columns: Mapping[str, str]) -> 
         if len(alike) != 1:
             listed = ", ".join(f"“{name[:60]}”" for name in names[:MOST_NAMES_LISTED]) or "none"
             more = ", …" if names[MOST_NAMES_LISTED:] else ""
-            why = f"{file} has no column named “{given}”. It has {listed}{more}."
+            # Not begun with the name, which a page would give a capital.
+            why = f"The file {file} has no column named “{given}”. It has {listed}{more}."
             raise UnclearFile(why, "columns")
         if found.setdefault(alike[0], meaning) != meaning:
             raise UnclearFile(f"The column “{alike[0]}” is given two meanings.", "columns")
@@ -102,3 +103,13 @@ def header_notice(file: str, layout: Layout) -> str:
         f"Check the header of {file}: {layout.doubt}. It was read with {layout.header_row} as its "
         f"header row. {_HOW['header_row']}"
     )
+
+
+def for_the_mended_file(choices: Choices) -> str:
+    """Which of a run's choices to make again. The same header row would misread the mended file."""
+    advice = []
+    if choices.sheet or choices.header_row is not None:
+        advice.append("Its column names are in its first row, so choose no sheet or header row.")
+    if choices.columns:
+        advice.append(f"Choose its columns as before: {Choices(columns=choices.columns)}.")
+    return " ".join(advice)

@@ -4,8 +4,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from runs.engine.batches.choosing import for_the_mended_file
 from runs.engine.batches.mending import RecordsToMend
 from runs.engine.batches.outputs import FORMATS, Export
+from runs.files import Choices
 from runs.management import base
 from runs.models import State
 from runs.status.run import run_status
@@ -30,10 +32,12 @@ class Command(base.RunCommand):
         export = Export(run, rejected=options["rejected"], step=options["step"])
         form = options["format"] or "csv"
         if options["to_mend"]:
-            if not run.snapshot_id:
+            if not run.snapshot:
                 raise CommandError(f"{run} read no file. Mend its source, and use `rerun`.")
             export = RecordsToMend(run, options["step"])
             form = options["format"] or ("jsonl" if export.best_format() == "jsonl" else "csv")
+            if advice := for_the_mended_file(Choices.from_stored(run.snapshot.choices_json)):
+                self.stderr.write(advice, style_func=str)
         if options["step"] and not export.steps:
             raise CommandError(f"{run} has no batch named {options['step']!r}.")
         if form == "xlsx" and sys.stdout.isatty():

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
+from django.utils.text import capfirst
 
 from runs.engine import InvalidInput, Reject, UnclearColumns, Upload, agent, start
 from runs.engine.batches.outputs import Export
@@ -182,3 +183,26 @@ def test_the_documented_agent_goes_by_the_choice(doubtful):
     exec(example.replace('"stocktake"', '"documented"'), {"__name__": __name__})
     run = finish(start("documented", file=doubtful, header_row=2, columns={"Article": "sku"}))
     assert list(Export(run).rows()) == [{"sku": "nut"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "has_a_header", "has_columns"),
+    [
+        ("Stock,March\nsku,name\nnut,Nut\n", True, True),
+        ('{"name": "Nut"}\n', False, True),
+        ('{"name": \n', False, False),
+    ],
+)
+def test_unknown_columns_are_offered_only_what_can_help(
+    operator, doubtful, text, has_a_header, has_columns
+):
+    doubtful.write_text(text)
+    says = previewed(operator, doubtful).says
+    assert ("choose another header" in says) == has_a_header
+    assert ("Use these meanings" in says) == has_columns
+
+
+def test_a_missing_column_leaves_the_files_name_as_it_is_spelt(doubtful):
+    with pytest.raises(InvalidInput) as refusal:
+        start("stocktake", file=doubtful, columns={"Code": "sku"})
+    assert "in.csv has no column" in capfirst(str(refusal.value))

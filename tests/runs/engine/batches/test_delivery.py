@@ -8,7 +8,7 @@ from dataclasses import asdict
 import openpyxl
 import pytest
 
-from runs.engine import Fatal, Reject, Upload, agent, start
+from runs.engine import Fatal, InvalidInput, Reject, Upload, agent, start
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.engine.batches.totals import Totals
 from runs.files import open_records
@@ -130,3 +130,25 @@ def test_rejects_that_are_rejected_again_get_no_tick(operator, tmp_path):
     finish(control.retry_rejects(run.pk, "ada"))
     says = Tab(operator, f"/runs/{run.pk}/rejects/").says
     assert ("2 of 2 rejected" in says, "Succeeded" in says) == (True, False)
+    page = Tab(operator, f"/runs/{run.retries.get().pk}/").html
+    assert page.xpath(
+        "//*[contains(@class, 'summary') or contains(@class, 'progress')]/@class"
+    ) == [
+        "card summary rejects",
+        "progress rejects",
+    ]
+
+
+def test_whoever_mends_is_told_which_choices_to_make_again(operator, tmp_path):
+    (path := tmp_path / "in.csv").write_text('Clients\nNom,Courriel\n"A" a,a@example.com\n')
+    run = finish(start("enrichment", file=path, header_row=2, columns={"Courriel": "email"}))
+    page = Tab(operator, f"/runs/{run.pk}/rejects/").says
+    for said in page, checkpoints("export", run.pk, "--to-mend").stderr:
+        assert "choose no sheet or header row" in said
+        assert "as before: “Courriel” as email." in said
+
+
+def test_lines_that_were_not_mended_are_not_blamed_on_their_columns(tmp_path):
+    (path := tmp_path / "in.jsonl").write_text('{"email": "a@example.com"\n')
+    with pytest.raises(InvalidInput, match=r"none of its lines is a JSON object.*first\.$"):
+        start("enrichment", file=path)
