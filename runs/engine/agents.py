@@ -87,6 +87,8 @@ class Agent:
             if isinstance(error, UnclearColumns) and self.meanings:
                 refusal = ChoiceNeeded(f"{why} {offer(self.meanings)}", "columns")
                 refusal.problems = [Problem("columns", why)]
+                if isinstance(file, Upload) and layout_of(file).rows and not doubt:
+                    doubt = "If another row is the header, say which (--header-row)."
             refusal.args = (f"{refusal} {doubt}".rstrip(),)
             raise refusal from None
 

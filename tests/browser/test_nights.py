@@ -14,6 +14,7 @@ from tests.support.waiting import until
 @pytest.mark.parametrize(
     "device", [{}, {"java_script_enabled": False, "viewport": {"width": 375, "height": 667}}]
 )
+@pytest.mark.thorough
 def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
     processes, browser, settings, tmp_path, device
 ):
@@ -61,9 +62,7 @@ def test_an_upload_is_read_in_another_encoding_with_what_was_typed_kept(
 
     page.get_by_label("Encoding").fill("mac-roman")
     page.get_by_role("button", name="Start").click()
-    expect(page.get_by_text("Choose in.csv again")).to_be_visible()
-    page.get_by_label("File", exact=True).set_input_files(file)
-    page.get_by_role("button", name="Preview again").click()
+    expect(page.get_by_text("Nothing has been started yet.")).to_be_visible()
     expect(page.locator("#encoding")).to_contain_text("Søren Kjær")
     page.get_by_role("button", name="Start").click()
 

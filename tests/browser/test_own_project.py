@@ -204,6 +204,7 @@ def sign_in(browser, site, name):
     return page
 
 
+@pytest.mark.thorough
 def test_a_shop_adds_it_and_an_order_survives_a_kill_and_a_refusal(shop, server, provider, browser):
     before = fetch(f"{shop.serve()}/")
     follow_the_how_to(shop, provider)

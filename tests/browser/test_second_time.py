@@ -68,6 +68,7 @@ def money_moved(sandbox):
 
 
 @pytest.mark.parametrize(("screen", "scripts"), WAYS)
+@pytest.mark.thorough
 def test_two_outages_two_refunds_and_three_orders_under_one_number(
     processes, browser, sandbox, settings, screen, scripts
 ):

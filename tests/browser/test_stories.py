@@ -144,7 +144,11 @@ def test_no_page_has_a_serious_fault_or_a_blocked_script(
     schedule = Schedule.objects.create(
         name="Off", agent="enrichment", cron="0 2 * * *", time_zone="UTC"
     )
-    address = addresses(finish(order()), schedule_id=schedule.pk)
+    run = finish(order())
+    asked = run.questions.create(
+        step=run.steps.first(), name="approve", text="Ship it?", asked_at=run.created_at
+    )
+    address = addresses(run, schedule_id=schedule.pk, question_id=asked.pk)
     page, errors = signed_in(browser, *serve(processes, settings), color_scheme=scheme), []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda said: "script-src" in said.text and errors.append(said.text))

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from checkpoints_site.environment import SiteSettings
 from runs.conf import Settings
 from runs.engine import start
@@ -23,6 +25,7 @@ def save_files(page, folder):
         (folder / code.split()[1]).write_text(code)
 
 
+@pytest.mark.thorough
 def test_the_tutorial(tmp_path):
     def shell(script):
         program = f'checkpoints() {{ {" ".join(PROGRAM)} "$@"; }}\n{script}'

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from django.conf import settings
 from django.db import connection
 
@@ -29,6 +30,7 @@ CREATE TRIGGER no_space BEFORE INSERT ON runs_shardoutput EXECUTE FUNCTION no_sp
 """
 
 
+@pytest.mark.thorough
 def test_a_restore_by_the_manuals_steps_repeats_nothing(processes, provider, postgres, tmp_path):
     provider.dedupes = False  # as when the backup is older than the keys
     processes.env.update({f"CHECKPOINTS_{stage.upper()}_LOOKUP": "1" for stage in STAGES})
@@ -93,6 +95,7 @@ def test_logs_name_the_run_attempt_and_step_and_keep_secrets_out(processes, prov
     assert "hunter2" not in host.log.read_text()
 
 
+@pytest.mark.thorough
 def test_a_full_disk_is_said_and_loses_nothing(processes, postgres, tmp_path):
     """Writes fail as on a full disk: by a limit on file size, or with PostgreSQL's own error."""
     run = start("numbers", input={"log": "/dev/null", "count": 100_000})

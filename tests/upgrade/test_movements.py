@@ -224,6 +224,7 @@ def test_each_history_gets_its_movements(record, monkeypatch):
     assert Movement.objects.count() == before
 
 
+@pytest.mark.thorough
 def test_a_migrated_ledger_goes_on(record):
     migrate()
     admin, sent = as_a("admin", "ada"), len(record.provider.effects)

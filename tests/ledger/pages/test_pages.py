@@ -84,7 +84,7 @@ def test_no_exported_cell_can_become_a_formula(operator):
 
     cells = [(row["subject"], row["detail"], row["confirmation_id"]) for row in exported(operator)]
 
-    inert = ["'" + each.replace("\t", "\t'") for each in formulas]
+    inert = ["'" + each.replace("\t", "\t'").replace("\r", "\r'") for each in formulas]
     assert cells == [(each, each, 'a",=1 =2') for each in inert]
 
 

@@ -324,6 +324,7 @@ TOUR = [
 ]
 
 
+@pytest.mark.thorough
 def test_the_ledger_adds_up_in_a_history_where_everything_is_said_twice():
     order = Order("neither")
     world, admin = order.world, order.admin

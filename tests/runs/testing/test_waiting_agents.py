@@ -132,8 +132,10 @@ def test_a_refusal_that_is_never_met_is_named():
 
 @pytest.mark.both_databases
 def test_a_sleep_may_count_down_to_a_date():
-    agent("counts")(lambda run: run.sleep("a day", run.step("now", now) + timedelta(1) - now()))
-    crash_test("counts")
+    agent("counts-down")(
+        lambda run: run.sleep("a day", run.step("now", now) + timedelta(1) - now())
+    )
+    crash_test("counts-down")
 
 
 def test_a_word_is_not_taken_for_an_approval():
