@@ -5,6 +5,7 @@ replays the run's saved steps up to the batch. See `steering` for how the run fo
 """
 
 import math
+import time
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ QUEUE_FOR = {"default": "batch"}
 # A worker of 0.1.0 that was left running would do the whole batch again. But it can't read this as
 # a range's input, nor add up a run's checkpoint whose "done" is null, so it stops before any work.
 NO_INPUT = values.encode("A range has its run's input.")
+
+REPORT_SECONDS = 0.5
 
 Work = Callable[[Any], Any]
 
@@ -139,7 +142,7 @@ class RangeBatch(Batch):
     def __init__(
         self, step_call: StepCall, source: Pager, work: Work, options: Options, own: Range
     ) -> None:
-        self.own = own
+        self.own, self.report_from = own, 0.0
         super().__init__(step_call, source, work, options)
         start, end = values.decode(own.bounds_json)
         if end is not None:
@@ -161,6 +164,11 @@ class RangeBatch(Batch):
             )
         return super()._next_part()
 
+    def _stop_if_too_many_are_rejected(self) -> None:
+        """A range with no rejects and no model calls has nothing to learn from the others."""
+        if self.at_first_shard or self.rejected or self.step_call.attempt.usage.turns:
+            super()._stop_if_too_many_are_rejected()
+
     def _excused(self) -> Totals:
         return self._totals_at(self.own.batch.refusal_seen)
 
@@ -181,4 +189,7 @@ class RangeBatch(Batch):
 
     def _count(self, seen: int) -> None:
         super()._count(seen)
-        steering.report(self.step_call.attempt.claim, self.own.batch_id)
+        # A shard that took longer than this always reports. `steer` makes up for any that don't.
+        if time.monotonic() > self.report_from:
+            steering.report(self.step_call.attempt.claim, self.own.batch_id)
+            self.report_from = time.monotonic() + REPORT_SECONDS
