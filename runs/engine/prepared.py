@@ -1,7 +1,9 @@
 """Executes a hot statement. On PostgreSQL it is planned once, and keeps a cursor of its own."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
@@ -12,7 +14,15 @@ from runs.engine.pooling import Pooled, has_ended
 
 def execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
     database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor == "sqlite" or database.queries_logged or database.execute_wrappers:
+    watched, on_sqlite = (
+        database.queries_logged or database.execute_wrappers,
+        database.vendor == "sqlite",
+    )
+    if on_sqlite and not watched and database.in_atomic_block and not isinstance(database, Pooled):
+        database.validate_no_broken_transaction()
+        with database.wrap_database_errors:  # Django's cursor costs more than the statement
+            return list(database.connection.execute(_for_sqlite(statement), parameters))
+    if on_sqlite or watched:
         with database.cursor() as cursor:
             cursor.execute(statement, parameters)
             return list(cursor.fetchall())
@@ -26,6 +36,11 @@ def execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
         return _prepared(database, statement, parameters)
     finally:
         database.let_go()
+
+
+@cache
+def _for_sqlite(statement: str) -> str:
+    return statement % {name: f":{name}" for name in re.findall(r"%\((\w+)\)s", statement)}
 
 
 def _prepared(
