@@ -189,7 +189,7 @@ class RangeBatch(Batch):
 
     def _count(self, seen: int) -> None:
         super()._count(seen)
-        # A shard that took longer than this always reports. `steer` makes up for any that don't.
-        if time.monotonic() > self.report_from:
+        # Quick shards share a report, and the last always makes one.
+        if seen == self.total or time.monotonic() > self.report_from:
             steering.report(self.step_call.attempt.claim, self.own.batch_id)
             self.report_from = time.monotonic() + REPORT_SECONDS

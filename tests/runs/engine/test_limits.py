@@ -179,7 +179,8 @@ def test_runs_with_no_worker_do_not_hold_up_the_line():
     assert calls == ["2"]
 
 
-def test_a_backlog_of_newcomers_does_not_starve_the_line():
+def test_a_backlog_of_newcomers_does_not_starve_the_line(monkeypatch):
+    monkeypatch.setattr("runs.engine.lines.NO_SHOW", timedelta(minutes=5))  # however slow this is
     calls, limit = [], Limit("api", 100)
     parked(3, limit, calls)
     let_pass(seconds=61)
