@@ -45,6 +45,7 @@ SLOWEST = (
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs again on PostgreSQL with TEST_ALL=1")
     config.addinivalue_line("markers", "both_databases: always runs again on PostgreSQL")
+    config.addinivalue_line("markers", "only_sqlite: is left out on PostgreSQL")
     config.addinivalue_line("markers", "thorough: runs only with TEST_ALL=1")
     # The root is there so that a bare `python -c` imports this checkout, whichever is installed.
     paths = [ROOT / "tests/support/startup", ROOT, os.environ.get("PYTHONPATH")]
@@ -60,6 +61,8 @@ def pytest_collection_modifyitems(items):
             if item.nodeid.startswith(BOTH_DATABASES) or "only_postgres" in item.fixturenames:
                 item.add_marker("both_databases")
     items[:] = [item for item in items if on_postgres or "only_postgres" not in item.fixturenames]
+    if on_postgres:
+        items[:] = [item for item in items if not item.get_closest_marker("only_sqlite")]
     if not os.environ.get("TEST_ALL"):
         items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     yield  # pytest-django sorts them too.

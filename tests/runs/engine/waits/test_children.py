@@ -233,10 +233,8 @@ def test_a_child_that_is_being_cancelled_is_neither_resumed_nor_taken_by_a_new_p
     assert finish(second).result == [["-1-june", "succeeded", -10, None]]
 
 
+@pytest.mark.only_sqlite  # It counts SQLite's instructions.
 def test_a_childs_end_does_not_read_the_siblings_that_have_failed(broken):
-    if connection.vendor != "sqlite":
-        pytest.skip("It counts SQLite's instructions.")
-
     def work_after(failures):
         broken.update(customers := range(failures * 10, failures * 11))
         billing(-failures, *customers, wait_for_stopped=False)
