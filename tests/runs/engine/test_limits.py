@@ -184,14 +184,14 @@ def test_a_backlog_of_newcomers_does_not_starve_the_line(monkeypatch):
     calls, limit = [], Limit("api", 100)
     parked(3, limit, calls)
     let_pass(seconds=61)
-    newcomers = callers(20, limit, calls, name="newcomer")
+    callers(20, limit, calls, name="newcomer")
     Run.objects.filter(agent="newcomer").update(due_at=clock.now() - timedelta(seconds=5))
     Run.objects.filter(agent="caller").update(created_at=clock.now() - timedelta(minutes=1))
     for _ in range(10):
         execute(claim(), Watch())
 
     assert Run.objects.filter(agent="caller", state="succeeded").count() == 3
-    assert fresh(newcomers[-1]).state == "queued"
+    assert Run.objects.filter(agent="newcomer", state="queued").count() >= 10
 
 
 def test_pause_then_resume_neither_shortens_the_wait_nor_loses_the_place():

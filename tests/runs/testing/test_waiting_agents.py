@@ -145,5 +145,5 @@ def test_a_word_is_not_taken_for_an_approval():
 
 def test_a_slow_limit_is_skipped_like_any_wait():
     hourly = Limit("hourly", 1, 3600)
-    agent("paced")(lambda run: [run.step(name, str, name, limit=hourly) for name in "abc"])
-    assert crash_test("paced", max_crashes=3) == ["a", "b", "c"]
+    agent("hourly")(lambda run: [run.step(name, str, name, limit=hourly) for name in "abc"])
+    assert crash_test("hourly", max_crashes=3) == ["a", "b", "c"]
