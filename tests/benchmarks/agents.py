@@ -2,11 +2,11 @@
 
 import os
 import time
+from importlib import import_module
 
-from runs.engine import agent
+from runs.engine import RunContext, agent
 
 VALUE = "x" * 100
-MONTH = 30 * 86_400
 
 
 def value():
@@ -35,39 +35,5 @@ def ticks(run):
         run.step(f"tick {number}", lambda: time.sleep(0.02) or os.getpid())
 
 
-@agent("hears", threaded=True)
-def hears(run, timeout: float | None = None):
-    run.wait("go", timeout=timeout)
-    return run.step("next step", time.time)
-
-
-@agent("child", threaded=True)
-def child(run, number: int):
-    run.step("step", value)
-    return number
-
-
-@agent("parent", threaded=True)
-def parent(run, count: int):
-    ends = run.children("children", "child", ({"number": number} for number in range(count)))
-    assert [end.result for end in ends] == list(range(count))
-
-
-@agent("sleeps", threaded=True)
-def sleeps(run):
-    run.sleep("a month", MONTH)
-
-
-@agent("asks", threaded=True)
-def asks(run):
-    run.ask("approval", "Send this order?", details={"amount": 8420}, timeout=MONTH)
-
-
-@agent("takes-turns", threaded=True, one_at_a_time="{customer}")
-def takes_turns(run, customer: str):
-    sleeps(run)
-
-
-@agent("has-sleepers", threaded=True)
-def has_sleepers(run, count: int):
-    run.children("children", "sleeps", [{}] * count, concurrency=count // 2)
+if hasattr(RunContext, "wait"):  # The release imports this module too.
+    import_module("tests.benchmarks.waiting_agents")
