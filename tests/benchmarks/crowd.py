@@ -8,8 +8,8 @@ from django.db import connection, transaction
 from ledger.base import clock
 from runs.engine import send_signal, start
 from runs.models import Child, Question, Run, Signal, Step, Wait
-from tests.benchmarks.agents import MONTH
 from tests.benchmarks.measuring import workers
+from tests.benchmarks.waiting_agents import MONTH
 from tests.support.waiting import until
 
 PARKED = 100
