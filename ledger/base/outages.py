@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError, connection, transaction
 
 T = TypeVar("T")
 
@@ -30,6 +30,20 @@ def surely(write: Callable[[], T], alive: Callable[[], None]) -> T:
         alive()
         time.sleep(pause)
         pause = min(pause * 2 + 0.05, LONGEST_PAUSE_SECONDS)
+
+
+def after_commit(job: Callable[[], object]) -> None:
+    """For work that a periodic job makes up for. It can't fail the caller, nor log an outage."""
+
+    def unless_lost() -> None:
+        try:
+            job()
+        except (InterfaceError, OperationalError) as error:
+            if not is_lost(error):
+                raise
+            connection.close()
+
+    transaction.on_commit(unless_lost, robust=True)
 
 
 def is_lost(error: Exception) -> bool:

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.amendments import NotAmended, amending
 from ledger.base import clock, locks
+from ledger.base.outages import after_commit
 from ledger.base.reasons import Reason
 from ledger.base.redaction import typed_text
 from ledger.base.values import storable
@@ -134,7 +135,7 @@ def cancel(run_id: UUID, by: str, *, with_parent: bool = False) -> Run:
     shown = family.with_its_parent(by) if with_parent else by
     _note(run, Event.Kind.CANCELLED, shown, logged=not with_parent)
     if has_children and not with_parent:
-        transaction.on_commit(lambda: cancel_children(run.pk), robust=True)
+        after_commit(lambda: cancel_children(run.pk))
     return run
 
 

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet, Sum
 
 from ledger.base import clock, values
+from ledger.base.outages import after_commit
 from ledger.base.reasons import Reason
 from runs.engine import sql
 from runs.engine.waits.conditions import locked_or_none
@@ -52,7 +53,7 @@ def spread(run: Run, step_name: str, now: datetime) -> None:
         _go_on(each, run, now)
     _gather(run.pk, batch.pk, [])
     # Any that was still moving may have come to rest before this commit.
-    transaction.on_commit(lambda: look_again(run.pk), robust=True)
+    after_commit(lambda: look_again(run.pk))
 
 
 def report(claim: sql.Claim, batch_id: int) -> None:

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from ledger.base import clock
+from ledger.base.outages import after_commit
 from ledger.base.reasons import Reason
 from runs.engine import sql
 from runs.engine.batches import steering
@@ -31,7 +32,7 @@ BATCH = 500
 
 
 def follow_up_on_commit(run_id: UUID) -> None:
-    transaction.on_commit(lambda: _follow_up_one(run_id), robust=True)
+    after_commit(lambda: _follow_up_one(run_id))
 
 
 def _follow_up_one(run_id: UUID) -> None:

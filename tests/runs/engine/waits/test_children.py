@@ -276,3 +276,18 @@ def test_a_child_that_waits_for_a_sibling_lends_it_its_place():
         ]
 
     assert ran(chain).result == [2, 1, 0]
+
+
+def test_an_outage_just_after_a_childs_end_logs_no_traceback(
+    broken, only_postgres, monkeypatch, caplog
+):
+    def cut_off(*_):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(followers, "_attend", cut_off)
+        parent = billing(1)
+    list(follow_ups.follow_up_stopped())
+    assert finish(parent).state == "succeeded"
+    assert not [each for each in caplog.records if each.exc_info]
