@@ -1,6 +1,8 @@
 """An entry holds one proposal, and several runs may be stopped at it, each with its own request."""
 
-from ledger.models import Entry
+from django.db.models import F
+
+from ledger.models import Entry, State
 
 
 def next_proposal(entry: Entry) -> str:
@@ -11,3 +13,10 @@ def next_proposal(entry: Entry) -> str:
     waiting = entry.steps.exclude(run__state__in=["succeeded", "cancelled", "running"])
     asked = waiting.order_by("-pk").values_list("request_json", flat=True)
     return next((each for each in asked if each and not entry.satisfies(each)), "")
+
+
+def withdraw_proposal(entry: Entry) -> None:
+    """Call it once the run that made it has ceased to ask for it."""
+    # A new version, so that a form which showed the old proposal can't accept the next.
+    version = F("version") + int(entry.state == State.CONFIRMED)
+    Entry.objects.filter(pk=entry.pk).update(proposed_json=next_proposal(entry), version=version)

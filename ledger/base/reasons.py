@@ -31,6 +31,7 @@ class Reason(TextChoices):
     NOT_SENT = "not_sent"
     NO_ANSWER = "no_answer"
     TOO_MANY_REJECTS = "too_many_rejects"
+    OVER_BUDGET = "over_budget"
     CRASHED = "crashed"
     AGENT_ERROR = "agent_error"
     BAD_INPUT = "bad_input"

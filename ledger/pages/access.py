@@ -21,6 +21,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from ledger.pages.submissions import View, go_back, once, page_left, predates_sign_in, turn_away
 
 VIEW, OPERATE, AMEND = "runs.view_dashboard", "runs.operate", "ledger.amend_entry"
+MEND = "runs.mend"
 
 
 class _CsrfCheck(CsrfViewMiddleware):
@@ -98,5 +99,5 @@ def _may(request: HttpRequest, permission: str) -> bool:
     if permission != VIEW:
         return request.user.has_perm(permission)
     return settings.CHECKPOINTS_STANDALONE or any(
-        map(request.user.has_perm, (VIEW, OPERATE, AMEND))
+        map(request.user.has_perm, (VIEW, OPERATE, AMEND, MEND))
     )

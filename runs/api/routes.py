@@ -38,8 +38,10 @@ from runs.logs import get_logger
 from runs.models import Run, Step, Token
 from runs.models.run import new_id
 from runs.operations import answers, control
+from runs.operations.mend import check_it_has_not_moved_on, mend, refusal
 from runs.pages.lists import RunFilter
 from runs.status import facts as facts
+from runs.status.mend import plan_mending
 from runs.status.run import run_status, run_statuses
 
 log = get_logger(__name__)
@@ -90,6 +92,23 @@ class NewAnswer(BaseModel):
     note: str = Field("", max_length=control.NOTE_CHARACTERS)
     values: dict[str, Any] = {}
     question_id: int | None = Field(None, description="The `id` of the question that you read.")
+
+
+class NewMending(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    input: dict[str, Any] | None = Field(None, description="The fields to correct.")
+    from_step: str | None = Field(None, alias="from", description="The step to redo from.")
+    reason: str = Field("", max_length=control.NOTE_CHARACTERS)
+    attempt: int | None = Field(None, description="The one that you saw.")
+    dry_run: bool = Field(False, description="Says what would be done, and changes nothing.")
+
+
+class Mended(Schema):
+    run: facts.RunSummary
+    changes: list[str]
+    kept: list[str]
+    redone: list[str]
+    sent: list[str]
 
 
 class NewNote(BaseModel):
@@ -201,6 +220,21 @@ def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -
     if (ahead := run_status(_run(request, run_id)).preview) and ahead.obstacle:
         raise ApiError(409, ahead.sentence)
     return _press(request, run_id, lambda run, by: control.resume(run, by, attempt=attempt))
+
+
+@api.post("/runs/{run_id}/mend", auth=Bearer("mend"), response=_responses(Mended), by_alias=True)
+def mend_run(request: HttpRequest, run_id: UUID, body: NewMending) -> HttpResponse:
+    """Corrects a stopped run's input, redoes it from a step, or both, and resumes it."""
+    run, by = _run(request, run_id), str(_token(request))
+    asked: dict[str, Any] = {"from_step": body.from_step, "input": body.input}
+    check_it_has_not_moved_on(run, body.attempt)
+    plan = plan_mending(run, **asked)
+    if plan.obstacles:
+        raise ApiError(409, refusal(plan), "from" if body.from_step else "input")
+    said = {"changes": plan.changed, "kept": plan.kept, "redone": plan.redone, "sent": plan.sent}
+    if not body.dry_run:
+        run = mend(run.pk, by, why=body.reason, attempt=run.attempt, **asked)
+    return _json({"run": facts.run_summary(run_status(run)), **said})
 
 
 @api.post("/runs/{run_id}/pause", auth=Bearer("cancel"), response=_responses(facts.RunSummary))

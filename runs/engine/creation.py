@@ -226,7 +226,7 @@ def _created_or_found(new: Run) -> Run:
 
 
 def check_is_the_same(holder: Run, new: Run) -> None:
-    same = values.same(holder.input_json, new.input_json) and _reading(holder) == _reading(new)
+    same = _has_had(holder, new.input_json) and _reading(holder) == _reading(new)
     same_name = (holder.agent, holder.key) == (new.agent, new.key)
     if not (same_name and new.key and holder.state != State.CANCELLED):  # it has only the ID
         if not (same and same_name and holder.max_rejected_percent == new.max_rejected_percent):
@@ -240,6 +240,14 @@ def check_is_the_same(holder: Run, new: Run) -> None:
             "key",
             [Problem("key", f"This key belongs to the run “{holder}”, {why}")],
         )
+
+
+def _has_had(run: Run, input_json: str) -> bool:
+    """Whoever started it may not know that its input has been corrected since."""
+    if values.same(run.input_json, input_json):
+        return True
+    earlier = run.mendings.exclude(input_before_json="").values_list("input_before_json", flat=True)
+    return any(values.same(each, input_json) for each in earlier)
 
 
 def _how_the_files_differ(holder: Run, new: Run) -> str:

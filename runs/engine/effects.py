@@ -128,9 +128,17 @@ def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None
 
 
 def met_the_refusal(run_id: UUID, entry: Entry) -> bool:
+    if _is_to_be_redone(run_id, entry):
+        return False
     ours = entry.sends.filter(key=entry.key, sender__startswith=f"run {run_id},")
     others = entry.steps.exclude(run=run_id).exclude(run__state__in=FINAL)
     return ours.exists() or others.exists()
+
+
+def _is_to_be_redone(run_id: UUID, entry: Entry) -> bool:
+    """A person who set aside the refused step has asked for another try, as with Resume."""
+    set_aside = Step.objects.filter(mending__run=run_id, name=f"{entry.action}:{entry.subject}")
+    return set_aside.filter(refusal_seen=entry.generation).exists()
 
 
 def made_by_another(claim: sql.Claim, entry: Entry, key: str) -> bool:
@@ -228,7 +236,8 @@ class _Sender:
         if not self.takes_refusals:
             return met_the_refusal(self.claim.run_id, entry)
         last = entry.sends.filter(key=entry.key).order_by("pk").last()
-        return last is not None and last.is_from(self.claim.run_id)
+        ours = last is not None and last.is_from(self.claim.run_id)
+        return ours and not _is_to_be_redone(self.claim.run_id, entry)
 
     def calling(self, limit: timedelta) -> AbstractContextManager[None]:
         return self.step_call.authors_code(limit)

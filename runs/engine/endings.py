@@ -15,7 +15,7 @@ from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
-from ledger.proposals import next_proposal
+from ledger.proposals import withdraw_proposal
 from runs.engine import ledger_runs, sql
 from runs.engine.batches import steering
 from runs.engine.handlers import handler_of, start_handler
@@ -25,6 +25,7 @@ from runs.models.states import FINAL, STATE_FOR
 
 # What names one subject, address or record: a word with a digit, @ or / in it, but not a status.
 _PARTICULAR = re.compile(r"(?<!\S)(?!(?<=answered )[45]\d\d\b)\S*?[\d@/]\S*")
+_DECISIONS = (Reason.REFUSED_FOR_GOOD, Reason.TOO_MANY_REJECTS, Reason.HALTED, Reason.OVER_BUDGET)
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,10 @@ def _succeed(claim: sql.Claim, result_json: str) -> None:
     with transaction.atomic() if handled else nullcontext():
         if handled and sql.lock(claim) is None:
             return
-        succeeded = sql.succeed(claim, result_json)
+        followed = sql.succeed(claim, result_json)
         if handled:
             start_handler(Run.objects.get(pk=claim.run_id))
-        if succeeded and succeeded.followed:
+        if followed:
             follow_up_on_commit(claim.run_id)
 
 
@@ -92,9 +93,7 @@ def _cancel(run: Run, by: str) -> None:
     still_asked = Step.objects.filter(entry=OuterRef("pk"), request_json=OuterRef("proposed_json"))
     withdrawn = used.filter(Exists(asked), ~Exists(still_asked.exclude(run__state__in=FINAL)))
     for entry in withdrawn.order_by("pk"):
-        # A new version, so that a form which showed the old proposal can't accept the next.
-        version = F("version") + int(entry.state == EntryState.CONFIRMED)
-        used.filter(pk=entry.pk).update(proposed_json=next_proposal(entry), version=version)
+        withdraw_proposal(entry)
     for entry in Entry.objects.filter(steps__run=run, state__in=UNSETTLED):
         ledger_runs.start_check(entry, by)
 
@@ -126,7 +125,7 @@ def _risk(reason: Reason, entry: Entry | None) -> str:
     if STATE_FOR[reason] == State.BLOCKED:
         return Risk.DOUBT
     refused = entry and entry.state == EntryState.REFUSED
-    if refused or reason in (Reason.REFUSED_FOR_GOOD, Reason.TOO_MANY_REJECTS, Reason.HALTED):
+    if refused or reason in _DECISIONS:
         return Risk.DECLINED
     unsettled = entry and entry.state not in (*DID_NOT_HAPPEN, EntryState.CONFIRMED)
     return Risk.DOUBT if unsettled else Risk.SAFE

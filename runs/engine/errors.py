@@ -17,6 +17,10 @@ class Fatal(Exception):
     """Raise in a step when trying again can't help."""
 
 
+class OverBudget(Fatal):
+    """Its tokens are spent. A person must decide, so no fallback stands in for the step."""
+
+
 class RetryLater(Exception):
     """Raise in a step when a service has asked for patience, as with a 429."""
 

@@ -104,12 +104,10 @@ class FirstSend:
     def confirm(self, receipt_json: str) -> bool:
         """Commits a confirmation. False if the protocol must record the answer instead."""
         step_call, action = self.step_call, self.action
-        usage = step_call.attempt.usage
         if (
             self.answer.kind != State.CONFIRMED
             or self.answer.remark
-            or usage.unsaved
-            or usage.summary
+            or step_call.attempt.usage.has_news
         ):
             return False
         money = description_of(action.provider, action.name).money(values.decode(self.request_json))

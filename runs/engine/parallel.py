@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from hashlib import blake2b
 from queue import Empty
 from typing import Any
 
@@ -21,7 +22,7 @@ from ledger.base import clock
 from ledger.base.rates import Limit
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
-from runs.engine import sql
+from runs.engine import claims, sql
 from runs.engine.attempt import Attempt
 from runs.engine.call_threads import MOMENT_SECONDS, Call, CallThreads, Ending
 from runs.engine.errors import LeaseLost, Stop
@@ -54,11 +55,17 @@ def run_parallel(
         return {}
     with attempt.step_calls(list(functions), Step.Kind.STEP, retries, seconds) as step_calls:
         if unfinished := [each for each in step_calls if not each.done]:
+            number = _number_for(step_calls[0].name)
             for each in unfinished:
-                each.limit = limit
+                each.limit, each.parallel_call = limit, number
             with closing(CallThreads(seconds)) as threads:
                 Parallel(attempt, functions, fallback, concurrency, threads).run(unfinished)
         return {each.name: each.saved.value_json or "null" for each in step_calls}
+
+
+def _number_for(first_name: str) -> int:
+    """Tells this call from the run's others, and is the same on every replay."""
+    return int.from_bytes(blake2b(first_name.encode(), digest_size=8).digest(), signed=True)
 
 
 def _checked(
@@ -106,7 +113,7 @@ class Parallel:
         self.threads = threads
         self.places = {name: place for place, name in enumerate(functions)}
         # One at a time, so that the call which kills or freezes its process is found.
-        crashing = attempt.claim.crashes >= sql.CRASHES_BEFORE_ALONE and not attempt.progressed
+        crashing = attempt.claim.crashes >= claims.CRASHES_BEFORE_ALONE and not attempt.progressed
         self.concurrency = 1 if crashing else concurrency
         self.to_try: list[NextTry] = []  # a heap
         self.in_flight: set[Call] = set()
@@ -234,14 +241,14 @@ class Parallel:
         elif isinstance(outcome, BaseException):
             self._settle_error(ending)
         else:
-            attempt.usage.summary = call.summary.text
+            attempt.usage.take(call.summary)
             call.step_call.save(outcome, error=describe(call.instead_of) if call.instead_of else "")
 
     def _settle_error(self, ending: Ending) -> None:
         step_call, error = ending.call.step_call, ending.outcome
         assert isinstance(error, BaseException)
         may_fall_back = not (ending.mistake or ending.call.instead_of)
-        if self.fallback and may_fall_back and not step_call.may_retry(error):
+        if self.fallback and may_fall_back and step_call.may_fall_back(error):
             self._launch(Call(step_call, partial(self.fallback, step_call.name, error), error))
             return
         stop = step_call.failure(error, Reason.TIMED_OUT if ending.overran else ending.mistake)

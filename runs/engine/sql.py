@@ -4,7 +4,6 @@ Every write names the attempt that makes it, and so does nothing once that attem
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -22,7 +21,6 @@ from runs.engine.prepared import execute
 from runs.models import Run
 
 FENCE = "id = %(run)s AND attempt = %(attempt)s AND state = 'running'"
-CRASHES_BEFORE_ALONE = 2
 MANY_RUNS = 200
 
 _GIVEN = {
@@ -37,25 +35,6 @@ VALUES (
     {", ".join(f"%({each})s" for each in _GIVEN)}
 )
 """
-# In RETURNING, SQLite 3.40 takes `turn IS NOT NULL` for true of every row.
-_CLAIM = """
-UPDATE runs_run
-SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
-    lease_until = {soon}, changed_at = {now}, claimed_at = {now},
-    reason = '', error = '', traceback = ''
-WHERE id {among}(
-    SELECT id FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most> {skip_locked}
-))
-RETURNING id, attempt, agent, key, input_json, snapshot_id, crashes, file_path,
-    max_rejected_percent, turns, tokens_in + tokens_out,
-    coalesce(begins_at > {now}, false) OR (coalesce(turn = turn, false) AND NOT has_turn),
-    retry_of_id, range_of_id
-"""
-_COUNT_DUE = (
-    "(SELECT count(*) FROM (SELECT 1 FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most>) due)"
-)
-_NEXT_DUE = "(SELECT min(due_at) FROM runs_run WHERE queue = %(<n>queue)s AND due_at > {now})"
-_ANY_EXPIRED = "EXISTS (SELECT 1 FROM runs_run WHERE state = 'running' AND lease_until < {now})"
 _SUCCEED = f"""
 UPDATE runs_run
 SET state = 'succeeded', result_json = %(result)s, changed_at = {{now}}, worker = '',
@@ -88,10 +67,10 @@ WHERE {FENCE} RETURNING pause_requested
 _SAVE_STEP = """
 INSERT INTO runs_step (
     run_id, name, kind, state, saved, failures, tries_spent, error, entry_id,
-    started_at, finished_at
+    parallel_call, started_at, finished_at
 )
 SELECT %(run)s, %(name)s, %(kind)s, %(state)s, 1, %(failed)s, 0, %(error)s, %(entry)s,
-    {earlier}, {now} {source}
+    %(parallel_call)s, {earlier}, {now} {source}
 ON CONFLICT (run_id, name) DO UPDATE
 SET state = excluded.state, saved = runs_step.saved + 1, tries_spent = 0, error = excluded.error,
     failures = runs_step.failures + excluded.failures, entry_id = excluded.entry_id,
@@ -151,6 +130,8 @@ class Claim:
     max_rejected_percent: float | None
     turns: int
     tokens: int
+    token_budget: int | None
+    trace_parent: str | None
     may_be_early: bool  # for its time or its turn
     retry_of: UUID | None
     range_of: UUID | None = None
@@ -159,41 +140,6 @@ class Claim:
     def whole_id(self) -> UUID:
         """Of the run that people see."""
         return self.range_of or self.run_id
-
-
-@dataclass(frozen=True)
-class Takes:
-    """Which runs a worker claims."""
-
-    queue: str
-    # Whose runs it takes; or None, for any agent's.
-    agents: tuple[str, ...] | None = None
-    # Agents whose runs share a process, until one has lost its worker twice with no progress.
-    threaded: tuple[str, ...] = ()
-    shared: bool = False
-
-    def condition(self, prefix: str = "") -> tuple[str, dict[str, str]]:
-        parameters = {f"{prefix}queue": self.queue}
-
-        def among(kind: str, names: Sequence[str]) -> str:
-            named = {f"{prefix}{kind}{at}": name for at, name in enumerate(names)}
-            parameters.update(named)
-            # The || keeps the planner off the agents' index, which holds every finished run too.
-            listed = ", ".join(f"%({key})s" for key in named)
-            return f"agent || '' IN ({listed})" if names else "false"
-
-        due = f"queue = %({prefix}queue)s AND due_at <= {{now}}"
-        if self.agents is None:
-            return due, parameters
-        shares = f"({among('threaded', self.threaded)} AND crashes < {CRASHES_BEFORE_ALONE})"
-        taken = shares if self.shared else f"{among('agent', self.agents)} AND NOT {shares}"
-        return f"{due} AND {taken}", parameters
-
-
-class Survey(NamedTuple):
-    due: list[int]
-    seconds_to_next: float
-    any_expired: bool
 
 
 class SavedStep(NamedTuple):
@@ -212,10 +158,6 @@ class Fence(NamedTuple):
     pause_requested: bool
 
 
-class Succeeded(NamedTuple):
-    followed: bool
-
-
 class Written(NamedTuple):
     step_id: int
     number: int
@@ -224,10 +166,10 @@ class Written(NamedTuple):
 
 def insert(run: Run) -> None:
     """Saves a new run as made now, by the database's clock, and due as soon as it may begin."""
-    times = _times()
-    ((now,),) = execute(_in_dialect(_INSERT + "RETURNING created_at"), row_of(run) | times)
+    moments = times()
+    ((now,),) = execute(in_dialect(_INSERT + "RETURNING created_at"), row_of(run) | moments)
     if on_sqlite():
-        now = datetime.fromisoformat(times["now"]).replace(tzinfo=UTC)
+        now = datetime.fromisoformat(moments["now"]).replace(tzinfo=UTC)
     run.created_at, run.changed_at, run.due_at = now, now, run.begins_at or now
     run._state.adding, run._state.db = False, DEFAULT_DB_ALIAS
 
@@ -242,9 +184,9 @@ def row_of(run: Run) -> dict[str, Any]:
 
 def insert_all(rows: Sequence[dict[str, Any]]) -> None:
     """Leaves out each whose key is taken."""
-    statement, times = _in_dialect(_INSERT + "ON CONFLICT DO NOTHING"), _times()
+    statement, moments = in_dialect(_INSERT + "ON CONFLICT DO NOTHING"), times()
     with connection.cursor() as cursor:
-        cursor.executemany(statement, [row | times for row in rows])
+        cursor.executemany(statement, [row | moments for row in rows])
 
 
 def replan_if_outgrown(added: int) -> None:
@@ -260,57 +202,10 @@ def replan_if_outgrown(added: int) -> None:
             cursor.execute("ANALYZE (SKIP_LOCKED) runs_run (state, queue, due_at), runs_child")
 
 
-def claim(queue: str, worker: str) -> Claim | None:
-    """Takes the run that has been due longest, whatever its agent."""
-    return next(iter(claim_some(Takes(queue), worker, 1)), None)
-
-
-def claim_some(takes: Takes, worker: str, most: int) -> list[Claim]:
-    statement, parameters = _claiming(takes, most)
-    # SQLite's clock is read with the write lock held, or a long wait would eat the lease.
-    with transaction.atomic() if on_sqlite() else nullcontext():
-        rows = execute(statement, {**parameters, "worker": worker, **_times()})
-    claims = []
-    for run_id, attempt, *rest in rows:
-        rest[-2:] = [each and UUID(str(each)) for each in rest[-2:]]
-        claims.append(Claim(UUID(str(run_id)), attempt, worker, *rest))
-    return claims
-
-
-@cache
-def _claiming(takes: Takes, most: int) -> tuple[str, dict[str, str]]:
-    due, parameters = takes.condition()
-    return _in_dialect(_CLAIM.replace("<due>", due).replace("<most>", str(most))), parameters
-
-
-def survey(pools: tuple[Takes, ...], most: int) -> Survey:
-    """All that a keeper asks, in one statement. Each pool's due runs are counted up to `most`."""
-    statement, parameters = _surveying(pools, most)
-    now, any_expired, *rest = execute(statement, parameters | _times())[0]
-    now, *coming = (
-        datetime.fromisoformat(each) if isinstance(each, str) else each
-        for each in (now, *filter(None, rest[1::2]))
-    )
-    seconds = (min(coming) - now).total_seconds() if coming else float("inf")
-    return Survey(rest[::2], seconds, bool(any_expired))
-
-
-@cache
-def _surveying(pools: tuple[Takes, ...], most: int) -> tuple[str, dict[str, str]]:
-    columns = ["{now}", _ANY_EXPIRED]
-    parameters: dict[str, str] = {}
-    for number, takes in enumerate(pools):
-        due, own = takes.condition(prefix := f"pool{number}")
-        columns.append(_COUNT_DUE.replace("<due>", due).replace("<most>", str(most)))
-        columns.append(_NEXT_DUE.replace("<n>", prefix))
-        parameters |= own
-    return _in_dialect(f"SELECT {', '.join(columns)}"), parameters
-
-
-def succeed(claim: Claim, result_json: str) -> Succeeded | None:
-    """None if the attempt was over."""
-    rows = execute(_in_dialect(_SUCCEED), {**_fence(claim), **_times(), "result": result_json})
-    return Succeeded(bool(rows[0][0])) if rows else None
+def succeed(claim: Claim, result_json: str) -> bool:
+    """Whether another run may be waiting for its end. False too, if the attempt was over."""
+    rows = execute(in_dialect(_SUCCEED), {**_fence(claim), **times(), "result": result_json})
+    return bool(rows and rows[0][0])
 
 
 def saved_steps(claim: Claim) -> dict[str, SavedStep]:
@@ -339,6 +234,7 @@ def checkpoint(
     newly_done: bool,
     error: str = "",
     entry_id: int | None = None,
+    parallel_call: int | None = None,
 ) -> Written:
     """Advances the run, the step and its checkpoint together, or not at all."""
     parameters = {
@@ -351,15 +247,16 @@ def checkpoint(
         "failed": int(bool(error)),
         "error": error,
         "entry": entry_id,
+        "parallel_call": parallel_call,
         "value": value_json,
     }
     if not on_sqlite():
-        if rows := execute(_POSTGRES_CHECKPOINT, parameters | _times(took)):
+        if rows := execute(_POSTGRES_CHECKPOINT, parameters | times(took)):
             return Written(*rows[0])
         raise LeaseLost
     advance_run, save_step, save_value = _SQLITE_CHECKPOINT
     with transaction.atomic(savepoint=False):
-        parameters |= _times(took)
+        parameters |= times(took)
         if not (fenced := execute(advance_run, parameters)):
             raise LeaseLost
         ((step_id, number),) = execute(save_step, parameters)
@@ -369,8 +266,8 @@ def checkpoint(
 
 def take_signal(claim: Claim, topic: str, step_name: str) -> str | None:
     """Marks the oldest unread one as read, and gives its value. The caller holds the fence."""
-    parameters = {**_fence(claim), **_times(), "topic": topic, "step": step_name}
-    rows = execute(_in_dialect(_TAKE_SIGNAL), parameters)
+    parameters = {**_fence(claim), **times(), "topic": topic, "step": step_name}
+    rows = execute(in_dialect(_TAKE_SIGNAL), parameters)
     return rows[0][0] if rows else None
 
 
@@ -410,7 +307,7 @@ def on_sqlite() -> bool:
 
 
 @cache
-def _in_dialect(statement: str) -> str:
+def in_dialect(statement: str) -> str:
     return statement.format(**(_SQLITE if on_sqlite() else _POSTGRES))
 
 
@@ -418,7 +315,7 @@ def _fence(claim: Claim) -> dict[str, Any]:
     return {"run": claim.run_id.hex if on_sqlite() else claim.run_id, "attempt": claim.attempt}
 
 
-def _times(seconds_taken: float = 0) -> dict[str, Any]:
+def times(seconds_taken: float = 0) -> dict[str, Any]:
     lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
     took = timedelta(seconds=seconds_taken)
     if not on_sqlite():

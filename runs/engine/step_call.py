@@ -17,9 +17,9 @@ from ledger.actions import seconds_asked
 from ledger.base import authored
 from ledger.base.rates import Limit
 from ledger.base.reasons import Reason
-from ledger.base.redaction import describe, safe_text, trace
+from ledger.base.redaction import describe, trace
 from runs.engine import deferrals, sql
-from runs.engine.errors import Fatal, LeaseLost, RetryLater, Stop
+from runs.engine.errors import Fatal, LeaseLost, OverBudget, RetryLater, Stop
 from runs.engine.limits import Pacer
 from runs.models import Checkpoint, Step
 from runs.models.states import STATE_FOR
@@ -43,6 +43,7 @@ class StepCall:
     seconds: float
     began: float = field(default_factory=time.monotonic)
     limit: Limit | None = None
+    parallel_call: int | None = None
     _wait_is_over: bool = False
 
     @property
@@ -153,14 +154,12 @@ class StepCall:
 
     def checkpoint(self, value_json: str, *, done: bool = True, **more: Any) -> sql.Written:
         usage = self.attempt.usage
-        if not (usage.unsaved or usage.summary):
+        if not usage.has_news:
             return self._write(value_json, done, more)
         with transaction.atomic():
             self.attempt.hold_fence()
             written = self._write(value_json, done, more)
-            usage.save()
-            summary = safe_text(usage.summary, 300)
-            Step.objects.filter(pk=written.step_id).update(summary=summary)
+            usage.save(written.step_id)
         return written
 
     def _write(self, value_json: str, done: bool, more: dict[str, Any]) -> sql.Written:
@@ -172,6 +171,7 @@ class StepCall:
             took=time.monotonic() - self.began,
             done=done,
             newly_done=done and self._adds_to_progress(),
+            parallel_call=self.parallel_call,
             **more,
         )
         transaction.on_commit(lambda: self.remember(written, value_json, done))
@@ -206,6 +206,9 @@ class StepCall:
             return self.saved.waits_spent < PATIENT_RETRIES
         return self.saved.tries_spent < self.retries and not isinstance(error, Fatal)
 
+    def may_fall_back(self, error: BaseException) -> bool:
+        return not (self.may_retry(error) or isinstance(error, OverBudget))
+
     def _waited(self) -> float:
         """Since its last checkpoint or Resume, because a provider asked."""
         return deferrals.seconds_waited(self) if self.saved.waits_spent else 0
@@ -220,6 +223,8 @@ class StepCall:
         """Spends a try. If it was the last, the run fails for `reason`; if not, it waits."""
         if isinstance(error, ImproperlyConfigured):
             reason = reason or Reason.NOT_SET_UP
+        if isinstance(error, OverBudget):
+            reason = Reason.OVER_BUDGET
         timed_out = isinstance(error, TimeoutError) and self.overdue()
         reason = reason or (Reason.TIMED_OUT if timed_out else Reason.STEP_FAILED)
         sentence = describe(error) if error and not sentence else sentence
@@ -254,4 +259,6 @@ class StepCall:
     def stop(self, reason: Reason, sentence: str, /, **step_changes: Any) -> Stop:
         state = str(STATE_FOR[reason])
         changes = {"kind": self.saved.kind, "state": state, "error": sentence, **step_changes}
+        if self.parallel_call is not None:
+            changes["parallel_call"] = self.parallel_call
         return Stop(reason, sentence, step_name=self.name, step_changes=changes)

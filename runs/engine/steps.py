@@ -19,7 +19,7 @@ def run_step(
     outcome = overdue or value_or_error(step_call, call)
     error = ""
     step_call.raise_if_stopped()
-    if isinstance(outcome, BaseException) and fallback and not step_call.may_retry(outcome):
+    if isinstance(outcome, BaseException) and fallback and step_call.may_fall_back(outcome):
         cause, error = outcome, describe(outcome)
         outcome = value_or_error(step_call, lambda: fallback(cause))
     if isinstance(outcome, BaseException):

@@ -24,7 +24,7 @@ from pydantic_ai.output import OutputObjectDefinition
 
 from ledger.base import values
 from runs.engine import Reject, RunContext
-from runs.llm import event_loop, requests
+from runs.llm import budget, event_loop, requests
 from runs.llm.errors import TooLong
 
 REQUEST_SECONDS = 240
@@ -128,7 +128,7 @@ def _turn(
         return await requests.answered(asked, usage)
 
     usage, model = run._attempt.usage, requests.configured_model()
-    requests.check_tokens(usage)
+    budget.check_tokens(usage)
     return event_loop.submit(request()).result()
 
 

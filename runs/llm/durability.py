@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from pydantic_ai import AgentRunResult, RunUsage, ToolReturn, UsageLimits, exceptions
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.toolsets import AbstractToolset, WrapperToolset
@@ -26,7 +26,7 @@ from ledger.base import values
 from ledger.base.event_loop import TidyThreads
 from ledger.base.redaction import describe
 from runs.engine import Fatal, RunContext
-from runs.llm import requests
+from runs.llm import budget, requests, transcript
 from runs.llm.event_loop import Bridge
 
 THROUGH_THE_LEDGER = "checkpoints_effect"
@@ -101,7 +101,9 @@ class Conversation:
         self.changed_the_world = False  # in the turn in hand
         self.turn, self._turns, self._calls = "", count(1), count(1)
 
-    async def model_turn(self, request: Callable[[], Awaitable[ModelResponse]]) -> ModelResponse:
+    async def model_turn(
+        self, messages: list[ModelMessage], request: Callable[[], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
         self.turn, self._calls = f"{self.prefix}turn {next(self._turns)}", count(1)
         first, tries, self.changed_the_world = self.turn, count(2), False
         # An answer that ended the run is not replayed, so that Resume really asks again.
@@ -113,17 +115,11 @@ class Conversation:
             if usage.turns >= self.durable.max_turns:
                 raise Fatal(
                     f"it has reached its limit of {self.durable.max_turns:,} turns (max_turns). "
-                    f"{requests.RAISE_IT}"
+                    f"{budget.RAISE_IT}"
                 )
-            requests.check_tokens(usage, self.durable.max_tokens)
+            budget.check_tokens(usage, self.durable.max_tokens)
             response = await requests.answered(request(), usage)
-            calls = ", ".join(call.tool_name for call in response.tool_calls)
-            said = [
-                f"{response.usage.total_tokens:,} tokens.",
-                calls and f"Calls {calls}.",
-                response.text,
-            ]
-            usage.summary = " ".join(filter(None, said))
+            transcript.record(usage, messages, response)
             return ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
 
         (response,) = ModelMessagesTypeAdapter.validate_python(await self._step(self.turn, ask))
@@ -197,9 +193,11 @@ class _SavedTurns(WrapperModel):
         super().__init__(model)
         self.conversation = conversation
 
-    async def request(self, *arguments: Any, **options: Any) -> ModelResponse:
+    async def request(
+        self, messages: list[ModelMessage], *arguments: Any, **options: Any
+    ) -> ModelResponse:
         return await self.conversation.model_turn(
-            lambda: self.wrapped.request(*arguments, **options)
+            messages, lambda: self.wrapped.request(messages, *arguments, **options)
         )
 
     def request_stream(self, *arguments: Any, **options: Any) -> NoReturn:

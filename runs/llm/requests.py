@@ -14,8 +14,6 @@ from runs.engine import Fatal, RetryLater
 from runs.engine.usage import Usage
 from runs.llm.errors import TooLong, Unacceptable
 
-RAISE_IT = "Raise it and restart the workers before you resume"
-
 
 def configured_model() -> Model:
     if not settings.CHECKPOINTS_MODEL:
@@ -50,16 +48,6 @@ def without_retries(model: Model) -> Model:
     if hasattr(client := getattr(model, "client", None), "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]
     return model
-
-
-def check_tokens(usage: Usage, limit: int | None = None) -> None:
-    most = settings.CHECKPOINTS_MAX_TOKENS
-    most = most if limit is None else min(limit, most)
-    if usage.tokens >= most:
-        name = "max_tokens" if most == limit else "CHECKPOINTS_MAX_TOKENS"
-        raise Fatal(
-            f"it has used {usage.tokens:,} tokens, and its limit is {most:,} ({name}). {RAISE_IT}"
-        )
 
 
 async def answered(request: Awaitable[ModelResponse], usage: Usage) -> ModelResponse:

@@ -1,7 +1,7 @@
 from runs.models.alerts import Alert
 from runs.models.batches import Range, Rejection, SetAside, ShardOutput, Snapshot, SnapshotChunk
 from runs.models.bulk_resume import BulkResume
-from runs.models.history import AttemptRecord, Event
+from runs.models.history import AttemptRecord, Event, Mending
 from runs.models.questions import Question
 from runs.models.rates import Rate
 from runs.models.run import Risk, Run
@@ -20,6 +20,7 @@ __all__ = [
     "Checkpoint",
     "Child",
     "Event",
+    "Mending",
     "Night",
     "Question",
     "Range",

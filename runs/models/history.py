@@ -25,6 +25,7 @@ class Event(models.Model):
         NOTE = "note"
         SET_ASIDE = "set aside", "Record set aside"
         ANSWERED = "answered"
+        MENDED = "mended"
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events")
     kind = models.CharField(max_length=20, choices=Kind)
@@ -39,6 +40,22 @@ class Event(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["run", "mark"], condition=~Q(mark=""), name="note_once")
         ]
+
+
+class Mending(models.Model):
+    """A person's correction of a run's input, redo from a step, or both. `steps` were set aside."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="mendings")
+    by = models.CharField(max_length=200)
+    why = models.TextField(blank=True)
+    at = models.DateTimeField()
+    from_step = models.CharField(max_length=500, blank=True)
+    # Both are empty if the input was left alone.
+    input_before_json = models.TextField(blank=True)
+    input_after_json = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
 
 
 class AttemptRecord(models.Model):

@@ -148,6 +148,10 @@ class Run(models.Model):
     tool_calls = models.BigIntegerField(default=0)
     tokens_in = models.BigIntegerField(default=0)
     tokens_out = models.BigIntegerField(default=0)
+    # Once it has used this many tokens, it stops for a person.
+    token_budget = models.BigIntegerField(null=True)
+    # Where its OpenTelemetry spans belong, if it was started while tracing was on.
+    trace_parent = models.TextField(null=True)  # noqa: DJ001
 
     result_json = models.TextField(default="null")
     error = models.TextField(blank=True)
@@ -181,6 +185,7 @@ class Run(models.Model):
         permissions = [
             ("view_dashboard", "Can see runs, nights and the ledger"),
             ("operate", "Can start, resume, pause and cancel runs"),
+            ("mend", "Can correct a stopped run's input, and redo its steps"),
         ]
         constraints = [
             models.UniqueConstraint(

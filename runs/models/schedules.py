@@ -12,6 +12,7 @@ class Schedule(models.Model):
     encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
     choices_json = models.TextField(blank=True, default="", db_default="")  # how to read the file
     result = models.TextField(blank=True, default="", db_default="")  # the path of each night's
+    token_budget = models.BigIntegerField(null=True)  # for each night
     cron = models.CharField(max_length=200)
     time_zone = models.CharField(max_length=64)
     due_by = models.TimeField(null=True)

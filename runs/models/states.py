@@ -47,6 +47,7 @@ REASONS: dict[str, set[Reason]] = {
         Reason.NOT_SENT,
         Reason.NO_ANSWER,
         Reason.TOO_MANY_REJECTS,
+        Reason.OVER_BUDGET,
         Reason.CRASHED,
         Reason.AGENT_ERROR,
         Reason.BAD_INPUT,

@@ -1,9 +1,12 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import models
 from django.db.models import Q
 
 from ledger.base import values
+
+if TYPE_CHECKING:
+    from runs.models.run import Run
 
 
 class Step(models.Model):
@@ -35,7 +38,16 @@ class Step(models.Model):
         REFUSED = "refused"
         GIVEN_UP = "given_up", "Undo asked for"
 
-    run = models.ForeignKey("runs.Run", models.CASCADE, related_name="steps", db_index=False)
+    # A step that is set aside passes from its run to a mending, so no replay or count can meet it.
+    # Its type leaves that out, since such a step is only ever reached through `mending`.
+    run: "models.ForeignKey[Run, Run]" = models.ForeignKey(  # type: ignore[assignment]
+        "runs.Run", models.CASCADE, null=True, related_name="steps", db_index=False
+    )
+    mending = models.ForeignKey(
+        "runs.Mending", models.CASCADE, null=True, related_name="steps", db_index=False
+    )
+    # The steps of one `run.parallel` call share this.
+    parallel_call = models.BigIntegerField(null=True)
     name = models.CharField(max_length=500)
     kind = models.CharField(max_length=6, choices=Kind)
     state = models.CharField(max_length=8, choices=State)
@@ -48,6 +60,8 @@ class Step(models.Model):
     error = models.TextField(blank=True)
     # A line for the run's page, such as what a model said.
     summary = models.TextField(blank=True, db_default="")
+    # What was said to a model and by it, for the conversation's page.
+    transcript_json = models.TextField(null=True)  # noqa: DJ001
     entry = models.ForeignKey(
         "ledger.Entry", models.PROTECT, null=True, related_name="steps", db_index=False
     )
@@ -65,6 +79,9 @@ class Step(models.Model):
         indexes = [
             models.Index(fields=["run", "id"], name="step_in_order"),
             models.Index(fields=["entry"], condition=Q(entry__isnull=False), name="step_by_entry"),
+            models.Index(
+                fields=["mending", "id"], condition=Q(mending__isnull=False), name="step_set_aside"
+            ),
         ]
 
     def __str__(self) -> str:

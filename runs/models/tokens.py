@@ -10,6 +10,7 @@ VERBS = {
     "start": "Start runs",
     "read": "List and read runs and their notes",
     "resume": "Resume runs",
+    "mend": "Correct a stopped run's input, and redo its steps",
     "cancel": "Pause and cancel runs",
     "note": "Add notes",
     "signal": "Send signals",

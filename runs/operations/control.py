@@ -65,29 +65,32 @@ def resume(
         run.save(update_fields=["pause_requested", "paused_with_parent"])
         steer(run)
     elif run.state in STOPPED:
-        run.steps.exclude(tries_spent=0, waits_spent=0).update(tries_spent=0, waits_spent=0)
-        run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(
-            state=Step.State.FAILED
-        )
-        # Started work goes ahead of the runs that have not begun.
-        due_at = run.created_at if effects_made().filter(run=run).exists() else None
-        in_line = run.turn is not None and run.state in TROUBLED
-        run.enqueue(
-            clock.now(),
-            due_at,
-            crashes=0,
-            error="",
-            traceback="",
-            record=None,
-            paused_with_parent=None,
-            begins_at=FIRST_IN_LINE if in_line else run.begins_at,
-        )
+        _queue_again(run)
     else:
         raise _not_resumed(run)
     if was_paused:
         family.resume_children(run, by)
-    _note(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # the log has the bulk resume itself
+    note_event(run, Event.Kind.RESUMED, by, logged=not in_bulk)  # a bulk resume is logged once
     return run
+
+
+def _queue_again(run: Run) -> None:
+    """For a stopped run that the caller has locked. Its steps get their tries anew."""
+    run.steps.exclude(tries_spent=0, waits_spent=0).update(tries_spent=0, waits_spent=0)
+    run.steps.filter(name=run.step_name, state=Step.State.OVERDUE).update(state=Step.State.FAILED)
+    # Started work goes ahead of the runs that have not begun.
+    due_at = run.created_at if effects_made().filter(run=run).exists() else None
+    in_line = run.turn is not None and run.state in TROUBLED
+    run.enqueue(
+        clock.now(),
+        due_at,
+        crashes=0,
+        error="",
+        traceback="",
+        record=None,
+        paused_with_parent=None,
+        begins_at=FIRST_IN_LINE if in_line else run.begins_at,
+    )
 
 
 @transaction.atomic
@@ -100,7 +103,7 @@ def pause(run_id: UUID, by: str) -> Run:
     if run.is_paused and run.paused_with_parent:  # from now on it outlasts the parent's Resume
         run.paused_with_parent = None
         run.save(update_fields=["paused_with_parent"])
-        _note(run, Event.Kind.PAUSED, by)
+        note_event(run, Event.Kind.PAUSED, by)
         return run
     if run.is_paused:
         raise AlreadyDone(f"{run} was already paused{_who(run, Event.Kind.PAUSED)}.")
@@ -113,7 +116,7 @@ def pause(run_id: UUID, by: str) -> Run:
     else:
         run.suspend(Reason.PAUSED, clock.now())
     family.pause_children(run, by)
-    _note(run, Event.Kind.PAUSED, by)
+    note_event(run, Event.Kind.PAUSED, by)
     return run
 
 
@@ -133,7 +136,7 @@ def cancel(run_id: UUID, by: str, *, with_parent: bool = False) -> Run:
         run.follow_up_due = True
     end(Cancellation(run, by))
     shown = family.with_its_parent(by) if with_parent else by
-    _note(run, Event.Kind.CANCELLED, shown, logged=not with_parent)
+    note_event(run, Event.Kind.CANCELLED, shown, logged=not with_parent)
     if has_children and not with_parent:
         after_commit(lambda: cancel_children(run.pk))
     return run
@@ -167,7 +170,9 @@ def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None)
         record_key=run.record_key,
         reason=f"Set aside by {storable(by)}: {run.error}",
     )
-    _note(run, Event.Kind.SET_ASIDE, by, f"Record {number:,} will be listed among the rejects.")
+    note_event(
+        run, Event.Kind.SET_ASIDE, by, f"Record {number:,} will be listed among the rejects."
+    )
     return resume(run_id, by, attempt=attempt)
 
 
@@ -176,7 +181,7 @@ def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
     """Lifts this run's limit on rejects, and resumes."""
     run = resume(run_id, by, attempt=attempt)
     Run.objects.filter(pk=run_id).update(max_rejected_percent=100)
-    _note(run, Event.Kind.AMENDED, by, "Its limit on rejects was lifted.")
+    note_event(run, Event.Kind.AMENDED, by, "Its limit on rejects was lifted.")
     return run
 
 
@@ -218,7 +223,7 @@ def release_entry(run_id: UUID, entry_id: int, version: int, by: str, reason: st
     run.error = f"The {entry} was released from this run. Resume it."
     run.reason = Reason.EFFECT_RELEASED
     run.save(update_fields=["error", "reason"])
-    _note(run, Event.Kind.AMENDED, by, f"The {entry} was released from this run.")
+    note_event(run, Event.Kind.AMENDED, by, f"The {entry} was released from this run.")
     return run
 
 
@@ -230,7 +235,7 @@ def add_note(run_id: UUID, by: str, text: str, mark: str = "") -> Event:
     earlier = run.events.filter(mark=mark).first() if mark else None
     if earlier and earlier.detail != text:
         raise KeyTaken("That key belongs to another note.", "key")
-    return earlier or _note(run, Event.Kind.NOTE, by, text, mark)
+    return earlier or note_event(run, Event.Kind.NOTE, by, text, mark)
 
 
 def settle_undo_runs(**_: object) -> None:
@@ -284,7 +289,7 @@ def locked(run_id: UUID) -> Run:
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
-def _note(
+def note_event(
     run: Run, kind: str, by: str, detail: str = "", mark: str = "", *, logged: bool = True
 ) -> Event:
     by = storable(by)[:200]

@@ -109,6 +109,7 @@ def _prune(run: Run) -> Iterator[int]:
     yield from _in_batches(Child.objects.filter(step__run=run))
     yield from _in_batches(run.signals.all(), size=LARGE_ROWS)
     yield from _in_batches(run.steps.filter(entry=None), size=100)
+    yield from _in_batches(Step.objects.filter(mending__run=run), size=100)
     with transaction.atomic():  # the ledger remembers what its steps can no longer say
         # The run first and its entries second, as an undo locks them, or the two could deadlock.
         locks.expire_if_idle()

@@ -1,34 +1,32 @@
-"""A run's page, and the pages of its steps and its thread."""
+"""A run's page, and the page of its thread."""
 
 from typing import Any
 from uuid import UUID, uuid4
 
-from django.db.models import QuerySet
-from django.db.models.functions import Left, Length
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from ledger.base import clock, values
+from ledger.base import values
 from ledger.pages.access import VIEW, allow
 from ledger.pages.paging import PAGE_SIZE, first_of, page_of
 from ledger.pages.rendering import render
-from runs.models import Checkpoint, Event, Night, Range, Run, State, Step
+from runs.models import Event, Night, Range, Run, State
 from runs.pages.children import family_part
+from runs.pages.conversation import conversation_part
 from runs.pages.report import as_html, report_in
 from runs.pages.signals import signals_part
+from runs.pages.step import beginnings
 from runs.pages.step_notes import step_notes
 from runs.pages.timeline import spared, timeline
 from runs.status.batch import BatchProgress
 from runs.status.entries import as_used_by
 from runs.status.loose_ends import loose_ends
-from runs.status.motion import moves_soon
 from runs.status.nights import lateness
 from runs.status.run import run_status
 from runs.status.stages import declared_stages, stages_of
 from runs.status.words import run_noun
 
 PREVIEW_CHARACTERS = 600
-CHECKPOINT_CHARACTERS = 12_000
 THREAD = 12
 
 
@@ -49,6 +47,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     family = family_part(run, now.now)
     context = {
         **family,
+        **conversation_part(run),
         **signals_part(run, now.waiting),
         "run": run,
         "status": now,
@@ -86,27 +85,6 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 
 @allow(get=VIEW)
-def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
-    step = get_object_or_404(Step.objects.select_related("run", "wait"), run=run_id, pk=step_id)
-    if "whole" in request.GET:
-        last = get_object_or_404(step.checkpoints, number=step.saved)
-        headers = {"Content-Disposition": 'attachment; filename="checkpoint.json"'}
-        return HttpResponse(last.value_json, content_type="application/json", headers=headers)
-    page = page_of(request, _beginnings(step.checkpoints.all(), CHECKPOINT_CHARACTERS), by="number")
-    for saved in page.rows:
-        saved.cut = saved.size > CHECKPOINT_CHARACTERS
-        saved.shown = saved.text if saved.cut else values.decode(saved.text)
-    context = {
-        "run": step.run,
-        "step": step,
-        "note": step_notes(step.run, [step])[0][1],
-        "page": page,
-        "moving": moves_soon(step.run, clock.now()),
-    }
-    return render(request, "checkpoints/runs/step.html", context)
-
-
-@allow(get=VIEW)
 def thread_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id, range_of=None)
     return render(
@@ -127,12 +105,6 @@ def _last_checkpoint(run: Run) -> Any:
     saved = run.steps.filter(saved__gt=0).order_by("-pk").first()
     if saved is None or saved.ranges.exists():  # each range has a cursor of its own
         return None
-    last = _beginnings(saved.checkpoints.filter(number=saved.saved), PREVIEW_CHARACTERS).get()
+    last = beginnings(saved.checkpoints.filter(number=saved.saved), PREVIEW_CHARACTERS).get()
     last.step, last.cut = saved, last.size > PREVIEW_CHARACTERS
     return last
-
-
-def _beginnings(checkpoints: QuerySet[Checkpoint], characters: int) -> QuerySet[Any]:
-    """However large a checkpoint is, no more of it is read."""
-    begun = checkpoints.annotate(text=Left("value_json", characters), size=Length("value_json"))
-    return begun.defer("value_json")

@@ -7,11 +7,12 @@ from runs.pages import (
     batch,
     buttons,
     children,
+    conversation,
     entries,
     groups,
     home,
     lists,
-    mending,
+    mend,
     nights,
     questions,
     releases,
@@ -19,6 +20,8 @@ from runs.pages import (
     run,
     signals,
     start,
+    step,
+    to_mend,
 )
 
 urlpatterns = [
@@ -27,7 +30,9 @@ urlpatterns = [
     path("runs/<uuid:run_id>/", run.run_page, name="run"),
     path("search/", lists.search, name="search"),
     path("stopped/", groups.group_page, name="group"),
-    path("runs/<uuid:run_id>/steps/<int:step_id>/", run.step_page, name="step"),
+    path("runs/<uuid:run_id>/steps/<int:step_id>/", step.step_page, name="step"),
+    path("runs/<uuid:run_id>/mend/", mend.mend_page, name="mend"),
+    *conversation.urlpatterns,
     path("runs/<uuid:run_id>/thread/", run.thread_page, name="thread"),
     path("runs/<uuid:run_id>/signals/", signals.signals, name="signals"),
     path("runs/<uuid:run_id>/children/", children.children, name="children"),
@@ -45,7 +50,7 @@ urlpatterns = [
         "runs/<uuid:run_id>/rejects.<slug:form>", batch.download, {"which": "rejects"}, "rejected"
     ),
     path("runs/<uuid:run_id>/rejects/", batch.rejects, name="rejects"),
-    path("runs/<uuid:run_id>/rejects/to-mend", mending.download, name="to-mend"),
+    path("runs/<uuid:run_id>/rejects/to-mend", to_mend.download, name="to-mend"),
     path("runs/<uuid:run_id>/rejects/rerun/", batch.retry_rejects, name="rerun"),
     path("runs/<uuid:run_id>/report.md", report.download, name="report"),
     path("start/", start.choose_agent, name="agents"),

@@ -304,7 +304,7 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     at_a_step = [run for run in runs if run.step_name]
     steps = Step.objects.filter(run__in=at_a_step, name__in={run.step_name for run in at_a_step})
     found = {(step.run_id, step.name): step for step in steps.select_related("entry")}
-    effects: dict[UUID, list[Step]] = defaultdict(list)
+    effects: dict[UUID | None, list[Step]] = defaultdict(list)
     # A run of many steps is not searched for its effects, so a page's cost has a bound.
     stopped = [run for run in runs if run.state in STOPPED and run.steps_done <= MANY_STEPS]
     done = Step.objects.filter(run__in=stopped, entry__isnull=False, saved__gt=0).exclude(LET_GO)

@@ -92,7 +92,7 @@ def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
         counts[run_id, action] += count
         candidates[run_id, action].append((state != State.CONFIRMED, latest))
     shown = {key: max(each)[1] for key, each in candidates.items()}
-    by_id = {run.pk: run for run in runs}
+    by_id: dict[UUID | None, Run] = {run.pk: run for run in runs}
     chosen = Step.objects.select_related("entry").in_bulk(shown.values())
     entries = {pk: as_used_by(by_id[step.run_id], step) for pk, step in chosen.items()}
     return [

@@ -253,7 +253,7 @@ def _add_steps(found: dict[UUID, Waiting]) -> None:
         run__in=names, name__in=set(names.values()), kind__in=_WAITING_KINDS
     ).exclude(state=Step.State.DONE)
     for step in steps.select_related("wait").annotate(has_signal=Exists(unread)):
-        if step.name == names[step.run_id]:
+        if step.run_id and step.name == names[step.run_id]:
             found[step.run_id].step, found[step.run_id].has_signal = step, step.has_signal
 
 

@@ -13,7 +13,7 @@ from django.db.models import F, Q
 from ledger import amendments
 from ledger.base import values
 from ledger.models import UNSETTLED, Amendment
-from runs.engine import RunContext, leases, sql
+from runs.engine import RunContext, claims, leases, sql
 from runs.engine.attempt import Attempt
 from runs.engine.errors import LeaseLost
 from runs.engine.executor import execute
@@ -66,8 +66,8 @@ class Trial(Watch):
 
     def _claim(self) -> sql.Claim | None:
         queues = Run.objects.exclude(due_at=None).values_list("queue", flat=True)
-        claims = (sql.claim(queue, uuid.uuid4().hex) for queue in sorted(set(queues)))
-        return next(filter(None, claims), None)
+        taken = (claims.claim(queue, uuid.uuid4().hex) for queue in sorted(set(queues)))
+        return next(filter(None, taken), None)
 
     def _execute(self, claim: sql.Claim) -> None:
         before, self._attempt = len(self.boundaries), None
@@ -127,5 +127,5 @@ class Trial(Watch):
             entry.pk, entry.version, kind, by="test", reason="test", confirmation_id=made
         )
         if step.run.state == State.BLOCKED:
-            control.resume(step.run_id, "test")
+            control.resume(step.run.pk, "test")
         return True

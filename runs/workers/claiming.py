@@ -9,14 +9,14 @@ import time
 
 from django.db import OperationalError, connection
 
-from runs.engine import sql
+from runs.engine import claims, sql
 
 PAUSE_SECONDS = 0.0002
 
 
-def claim_promptly(takes: sql.Takes, worker: str, most: int) -> list[sql.Claim]:
+def claim_promptly(takes: claims.Takes, worker: str, most: int) -> list[sql.Claim]:
     if connection.vendor != "sqlite":
-        return sql.claim_some(takes, worker, most)
+        return claims.claim_some(takes, worker, most)
     with connection.cursor() as cursor:  # while it is open, a pooled connection stays ours
         ((patience_ms,),) = cursor.execute("PRAGMA busy_timeout").fetchall()
         cursor.execute("PRAGMA busy_timeout = 0").fetchall()
@@ -24,7 +24,7 @@ def claim_promptly(takes: sql.Takes, worker: str, most: int) -> list[sql.Claim]:
         try:
             while True:
                 try:
-                    return sql.claim_some(takes, worker, most)
+                    return claims.claim_some(takes, worker, most)
                 except OperationalError as error:
                     waited = time.monotonic() - began
                     if not _is_busy(error) or waited * 1000 > patience_ms:

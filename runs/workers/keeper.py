@@ -18,7 +18,7 @@ from django.db.models.functions import Now
 
 from ledger.base import clock, locks
 from ledger.base.redaction import describe
-from runs.engine import leases, sql
+from runs.engine import claims, leases
 from runs.engine.watch import Phase
 from runs.logs import get_logger
 from runs.models import Worker
@@ -153,7 +153,7 @@ class Keeper:
         began, announced = time.monotonic(), self.changed or self.expected
         self.changed = False
         most = max(pool.size for pool in self.pools) or 1
-        found = sql.survey(tuple(pool.takes for pool in self.pools), most)
+        found = claims.survey(tuple(pool.takes for pool in self.pools), most)
         now = time.monotonic()
         woken = [self._wake(pool, due) for pool, due in zip(self.pools, found.due, strict=True)]
         if found.any_expired and now > self.reap_from:

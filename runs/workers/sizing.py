@@ -7,7 +7,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, InterfaceError, connection
 
 from runs.engine.agents import all_agents
-from runs.engine.sql import Takes
+from runs.engine.claims import Takes
 from runs.workers.slots import Pool
 
 USUAL_THREADS = 128

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from django.conf import settings
 
-from runs.engine.sql import Takes
+from runs.engine.claims import Takes
 from runs.engine.watch import Phase, Watch
 
 # Longer than any wait for the database, so only a process that is truly stuck overruns it.

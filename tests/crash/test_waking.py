@@ -9,7 +9,7 @@ import pytest
 from django.db import OperationalError, connection
 from django_q.models import OrmQ
 
-from runs.engine import sql, start
+from runs.engine import claims, start
 from runs.workers import claiming, tasks
 from tests.support.inline import order
 from tests.support.waiting import reaches
@@ -48,11 +48,11 @@ def test_a_claim_asks_often_for_sqlites_lock_and_no_longer_than_usual(database, 
         rival.execute("BEGIN IMMEDIATE")
         patience("= 50")
         with pytest.raises(OperationalError):
-            claiming.claim_promptly(sql.Takes("default"), "worker", 1)
+            claiming.claim_promptly(claims.Takes("default"), "worker", 1)
         assert patience() == 50
 
         patience("= 5000")
         monkeypatch.setattr(claiming, "time", SimpleNamespace(monotonic=monotonic, sleep=pause))
-        (claim,) = claiming.claim_promptly(sql.Takes("default"), "worker", 1)
+        (claim,) = claiming.claim_promptly(claims.Takes("default"), "worker", 1)
 
         assert (claim.run_id, len(pauses), patience()) == (run.pk, 5, 5000)

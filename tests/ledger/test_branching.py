@@ -12,7 +12,7 @@ from ledger.amendments import Kind, NotAmended
 from ledger.base.money import Money
 from ledger.models import Entry, Movement
 from runs.agents.fulfillment.wording import PAYMENT
-from runs.engine import agent, effects, ledger_runs, sql, start
+from runs.engine import agent, claims, effects, ledger_runs, start
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.models import Checkpoint, Run
@@ -430,7 +430,7 @@ def test_a_runs_undo_against_an_admins_refunds_once(shop, given_up):
         if given_up:
             relying.delete()
             control.resume(run.pk, "operator")
-        claimed, turn = sql.claim("default", uuid.uuid4().hex), count()
+        claimed, turn = claims.claim("default", uuid.uuid4().hex), count()
 
         def either(claimed=claimed, turn=turn):
             if next(turn):

@@ -2,7 +2,7 @@
 
 import uuid
 
-from runs.engine import agent, sql, start
+from runs.engine import agent, claims, start
 from runs.engine.agents import all_queues
 from runs.engine.executor import execute
 from runs.engine.watch import Watch
@@ -20,15 +20,15 @@ STAGES = ["payment", "reservation", "notification"]
 
 
 def claim(queue="default"):
-    return sql.claim(queue, uuid.uuid4().hex)
+    return claims.claim(queue, uuid.uuid4().hex)
 
 
 def drain():
     """Executes everything that is due, retries included."""
     for _ in range(200):
-        if not (claims := [found for queue in all_queues() if (found := claim(queue))]):
+        if not (taken := [found for queue in all_queues() if (found := claim(queue))]):
             return
-        for found in claims:
+        for found in taken:
             execute(found, Watch())
     raise AssertionError("The runs never came to rest")
 

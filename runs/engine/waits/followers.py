@@ -83,7 +83,8 @@ def _pass_turn(agent: str, turn: str | None) -> None:
 @transaction.atomic
 def _attend(step_id: int, run_ids: list[UUID]) -> None:
     wait = Wait.objects.select_related("step").filter(pk=step_id).first()
-    if wait is None or (parent := locked_or_none(wait.step.run_id)) is None:  # it was pruned
+    parent = locked_or_none(wait.step.run_id) if wait and wait.step.run_id else None
+    if wait is None or parent is None:  # it was pruned
         return
     # Found by run alone, or the database may read every child of the step.
     links = Child.objects.filter(run__in=run_ids).values_list("pk", "step", "place", "run__state")

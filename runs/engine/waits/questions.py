@@ -157,6 +157,7 @@ def _put(wanted: Question, wait: Wait, now: datetime, last: Question | None, why
         )
         # In this commit, so that no crash leaves a superseded answer as the step's value.
         Step.objects.filter(pk=step.pk).update(state=Step.State.WAITING, finished_at=None)
+    assert step.run_id
     wanted.pk, wanted.run_id, wanted.step, wanted.name = None, step.run_id, step, step.name
     wanted.asked_at, wanted.until, wanted.why_again = now, wait.until, why
     wanted.save(force_insert=True)

@@ -1,8 +1,14 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.management.base import CommandError
+
+from runs.engine.creation import parsed_input
 from runs.management import base
+from runs.models import Run
 from runs.operations import control
+from runs.operations.mend import mend, refusal
+from runs.status.mend import plan_mending
 from runs.status.run import run_status
 
 
@@ -16,10 +22,23 @@ class Command(base.RunCommand):
             "--set-aside", type=int, metavar="N", help="reject the record it stopped at"
         )
         way.add_argument("--allow-rejects", action="store_true", help="lift its limit on rejects")
+        parser.add_argument("--input", metavar="JSON", help="correct these fields; - reads stdin")
+        parser.add_argument(
+            "--from", metavar="STEP", help="set aside this step and those after it, and redo them"
+        )
+        parser.add_argument("--reason", default="", metavar="TEXT", help="why it is mended")
+        parser.add_argument(
+            "--dry-run", action="store_true", help="say what a mending would do, and change nothing"
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         before = run_status(base.find_run(options["run"]))
         run_id, by = before.run.pk, base.whoever_typed()
+        if options["input"] is not None or options["from"] is not None:
+            self._mend(before.run, by, options)
+            return
+        if options["reason"] or options["dry_run"]:
+            raise CommandError("--reason and --dry-run go with --input or --from.")
         if options["set_aside"] is not None:
             run = control.set_aside(run_id, options["set_aside"], by)
         elif options["allow_rejects"]:
@@ -29,3 +48,28 @@ class Command(base.RunCommand):
         self.say(f"Resumed {run}. {run_status(run).sentence}")
         if before.needs_review:
             self.say(f"The {before.entry} has not been amended, so it will probably block again.")
+
+    def _mend(self, run: Run, by: str, options: dict[str, Any]) -> None:
+        if options["set_aside"] is not None or options["allow_rejects"]:
+            raise CommandError("--input and --from can't go with another way to resume.")
+        asked: dict[str, Any] = {"from_step": options["from"]}
+        if options["input"] is not None:
+            asked["input"] = parsed_input(base.typed_or_piped(options["input"]))
+        plan = plan_mending(run, **asked)
+        if plan.obstacles:
+            raise CommandError(base.printable(refusal(plan)))
+        parts = {
+            "Changes": plan.changed,
+            "Keeps": plan.kept,
+            "Redoes": plan.redone,
+            "Sends": plan.sent,
+        }
+        if not options["dry_run"]:
+            run = mend(run.pk, by, why=options["reason"], attempt=run.attempt, **asked)
+        for heading, lines in parts.items():
+            if lines:
+                self.say("\n  ".join([f"{heading}:", *lines]))
+        if options["dry_run"]:
+            self.say("Nothing was changed. Leave out --dry-run to do it.")
+        else:
+            self.say(f"Mended and resumed {run}. {run_status(run).sentence}")

@@ -1,0 +1,96 @@
+"""Checks a correction of a run's input, as its first input was checked."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ledger.base import values
+from ledger.base.redaction import redact
+from runs.engine.agents import Agent, find_agent
+from runs.engine.creation import draft, stored_input
+from runs.engine.errors import InvalidInput
+from runs.models import Run
+
+SHOWN_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Change:
+    """One field, before and after, as text. `field` is its path, such as `address.city`."""
+
+    field: str
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.field} from {self.before} to {self.after}"
+
+
+@dataclass(frozen=True)
+class Correction:
+    changes: list[Change]
+    # The run's columns, as they are to be.
+    columns: dict[str, Any]
+
+
+def checked_correction(run: Run, given: Mapping[str, Any], without: Collection[str]) -> Correction:
+    """Each field that is given replaces the stored one whole. Those `without` get their default."""
+    agent = find_agent(run.agent)
+    stored_input(None, given)
+    parameters = agent.parameters
+    # A field that a deploy has removed would fail every correction, and nobody could take it out.
+    kept = {
+        name: value
+        for name, value in run.input.items()
+        if name not in without and (parameters.takes_any or name in parameters.checkers)
+    }
+    input_json = stored_input(None, kept | dict(given))
+    columns: dict[str, Any]
+    if run.file_path and not run.snapshot_id:  # the rest is checked once a worker has read the file
+        arguments = parameters.with_file(values.decode(input_json), None)
+        turn, columns = run.turn and agent.turn_for(arguments), {}
+    else:
+        after = draft(agent, run.key, input_json, run.snapshot, id=run.pk)
+        turn, columns = after.turn, {"steps_total": after.steps_total}
+        if _has_its_agents_title(run, agent):
+            columns["title"] = after.title
+    if run.turn is not None and turn != run.turn:
+        raise InvalidInput(
+            f"{run} waits its turn under {run.turn!r} (one_at_a_time), which a correction can't "
+            f"change to {turn!r}. Cancel this run, and start another."
+        )
+    return Correction(changes(run.input_json, input_json), {**columns, "input_json": input_json})
+
+
+def _has_its_agents_title(run: Run, agent: Agent) -> bool:
+    """A night has its schedule's, which a correction leaves alone."""
+    with suppress(Exception):  # the first input may no longer fit the agent
+        arguments = agent.parameters.with_file(run.input, run.snapshot)
+        return run.title == agent.title_for(run.key or run.pk.hex[-6:], arguments)
+    return False
+
+
+def changes(before_json: str, after_json: str) -> list[Change]:
+    return _differences("", values.decode(before_json), values.decode(after_json))
+
+
+def _differences(path: str, before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
+    found = []
+    for name in before | after:
+        old, new = before.get(name), after.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            found += _differences(f"{path}{name}.", old, new)
+        elif (name in before) != (name in after) or not _same(old, new):
+            field = values.storable(path + name)
+            found.append(Change(field, _shown(before, name), _shown(after, name)))
+    return found
+
+
+def _same(first: Any, second: Any) -> bool:
+    return values.same(values.encode(first), values.encode(second))
+
+
+def _shown(fields: dict[str, Any], name: str) -> str:
+    text = redact(values.as_json(fields[name])) if name in fields else "nothing"
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"

@@ -1,0 +1,125 @@
+"""Corrects a stopped run's input, sets its steps aside, or both, and resumes it in that commit.
+
+It locks the run and then its entries, as a worker does. So an amendment or a late confirmation
+comes either before the plan is judged, or after the run has let go of that entry.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from ledger.base import clock
+from ledger.base.redaction import typed_text
+from ledger.base.values import storable
+from ledger.models import Entry
+from ledger.models import State as EntryState
+from ledger.proposals import withdraw_proposal
+from runs.engine.errors import NotPossible
+from runs.models import Event, Mending, Question, Run, Step, Wait
+from runs.models.rates import Deferral
+from runs.operations import control
+from runs.status.mend import MendPlan, plan_mending
+
+CHANGES_LOGGED = 20
+
+
+@transaction.atomic
+def mend(
+    run_id: UUID,
+    by: str,
+    *,
+    from_step: str | None = None,
+    input: Mapping[str, Any] | None = None,
+    without: Collection[str] = (),
+    why: str = "",
+    attempt: int | None = None,
+    mendings: int | None = None,
+) -> Run:
+    """Pass the `attempt` and the count of `mendings` that the person saw."""
+    run = control.locked(run_id)
+    check_it_has_not_moved_on(run, attempt, mendings)
+    used = Entry.objects.filter(pk__in=run.steps.values("entry"), undoes=None)
+    list(used.select_for_update(no_key=True).order_by("pk").values_list("pk"))
+    plan = plan_mending(run, from_step=from_step, input=input, without=without)
+    if plan.obstacles:
+        raise NotPossible(refusal(plan))
+    columns = plan.correction.columns if plan.correction else {}
+    mending = run.mendings.create(
+        by=storable(by)[:200],
+        why=typed_text(why.strip(), control.NOTE_CHARACTERS),
+        at=clock.now(),
+        from_step=plan.from_step.name if plan.from_step else "",
+        input_before_json=run.input_json if columns else "",
+        input_after_json=columns.get("input_json", ""),
+    )
+    columns = columns | _set_aside(run, plan.set_aside, mending)
+    for name, value in columns.items():
+        setattr(run, name, value)
+    run.save(update_fields=list(columns))
+    control.note_event(run, Event.Kind.MENDED, by, _account(plan, mending))
+    return control.resume(run_id, by)
+
+
+def refusal(plan: MendPlan) -> str:
+    return f"{plan.run} can't be mended that way. {plan.obstacles[0]}"
+
+
+def check_it_has_not_moved_on(run: Run, attempt: int | None, mendings: int | None = None) -> None:
+    if mendings not in (None, run.mendings.count()) and (last := run.mendings.last()):
+        raise NotPossible(f"{run} has been mended since, by {last.by}. Look at it again.")
+    if attempt not in (None, run.attempt):
+        raise NotPossible(
+            f"{run} has been tried again since, and is at attempt {run.attempt}. Look at it again."
+        )
+
+
+def _set_aside(run: Run, steps: QuerySet[Step], mending: Mending) -> dict[str, Any]:
+    """Gives the run's columns that change with that."""
+    Step.objects.filter(pk__in=steps.values("pk")).update(run=None, mending=mending)
+    aside = mending.steps.all()
+    _let_go_of_entries(aside)
+    names = aside.values("name")
+    Deferral.objects.filter(run=run, step_name__in=names).delete()
+    Wait.objects.filter(step__in=aside, step__saved=0).delete()
+    still_open = Question.objects.filter(step__in=aside, answered_at=None)
+    still_open.update(answered_at=mending.at, superseded=True)
+    # No shard is saved, so these hold no work, and what they spent has been added to the run.
+    run.ranges.filter(range__batch__in=aside).delete()
+    run.set_aside.filter(step_name__in=names).delete()
+    unfinished_batch = Q(kind=Step.Kind.SHARDS) & ~Q(state=Step.State.DONE)
+    counted = aside.filter(saved__gt=0).exclude(kind=Step.Kind.CHANGED).exclude(unfinished_batch)
+    columns: dict[str, Any] = {"steps_done": max(run.steps_done - counted.count(), 0)}
+    if aside.filter(name=run.step_name).exists():
+        columns["step_name"] = ""
+    return columns
+
+
+def _let_go_of_entries(aside: QuerySet[Step]) -> None:
+    for step in aside.exclude(entry=None).select_related("entry").order_by("entry"):
+        entry = step.entry
+        assert entry
+        # The person has seen this refusal, so the next attempt sends anew, as after a Resume.
+        seen = entry.generation if entry.state == EntryState.REFUSED else None
+        aside.filter(pk=step.pk).update(entry=None, refusal_seen=seen)
+        if entry.proposed_json and entry.proposed_json == step.request_json:
+            withdraw_proposal(entry)
+
+
+def _account(plan: MendPlan, mending: Mending) -> str:
+    said = []
+    if plan.correction:
+        changes = plan.correction.changes
+        more = len(changes) - CHANGES_LOGGED
+        listed = "; ".join(map(str, changes[:CHANGES_LOGGED]))
+        said.append(f"Changed {listed}{f'; and {more:,} more' if more > 0 else ''}.")
+    if plan.from_step:
+        count = mending.steps.count()
+        said.append(
+            f"Redone from {mending.from_step!r}, with {count:,} step{'s' * (count != 1)} set aside."
+        )
+    if mending.why:
+        said.append(f"Why: {mending.why}")
+    return " ".join(said)
