@@ -16,7 +16,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from ledger.base import authored, values
 from ledger.base.event_loop import Pulse
 from ledger.base.reasons import Reason
-from runs.engine import pooling
+from runs.engine import pooling, tracing
 from runs.engine.attempt import parallel_call
 from runs.engine.errors import Fatal, weightiest
 from runs.engine.step_call import LEFT_OPEN, StepCall
@@ -95,7 +95,8 @@ class CallThreads:
         parallel_call.set(step_call.name)
         own_summary.set(call.summary)
         try:
-            with working_on({**step_call.attempt.about, "step": step_call.name}):
+            about = {**step_call.attempt.about, "step": step_call.name}
+            with working_on(about), tracing.call_span(step_call):
                 ending = _ending_of(call)
         except BaseException as error:
             ending = Ending(call, error)

@@ -15,7 +15,7 @@ from ledger.base import clock, values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from ledger.models import AuditEvent
-from runs.engine import sql
+from runs.engine import sql, tracing
 from runs.engine.agents import Agent, find_agent
 from runs.engine.batches.choosing import checked_choices
 from runs.engine.batches.uploads import named_encoding, note_reading, take_snapshot
@@ -183,7 +183,7 @@ def draft(
         "steps_total": steps_total,
         "records_total": snapshot.count if snapshot else None,
     }
-    return Run(
+    run = Run(
         agent=agent.name,
         key=key,
         queue=agent.queue,
@@ -192,6 +192,8 @@ def draft(
         started_by=values.storable(by)[:200],
         **usual | fields,
     )
+    tracing.join_the_callers_trace(run)
+    return run
 
 
 def put_in_line(run: Run, now: datetime, at: datetime | None = None) -> None:

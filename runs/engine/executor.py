@@ -13,7 +13,7 @@ from ledger.base import authored, clock, values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, trace
 from ledger.models import MAY_STAND
-from runs.engine import sql
+from runs.engine import sql, tracing
 from runs.engine.agents import find_agent
 from runs.engine.attempt import Attempt
 from runs.engine.batches.results import write_result
@@ -51,7 +51,7 @@ MakeContext = Callable[[Attempt, int], RunContext]
 def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
     """If this raises, the attempt could not write its ending, and its process must not go on."""
     attempt = Attempt(claim, watch)
-    with working_on(attempt.about), kept_from_children(attempt):
+    with working_on(attempt.about), kept_from_children(attempt), tracing.attempt_span(attempt):
         _see_through(attempt, context)
 
 
