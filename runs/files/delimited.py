@@ -16,6 +16,8 @@ from .text import first_lines
 CLOSE_THE_QUOTE = 'Close it, and write a quote inside a quoted value as ""'
 # DOS programs end a file with Ctrl-Z.
 INVISIBLE = " \t\r\n\xa0\u3000\u200b\ufeff\x1a"
+# Exporters write ="0612" so that a spreadsheet keeps the zero.
+QUOTED_FORMULA = re.compile(r'="((?:[^"]++|"")*+)"')
 
 
 def read_delimited(
@@ -29,6 +31,13 @@ def read_delimited(
     if dialect.declared:
         sample = ["\n", *sample[1:]]
     return read_table(_rows(chain(sample, rest), dialect), header_row=header_row)
+
+
+def as_meant(cell: str) -> str:
+    """Without what its writer added to make a spreadsheet show it as text."""
+    if '="' in cell and (formula := QUOTED_FORMULA.fullmatch(cell)):
+        return formula[1].replace('""', '"')
+    return unescaped(cell) if "'" in cell else cell
 
 
 def _rows(lines: Iterator[str], dialect: Dialect) -> Rows:
@@ -59,7 +68,7 @@ def _rows(lines: Iterator[str], dialect: Dialect) -> Rows:
         try:
             for cells in reader:
                 if (text := "".join(cells)).strip(INVISIBLE):
-                    yield start, list(map(unescaped, cells)) if "'" in text else cells
+                    yield start, list(map(as_meant, cells)) if "'" in text or '"' in text else cells
                 elif (empty_rows := empty_rows + 1) > limits.EMPTY_ROWS:
                     raise limits.too_many_empty_rows()
                 start, size = reader.line_num + 1, 0
@@ -82,6 +91,6 @@ def _misquoted_row(number: int, line: str, dialect: Dialect) -> tuple[int, list[
         [tidied], delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True
     )
     try:
-        return number, list(map(unescaped, next(reader)))
+        return number, list(map(as_meant, next(reader)))
     except csv.Error:
         return BadRecord(f"Line {number:,} has text after a closing quote.", {"text": line})

@@ -9,6 +9,8 @@ MOST_TITLE_ROWS = 20
 EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 NUMBER_OR_DATE = re.compile(r"[-+($€£]*\d[-\d\s.,:/()%TZ+]*")
 YEAR_OR_MONTH = re.compile(r"(19|20)\d\d(-\d\d)?")
+# A file of records to mend has this over the cells that had no column. It names none.
+LEFT_OVER = "left over (move or delete)"
 
 
 class Row(NamedTuple):
@@ -49,7 +51,7 @@ def column_names(header: list[str], used: set[int]) -> dict[int, str]:
     typed = set(headings)
     names: dict[str, int] = {}
     for position, heading in enumerate(headings):
-        if not heading and position not in used:
+        if heading == LEFT_OVER or (not heading and position not in used):
             continue
         name = stem = heading or f"column {position + 1}"
         copies = count(2)

@@ -1,5 +1,6 @@
 """Turns rows of cells, from a CSV file or a sheet, into records."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -13,6 +14,8 @@ from .records import BadRecord, Records, Refusal, UnclearHeader, one_line
 
 SAMPLE_ROWS = 1_000
 SAMPLE_CHARACTERS = 1_000_000
+# What a bad record calls a value that has no column.
+ORPHAN = re.compile(r"column \d+( \(extra\))*")
 
 # A line number and its cells, as a plain tuple because one is made for every record.
 Rows = Iterator[tuple[int, list[str]] | BadRecord]
@@ -132,7 +135,7 @@ def _uneven_record(
     if not orphans:
         return values
     for at in orphans[: limits.COLUMNS]:
-        name = f"column {at + 1}"
+        name = f"column {at + 1}"  # see ORPHAN
         while name in values:
             name += " (extra)"
         values[name] = cells[at]

@@ -7,11 +7,13 @@ from pathlib import PurePath
 from typing import Any
 
 from ledger.base import values
-from ledger.base.spreadsheets import unescaped
 from runs.engine.batches.outputs import Export, Row
 from runs.engine.batches.uploads import Upload, read_records
 from runs.files import BadRecord
+from runs.files.delimited import as_meant
 from runs.files.dialect import SEPARATORS
+from runs.files.header import LEFT_OVER
+from runs.files.table import ORPHAN
 from runs.models import Run
 
 _JSON_ENDINGS = {".json", ".jsonl", ".ndjson"}
@@ -24,6 +26,7 @@ class RecordsToMend(Export):
         super().__init__(run, rejected=True, step=step)
         assert run.snapshot
         self.upload = Upload(run.snapshot)
+        self.known = set(self.upload.columns)
 
     def best_format(self) -> str:
         """A broken JSON line has no cells, so it can be mended only as a line."""
@@ -33,14 +36,25 @@ class RecordsToMend(Export):
 
     def as_jsonl(self) -> Iterator[str]:
         for record in self._records():
-            yield (record if isinstance(record, str) else values.as_json(record)) + "\n"
+            if isinstance(record, str):
+                yield record + "\n"
+                continue
+            # Cells that are left over follow the object, so the line is broken until it is mended.
+            row, left_over = self._apart(record)
+            rest = f" {LEFT_OVER}: {values.as_json(left_over)}" if left_over else ""
+            yield f"{values.as_json(row)}{rest}\n"
 
-    def rows(self) -> Iterator[Row]:
-        for record in self._records():
-            yield self._in_cells(record) if isinstance(record, str) else record
-
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows() for name in row))
+    def _table(self) -> Iterator[list[Any]]:
+        """Cells that are left over go under a heading that has their row rejected again."""
+        names: dict[str, Any] = {}
+        most = 0
+        for row, left_over in map(self._apart, self._records()):
+            names.update(dict.fromkeys(row))
+            most = max(most, len(left_over))
+        if names:
+            yield [*names, *[LEFT_OVER] * most]
+            for row, left_over in map(self._apart, self._records()):
+                yield [*map(row.get, names), *left_over, *[None] * (most - len(left_over))]
 
     def _records(self) -> Iterator[Row | str]:
         """A line that could not be read is given as its text."""
@@ -57,12 +71,18 @@ class RecordsToMend(Export):
         (read,) = read_records(self.upload, [number - 1])
         return isinstance(read, BadRecord) and read.values == record
 
-    def _in_cells(self, line: str) -> Row:
-        """A misquoted row, split as well as it can be. Cells that are left over get columns."""
+    def _apart(self, record: Row | str) -> tuple[Row, list[Any]]:
+        """Its cells by their columns, and those that are left over."""
+        if isinstance(record, str):
+            return self._in_cells(record)
+        orphans = [name for name in record if name not in self.known and ORPHAN.fullmatch(name)]
+        row = dict(record)
+        return row, [row.pop(name) for name in orphans]
+
+    def _in_cells(self, line: str) -> tuple[Row, list[str]]:
+        """A misquoted row, split as well as it can be."""
         names = self.upload.columns
         splits = [next(csv.reader([line], delimiter=each)) for each in SEPARATORS]
         cells = min(splits, key=lambda cells: (len(cells) == 1, abs(len(cells) - len(names))))
-        extra = [f"left over {number + 1}" for number in range(len(cells) - len(names))]
-        return dict.fromkeys(names, "") | dict(
-            zip(names + extra, map(unescaped, cells), strict=False)
-        )
+        cells = list(map(as_meant, cells))
+        return dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), cells[len(names) :]

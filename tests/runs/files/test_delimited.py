@@ -133,3 +133,12 @@ def test_text_after_a_closing_quote_is_one_bad_record():
 )
 def test_an_unclosed_quote_never_swallows_the_rest(rest):
     assert "a quote on line 3 is " in refusal(f'name,city\nAda,London\n"Bob,Paris\n{rest}')
+
+
+def test_text_that_is_written_as_a_formula_is_read_as_a_spreadsheet_shows_it():
+    content = (
+        'name,="phone"\nA,="0612345678"\nB,"=""00501"""\nC,=""\nD,="5"" nail"\n'
+        'E,="1"&"2"\nF,\'="07"\n"G" ,="08"\n'
+    )
+    shown = ["0612345678", "00501", "", '5" nail', '="1"&"2"', '="07"', "08"]
+    assert [record["phone"] for record in read(content)] == shown

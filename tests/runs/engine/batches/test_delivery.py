@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 from runs.engine import Fatal, InvalidInput, Reject, Upload, agent, start
+from runs.engine.batches.mending import RecordsToMend
 from runs.engine.batches.outputs import FORMATS, Export
 from runs.engine.batches.totals import Totals
 from runs.files import open_records
@@ -152,3 +153,26 @@ def test_lines_that_were_not_mended_are_not_blamed_on_their_columns(tmp_path):
     (path := tmp_path / "in.jsonl").write_text('{"email": "a@example.com"\n')
     with pytest.raises(InvalidInput, match=r"none of its lines is a JSON object.*first\.$"):
         start("enrichment", file=path)
+
+
+@pytest.mark.parametrize(
+    ("form", "row"),
+    [*((form, "2,King, Ada,London") for form in FORMATS), ("xlsx", '2,"King" K, Ada,London')],
+)
+def test_a_row_with_too_many_cells_is_rejected_until_it_is_mended(tmp_path, form, row):
+    run = started_with(tmp_path / "in.csv", f"id,name,city\n1,Bob,Paris\n{row}\n3,bad,Rome\n")
+    for again in range(2):
+        content = b"".join(RecordsToMend(run).written_as(form))
+        run = started_with(tmp_path / f"{again}.{form}", content)
+        assert run.result == {"done": 0, "rejected": 2}
+
+
+def test_a_row_whose_cells_are_put_right_gains_no_column(operator, tmp_path):
+    run = started_with(tmp_path / "in.csv", "id,name,city\n1,Bob,Paris\n2,King, Ada,London\n")
+    book = openpyxl.load_workbook(io.BytesIO(to_mend(operator, run)))
+    book.active["B2"], book.active["C2"], book.active["D2"] = "King, Ada", "London", None
+    book.save(mended := io.BytesIO())
+
+    assert list(Export(started_with(tmp_path / "mended.xlsx", mended.getvalue())).rows()) == [
+        {"id": "2", "name": "King, Ada", "city": "London"}
+    ]
