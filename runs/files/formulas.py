@@ -1,7 +1,7 @@
 """Finds formulas that a program wrote without results, which openpyxl gives as blanks or zeros."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from .records import Refusal
@@ -19,7 +19,7 @@ FORMULA_CELL = re.compile(
 CALCULATE_ON_LOAD = re.compile(rb"""\bfullCalcOnLoad=["'](1|true)""")
 
 
-def check_formulas(sheet_xml: IO[bytes], workbook_xml: bytes) -> None:
+def check_formulas(sheet_xml: Iterable[bytes], workbook_xml: bytes) -> None:
     """XlsxWriter saves 0 for every formula, and asks for the workbook to be calculated on opening.
 
     Programs that save true results may ask that too, so one other result clears the zeros.
@@ -37,10 +37,15 @@ def check_formulas(sheet_xml: IO[bytes], workbook_xml: bytes) -> None:
         raise _never_calculated(first_zero)
 
 
-def _formulas(xml: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
+def pieces_of(xml: IO[bytes]) -> Iterator[bytes]:
     text = b""
     while chunk := xml.read(CHUNK_BYTES):
         text = text[-OVERLAP_BYTES:] + chunk
+        yield text
+
+
+def _formulas(pieces: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    for text in pieces:
         if ANY_FORMULA.search(text):
             yield from FORMULA_CELL.findall(text)
 

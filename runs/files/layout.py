@@ -23,6 +23,10 @@ class Layout:
     # Why that may not be the header, and the row that is likelier if there is one.
     doubt: str = ""
     likelier: int | None = None
+    # How a sheet reads otherwise than it looks. Each follows the file's name in a sentence.
+    cautions: list[str] = field(default_factory=list)
+    # A choice that was made, and that no file of this format has.
+    lacks: str = ""
 
     def stored(self) -> str:
         return json.dumps(asdict(self))

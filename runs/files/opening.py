@@ -14,6 +14,8 @@ from .choices import Choices
 from .delimited import read_delimited
 from .encoding import find_encoding
 from .json_lines import is_json_lines, read_json_lines
+from .layout import Layout
+from .marks import Marks
 from .records import BadRecord, Records, Refusal, UnclearHeader, UnreadableFile, one_line
 from .source import first_bytes, open_bytes
 from .table import read_table
@@ -81,14 +83,17 @@ def _reader(source: BinaryIO, encoding: str, choices: Choices) -> AbstractContex
         if re.match(signature, head):
             raise Refusal(cause, fix)
     if choices.sheet:
-        raise Refusal("it is not a workbook, so it has no sheets", "Name none", UnclearSheet)
+        cause = "it is not a workbook, so it has no sheets"
+        raise Refusal(cause, "Name none", UnclearSheet, Layout(lacks="sheet"))
     return _open_text(source, encoding, choices.header_row)
 
 
 @contextmanager
 def _open_workbook(source: BinaryIO, choices: Choices) -> Iterator[Records]:
-    with open_sheet(source, choices.sheet) as (sheet, rows):
-        yield read_table(rows, is_sheet=True, sheet=sheet, header_row=choices.header_row)
+    with open_sheet(source, choices.sheet, marks := Marks()) as (sheet, rows):
+        records = read_table(rows, is_sheet=True, sheet=sheet, header_row=choices.header_row)
+        records.layout.cautions = marks.cautions(records.layout.header_row or 0)
+        yield records
 
 
 @contextmanager
@@ -100,7 +105,8 @@ def _open_text(source: BinaryIO, named: str, header_row: int | None) -> Iterator
         sample = first_lines(lines)
         if is_json_lines(sample):
             if header_row is not None:
-                raise Refusal("it is JSON Lines, which has no header", "Name none", UnclearHeader)
+                cause = "it is JSON Lines, which has no header"
+                raise Refusal(cause, "Name none", UnclearHeader, Layout(lacks="header_row"))
             records = read_json_lines(chain(sample, lines))
         else:
             records = read_delimited(sample, lines, header_row)

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 
 from . import limits
 from .cells import cell_text
-from .formulas import check_formulas
+from .formulas import check_formulas, pieces_of
+from .marks import Marks
 from .records import Refusal, UnreadableFile
 from .styles import PlainlyStyled
 
@@ -24,12 +25,12 @@ class UnclearSheet(UnreadableFile):
 
 @contextmanager
 def open_sheet(
-    source: BinaryIO, sheet: str = ""
+    source: BinaryIO, sheet: str = "", marks: Marks | None = None
 ) -> Iterator[tuple[str, Iterator[tuple[int, list[str]]]]]:
     """The name and the filled rows of that sheet, or else of the only one that holds a table."""
     with closing(_load(source)) as workbook:
         chosen = _named_sheet(workbook, sheet) if sheet else _choose_sheet(workbook)
-        _check_formulas(chosen)
+        _look_through(chosen, marks or Marks())
         yield chosen.title, _rows(chosen)
 
 
@@ -137,9 +138,16 @@ def _choose_sheet(workbook: Any) -> Any:
     return candidates[0]
 
 
-def _check_formulas(sheet: Any) -> None:
+def _look_through(sheet: Any, marks: Marks) -> None:
+    """One pass over its XML, for all that openpyxl leaves out when it streams."""
+
+    def pieces() -> Iterator[bytes]:
+        for piece in pieces_of(xml):
+            marks.look_in(piece)
+            yield piece
+
     with _refusing_damage(), sheet._get_source() as xml:
-        check_formulas(xml, _workbook_xml(sheet.parent._archive))
+        check_formulas(pieces(), _workbook_xml(sheet.parent._archive))
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -25,7 +25,11 @@ class ChoiceNeeded(InvalidInput):
     """A choice is missing or wrong. The message says how to give it, which a form need not."""
 
     def __init__(self, why: str, field: str, layout: Layout | None = None) -> None:
-        super().__init__(f"{why} {_HOW[field]}", field, [Problem(field, why)])
+        how = _HOW[field]
+        if layout and layout.lacks == field:
+            flag = field.replace("_", "-")
+            how = f"Leave out --{flag}, or {field} in the API, in start() or on the schedule."
+        super().__init__(f"{why} {how}", field, [Problem(field, why)])
         self.layout = layout
 
 

@@ -206,3 +206,24 @@ def test_size_is_judged_unpacked(monkeypatch):
     assert "MB of text. Save it as CSV" in refusal(content)
     monkeypatch.setattr(limits, "UNPACKED_BYTES", len(content))
     assert "GB unpacked" in refusal(content)
+
+
+@pytest.mark.parametrize(
+    ("merged", "hidden", "said"),
+    [
+        ("A1:D1", 1, []),
+        ("D3:D5", 1, ["merged cells, such as D3:D5"]),
+        ("A1:D1", 4, ["hidden rows, such as row 4"]),
+        ("A4:B4", 5, ["merged cells, such as A4:B4", "hidden rows, such as row 5"]),
+        ("A1:D1", 9, []),
+    ],
+)
+def test_merged_cells_and_hidden_rows_among_the_records_are_pointed_out(merged, hidden, said):
+    book = workbook(data=[["Customers"], *TABLE])
+    book["data"].merge_cells(merged)
+    book["data"].row_dimensions[hidden].hidden = True
+
+    records, read = read_through(saved(book))
+
+    assert len(records) == len(ROWS)
+    assert all(words in each for words, each in zip(said, read.layout.cautions, strict=True))

@@ -206,3 +206,21 @@ def test_a_missing_column_leaves_the_files_name_as_it_is_spelt(doubtful):
     with pytest.raises(InvalidInput) as refusal:
         start("stocktake", file=doubtful, columns={"Code": "sku"})
     assert "in.csv has no column" in capfirst(str(refusal.value))
+
+
+def test_the_preview_warns_of_merged_cells_and_hidden_rows(operator, book):
+    stock = workbook(Lager=[["sku", "shelf"], ["nut", "A"], ["bolt", "A"]])
+    stock["Lager"].merge_cells("B2:B3")
+    stock["Lager"].row_dimensions[3].hidden = True
+    book.write_bytes(saved(stock))
+    says = previewed(operator, book).says
+    assert ("such as B2:B3" in says, "such as row 3" in says) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "choice"), [("sku\nnut\n", {"sheet": "May"}), ('{"sku": 1}\n', {"header_row": 1})]
+)
+def test_a_choice_that_has_no_place_in_the_file_is_not_asked_for_again(doubtful, content, choice):
+    doubtful.write_text(content)
+    with pytest.raises(InvalidInput, match=r"Name none\. Leave out --[a-z-]+, or "):
+        start("stocktake", file=doubtful, **choice)
