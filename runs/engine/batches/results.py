@@ -15,7 +15,7 @@ from runs.engine.batches.outputs import Export, Row, format_for
 from runs.engine.batches.paths import result_file
 from runs.engine.errors import Stop
 from runs.files.replacing import make_folder, write_whole
-from runs.models import Event, Night, Run, Schedule
+from runs.models import Event, Night, Run, Schedule, Step
 from runs.schedules import calendar, keys
 
 
@@ -46,8 +46,21 @@ def path_for(result: str, file: str, day: date, read: str = "") -> Path:
 
 def write_result(attempt: Attempt, result_json: str) -> None:
     """Call it once the agent has returned. After a crash, the replay comes here again."""
+    if unasked := [each.name for each in attempt.saved.values() if each.kind == Step.Kind.SHARDS]:
+        attempt.surely(partial(_release_the_renamed, attempt, unasked))
     if keys.may_be_a_nights(attempt.claim.key):
         attempt.surely(partial(_write, attempt, result_json))
+
+
+@transaction.atomic
+def _release_the_renamed(attempt: Attempt, unasked: list[str]) -> None:
+    """A finished batch that a later one has replaced is no part of the run's outputs."""
+    attempt.hold_fence()
+    finished = Step.objects.filter(
+        run=attempt.claim.run_id, kind=Step.Kind.SHARDS, state=Step.State.DONE
+    )
+    if last := finished.exclude(name__in=unasked).order_by("pk").last():
+        finished.filter(name__in=unasked, pk__lt=last.pk).update(state=Step.State.RELEASED)
 
 
 def _write(attempt: Attempt, result_json: str) -> None:

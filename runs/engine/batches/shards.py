@@ -18,7 +18,7 @@ from runs.engine import sql, transactions
 from runs.engine.batches.calls import Calls, NoPlace, OfTheCall, asks_to_wait
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.batches.totals import Totals
-from runs.engine.errors import LeaseLost, weightiest
+from runs.engine.errors import Fatal, LeaseLost, weightiest
 from runs.engine.step_call import StepCall
 from runs.files import BadRecord
 from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
@@ -80,6 +80,7 @@ class Batch:
         self.total: int | None = saved.get("total")
         self.before = 0  # how many of the source's records lie before the first cursor
         self.excused = self._excused()
+        self.began_with_save = self._began_with_save(saved)
         self.at_first_shard = step_call.attempt.claim.attempt > 1  # the one that it had stopped in
         self.at: int | None = None  # the place in its shard of the record in hand
 
@@ -111,7 +112,29 @@ class Batch:
             self._stop_if_too_many_are_rejected()
         return Totals.of(step_call.attempt.claim.whole_id, step_call.name, self.done, self.rejected)
 
+    def _began_with_save(self, saved: dict[str, Any]) -> bool:
+        attempt = self.step_call.attempt
+        if own := attempt.range:  # any of the other ranges may have begun
+            saved = attempt.surely(lambda: own.batch.checkpoints.get(number=1).value)
+        elif not self.done:
+            return bool(self.options.save)
+        return bool(saved.get("saves"))
+
+    def _check_its_save(self) -> None:
+        """A deploy that adds or removes it would leave only some of the records in the tables."""
+        if self.options.save and not self.began_with_save:
+            raise Fatal(
+                "this batch began without `save`, which would miss the records that are done. "
+                "Give the batch a new name to do them all again, or take `save` out, and resume"
+            )
+        if self.began_with_save and not self.options.save:
+            raise Fatal(
+                "this batch began with `save`, and the rest of its records would not be saved. "
+                "Put `save` back and resume, or cancel the run"
+            )
+
     def _next_part(self) -> Slice:
+        self._check_its_save()
         self.total = self.source.count() if self.total is None else self.total
         size, seen = self.options.size, self.before + self.done + self.rejected
         part = self.source.after(self.cursor, size, seen)

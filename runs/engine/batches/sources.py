@@ -1,10 +1,11 @@
 """What a batch can read. Each kind of source gives the records after a cursor, and the next one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from hashlib import sha256
 from pathlib import PurePath
 from typing import Any, NamedTuple, Protocol
-from uuid import UUID
 
 from django.db.models import Model, QuerySet
 
@@ -70,6 +71,33 @@ def record_json(record: Any) -> str:
         return values.encode(repr(record)[:2000])
 
 
+def _identities(records: list[Any]) -> list[Any]:
+    """A record's other fields may change, so one field stands for it if that tells them apart."""
+    rows = list(map(_fields, records))
+    for name in ["pk", "id", *(rows[0] if rows else ())]:
+        column = [row.get(name) for row in rows]
+        if None not in column and len(set(column)) == len(rows):
+            return column
+    return [sorted(row.items()) for row in rows]
+
+
+def _fields(record: Any) -> dict[str, str]:
+    """Only those that every process spells alike, so none with an address in its repr."""
+    if isinstance(record, Model):
+        record = {"pk": record.pk}
+    elif isinstance(record, list | tuple):
+        record = dict(enumerate(record))
+    elif is_dataclass(record):
+        record = {each.name: getattr(record, each.name, None) for each in fields(record)}
+    elif not isinstance(record, Mapping):
+        record = {"": record} | getattr(record, "__dict__", {})
+    found = {}
+    for name, value in record.items():
+        with suppress(values.Unstorable):
+            found[str(name)] = values.encode(str(value) if isinstance(value, PurePath) else value)
+    return found
+
+
 class _ByPosition:
     numbers_hold = True
 
@@ -87,12 +115,10 @@ class _ByPosition:
         self.end = cursor
 
     def fingerprint(self, count: int) -> str:
-        """A dict's fields may change while it stays the same record, so it is only counted."""
         if isinstance(self.source, Upload):
             return ""
         sample = self._at(range(min(count, len(self.source)))[:: -(count // SAMPLES + 1)])
-        names = [each for each in sample if isinstance(each, str | int | UUID | PurePath | Model)]
-        mark = [min(count, len(self.source)), *map(record_json, names)]
+        mark = [min(count, len(self.source)), *_identities(sample)]
         return sha256(ascii(mark).encode()).hexdigest()[:16]
 
     def after(self, cursor: Any, size: int, seen: int) -> Slice:
