@@ -55,7 +55,9 @@ class BatchProgress:
     def of(cls, run: Run, now: datetime) -> "BatchProgress | None":
         if run.records_total is None:
             return None
-        whole = cls(run, run.steps.filter(kind=Step.Kind.SHARDS).order_by("pk").last(), now)
+        # As in the run's own counts, a batch takes over from the last with its first checkpoint.
+        begun = run.steps.filter(kind=Step.Kind.SHARDS, saved__gt=0)
+        whole = cls(run, begun.order_by("pk").last(), now)
         return RangesProgress(whole) if whole.recent and "ranges" in whole.recent[0][2] else whole
 
     @cached_property
@@ -87,18 +89,17 @@ class BatchProgress:
         spans = [(at, min(at + width - 1, self.shards)) for at in range(1, self.shards + 1, width)]
         ends = {min(last, self.saved_shards) for _, last in spans}
         saved = self.step.checkpoints.filter(number__in=ends) if self.step else []
-        so_far = {0: 0} | {each.number: each.value["rejected"] for each in saved}
+        so_far = {0: {"done": 0, "rejected": 0}} | {each.number: each.value for each in saved}
         cells = []
         for first, last in spans:
             before, after = (so_far[min(at, self.saved_shards)] for at in (first - 1, last))
-            cells.append(
-                Cell(first, last, self._state(first, last, after - before), after - before)
-            )
+            done, rejected = (after[name] - before[name] for name in ("done", "rejected"))
+            cells.append(Cell(first, last, self._state(first, last, done, rejected), rejected))
         return cells
 
-    def _state(self, first: int, last: int, rejected: int) -> str:
+    def _state(self, first: int, last: int, done: int, rejected: int) -> str:
         if last <= self.saved_shards:
-            return "rejects" if rejected else "done"
+            return ("rejects" if done else "rejected") if rejected else "done"
         if first > self.shard or self.run.is_final:
             return "queued"
         if self.run.range_of_id and self.run.state not in (State.RUNNING, State.FAILED):

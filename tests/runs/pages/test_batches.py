@@ -143,3 +143,21 @@ def test_a_file_that_grows_while_it_is_read_is_refused(tmp_path):
     (path := tmp_path / "in.csv").write_text("country\nFR\n")
     with pytest.raises(UnreadableFile, match="changed while"), open_records(path):
         path.write_text("country\nFR\nDE\n")
+
+
+def test_a_shard_with_nothing_but_rejects_is_drawn_apart(operator):
+    def work(number):
+        if number > 2:
+            raise Reject("no")
+        return {}
+
+    page = markup(operator.get(ran(batch(range(6), work, size=2)).get_absolute_url()))
+    assert re.findall(r'<i class="(\w+)" title', page) == ["done", "rejects", "rejected"]
+
+
+def test_a_moving_batch_has_one_count_though_its_runs_row_is_behind(operator, stopped):
+    control.resume(stopped.pk, "operator")
+    Run.objects.update(records_done=620)
+    page = markup(operator.get(stopped.get_absolute_url()))
+    assert re.findall(r"(\d+) of 1,000", page) == ["630", "630"]
+    assert '<progress value="630"' in page
