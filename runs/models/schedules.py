@@ -1,5 +1,9 @@
+from datetime import datetime
+
 from django.db import models
 from django.urls import reverse
+
+from runs.models.states import State
 
 
 class Schedule(models.Model):
@@ -20,12 +24,21 @@ class Schedule(models.Model):
     max_rejected_percent = models.FloatField(null=True)
     # The first firing that has not been dealt with. None while it is switched off.
     next_at = models.DateTimeField(null=True)
+    # A night goes with its run, so one up to this firing may have run although it has no row.
+    pruned_through = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("checkpoints:schedule", args=[self.pk])
+
+    @classmethod
+    def note_pruning(cls, cutoff: datetime) -> None:
+        """Call it before runs that ended by then are removed."""
+        old = Night.objects.filter(run__state=State.SUCCEEDED, run__changed_at__lt=cutoff)
+        for pk, at in list(old.values_list("schedule").annotate(models.Max("at"))):
+            cls.objects.filter(pk=pk).exclude(pruned_through__gte=at).update(pruned_through=at)
 
 
 class Night(models.Model):

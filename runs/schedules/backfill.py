@@ -109,6 +109,8 @@ def _why_not(night: Night, now: datetime, queued: set[str], taken: set[str]) -> 
         return "Due, and left to the schedule"
     if not night.pk and kept and now - night.at > timedelta(days=kept):
         return f"It may have run: runs are kept for only {kept:g} days"
+    if not night.pk and schedule.pruned_through and night.at <= schedule.pruned_through:
+        return "It may have run: the runs of nights this old have been pruned"
     file = calendar.dated(schedule.file, day_of(night))
     return f"Its file is missing: {file}" if file and not os.path.isfile(file) else ""
 
