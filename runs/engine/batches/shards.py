@@ -19,14 +19,26 @@ from runs.engine.batches.calls import Calls, NoPlace, OfTheCall, asks_to_wait
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.batches.totals import Totals
 from runs.engine.errors import Fatal, LeaseLost, weightiest
+from runs.engine.prepared import execute
 from runs.engine.step_call import StepCall
 from runs.files import BadRecord
-from runs.models import Checkpoint, Rejection, SetAside, ShardOutput, Step
+from runs.models import Checkpoint, Rejection, SetAside, Step
 from runs.models.batches import packed
 
 CRASHES_BEFORE_CARE = 2
 # Fewer never stop a run that has no limit of its own.
 FEW_REJECTS = 100
+
+# Every shard runs these, and the ORM would double the cost of its commit.
+_SAVE_OUTPUTS = """
+INSERT INTO runs_shardoutput (step_id, number, columns_json, data)
+VALUES (%(step)s, %(number)s, %(columns)s, %(data)s) RETURNING number
+"""
+_COUNT = f"""
+UPDATE runs_run
+SET records_done = %(seen)s, records_rejected = %(rejected)s, records_total = %(total)s
+WHERE {sql.FENCE} RETURNING attempt
+"""
 
 Save = Callable[[list[tuple[Any, dict[str, Any]]]], object]
 
@@ -238,9 +250,10 @@ class Batch:
         return self.done, self.rejected
 
     def _count(self, seen: int) -> None:
-        sql.fenced_run(self.step_call.attempt.claim).update(
-            records_done=seen, records_rejected=self.rejected, records_total=self.total
-        )
+        claim = self.step_call.attempt.claim
+        run = claim.run_id.hex if sql.on_sqlite() else claim.run_id
+        counts = {"seen": seen, "rejected": self.rejected, "total": self.total}
+        execute(_COUNT, {"run": run, "attempt": claim.attempt, **counts})
 
     def _stop_if_too_many_are_rejected(self) -> None:
         limit = self.step_call.attempt.claim.max_rejected_percent
@@ -277,17 +290,15 @@ class Batch:
         if self.options.save:
             state["saves"] = True  # so that the run blocks if a deploy takes the batch away
         state_json, data = values.encode(state), shard.data()
+        columns_json = values.encode(list(shard.columns))
 
         def outputs(written: sql.Written) -> None:
-            ShardOutput.objects.create(
-                step_id=written.step_id,
-                number=written.number,
-                columns_json=values.encode(list(shard.columns)),
-                data=data,
-            )
+            place = {"step": written.step_id, "number": written.number}
+            execute(_SAVE_OUTPUTS, place | {"columns": columns_json, "data": data})
             for rejection in shard.rejections:
                 rejection.step_id, rejection.shard = written.step_id, written.number
-            Rejection.objects.bulk_create(shard.rejections)
+            if shard.rejections:
+                Rejection.objects.bulk_create(shard.rejections)
             self._count(seen)
 
         step_call, save = self.step_call, self.options.save
