@@ -1,6 +1,7 @@
 """Form fields for an agent's input or a question's answer, from the types that check it."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -42,10 +43,17 @@ def input_fields(parameters: Parameters) -> dict[str, forms.Field]:
             schema = checker.json_schema()
         except Exception:  # a type with no schema can still be given as JSON
             schema = {}
+        if _is_decimal(checker.core_schema):
+            schema = resolved(schema, schema)
         label = name.replace("_", " ").capitalize()
         required, default = name not in parameters.defaults, parameters.defaults.get(name)
         fields[name] = _described(schema, label, required, default)
     return fields
+
+
+def _is_decimal(core: Mapping[str, Any]) -> bool:
+    """Its JSON schema is that of `float | str` too. `core` may wrap it, as for `Decimal | None`."""
+    return core["type"] == "decimal" or ("schema" in core and _is_decimal(core["schema"]))
 
 
 def answer_fields(schema: dict[str, Any]) -> dict[str, forms.Field]:
