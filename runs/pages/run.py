@@ -13,6 +13,7 @@ from ledger.pages.rendering import render
 from runs.models import Event, Night, Range, Run, State
 from runs.pages.children import family_part
 from runs.pages.conversation import conversation_part
+from runs.pages.mendings import mending_page, mendings_part
 from runs.pages.report import as_html, report_in
 from runs.pages.signals import signals_part
 from runs.pages.step import beginnings
@@ -21,6 +22,7 @@ from runs.pages.timeline import spared, timeline
 from runs.status.batch import BatchProgress
 from runs.status.entries import as_used_by
 from runs.status.loose_ends import loose_ends
+from runs.status.mend import why_not
 from runs.status.nights import lateness
 from runs.status.run import run_status
 from runs.status.stages import declared_stages, stages_of
@@ -49,8 +51,10 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         **family,
         **conversation_part(run),
         **signals_part(run, now.waiting),
+        **mendings_part(run),
         "run": run,
         "status": now,
+        "can_mend": not why_not(run),
         "batch": BatchProgress.of(run, now.now),
         "night": night,
         "lateness": lateness(night, now.now) if night else "",
@@ -87,6 +91,8 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
 @allow(get=VIEW)
 def thread_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id, range_of=None)
+    if "mending" in request.GET:
+        return mending_page(request, run, request.GET["mending"])
     return render(
         request,
         "checkpoints/runs/thread.html",

@@ -32,7 +32,8 @@ def step_notes(run: Run, steps: Sequence[Step]) -> list[tuple[Step, str]]:
             case Kind.SLEEP:
                 return _sleep(step)
             case Kind.WAIT:
-                return _wait(step, topics.get(step.name))
+                # A signal was read by the step that now has this name, never by one set aside.
+                return _wait(step, None if step.mending_id else topics.get(step.name))
             case Kind.ASK:
                 return _ask(step, questions.get(step.pk))
             case Kind.TRANSACTION if step.saved:

@@ -97,8 +97,11 @@ def _bars(run: Run, now: datetime) -> list[Bar]:
             )
         )
     numbers = [each.number for each in attempts]
-    resumes = run.events.filter(kind=Event.Kind.RESUMED, attempt__in=numbers).order_by("pk")
-    resumed = {event.attempt: event for event in resumes}
+    kinds = (Event.Kind.RESUMED, Event.Kind.MENDED)
+    resumes = run.events.filter(kind__in=kinds, attempt__in=numbers).order_by("pk")
+    # A mending resumes the run too, and says more.
+    in_order = sorted(resumes, key=lambda event: event.kind == Event.Kind.MENDED)
+    resumed = {event.attempt: event for event in in_order}
     bars = []
     for attempt in attempts:
         bars += _slices(run, after, attempt.number)
@@ -151,6 +154,9 @@ def _saves(run: Run) -> list[tuple[datetime, str]]:
     """The latest checkpoints."""
     steps = list(run.steps.order_by("-pk").values_list("pk", "kind", "finished_at", "name")[:TICKS])
     saves = [(at, name[:60]) for _, kind, at, name in steps if at and kind != Step.Kind.SHARDS]
+    aside = Step.objects.filter(mending__run=run, saved__gt=0).order_by("-pk")
+    latest = aside.values_list("finished_at", "name")[:TICKS]
+    saves += [(at, f"{name[:60]} (set aside)") for at, name in latest if at]
     batch = next((pk for pk, kind, _, _ in steps if kind == Step.Kind.SHARDS), None)
     if batch is None:
         return saves
@@ -172,6 +178,8 @@ def spared(run: Run, bars: list[Bar]) -> str:
     if not passed or not (passed[-1].records_done or passed[-1].steps_done):
         return ""
     attempt, agent = passed[-1], loaded_agents().get(run.agent)
+    if run.mendings.filter(at__gte=attempt.ended_at, steps__saved__gt=0).exists():
+        return ""  # some of it has been set aside, to be repeated
     count, one, many = attempt.steps_done, "step", "steps"
     if attempt.records_done:
         count, one, many = attempt.records_done, "record", "records"

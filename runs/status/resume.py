@@ -12,6 +12,7 @@ from runs.models import Run, State, Step
 from runs.status.entries import asks_for_another, money_asked
 
 NAMED = 3
+STOPS_AGAIN = "Resume alone won't help: the run stops again unless its budget is raised."
 REFUSALS = (Reason.REFUSED, Reason.REFUSED_FOR_GOOD)
 # Blocks that a change of code or settings ends, which the ledger can't see.
 _MENDED_OUTSIDE = (Reason.EFFECT_SKIPPED, Reason.PROVIDER_CHANGED)
@@ -22,6 +23,10 @@ class ResumePreview:
     sentence: str
     # If set, Resume is off, and the way out is on this entry's page.
     obstacle: Entry | None = None
+    # Only another request can help, so the usual way out is to correct the run's input.
+    needs_correction: bool = False
+    # It has spent its tokens. Resume stays on, since a deploy may have raised its agent's budget.
+    needs_budget: bool = False
 
 
 def preview_resume(
@@ -30,7 +35,8 @@ def preview_resume(
     """`step` is the one that it stopped at, and `effects` those that it had saved."""
     for each in [*effects, *filter(None, [step])]:
         if each.entry and (why := _obstacle(run, each, each == step, now)):
-            return ResumePreview(f"Resume is off: {why}.", each.entry)
+            final = each == step and bool(final_refusal(run, each)) and not each.entry.undoes_id
+            return ResumePreview(f"Resume is off: {why}.", each.entry, needs_correction=final)
     entries = [each.entry for each in effects if each.entry]
     done = [entry for entry in entries if entry.state == EntryState.CONFIRMED]
     # An admin has said that these, which the run had done, are to be done after all.
@@ -43,7 +49,9 @@ def preview_resume(
         _kept(run, done, steps),
         _next(run, step, now),
     ]
-    return ResumePreview(" ".join(filter(None, parts)))
+    if spent := run.reason == Reason.OVER_BUDGET:
+        parts = [STOPS_AGAIN, *parts[:-1]]
+    return ResumePreview(" ".join(filter(None, parts)), needs_budget=spent)
 
 
 def final_refusal(run: Run, step: Step) -> str:
@@ -56,7 +64,7 @@ def final_refusal(run: Run, step: Step) -> str:
     way_out = (
         "An admin can do it another way, and record that"
         if entry.undoes_id
-        else "Cancel this run, and start another with a changed request"
+        else "An admin can correct the run's input, so that it asks for something else"
     )
     return f"the {entry.noun} was refused for good, and is never sent again as it is. {way_out}"
 

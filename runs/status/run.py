@@ -89,7 +89,7 @@ class RunStatus:
         # A wait is not tried again, so the ledger's part of the preview is made without it.
         step = None if wait and self.waiting.step else self.step
         preview = preview_resume(run, step, self.effects, self.now)
-        if preview.obstacle or not wait:
+        if preview.obstacle or preview.needs_budget or not wait:
             return preview
         until = self.waiting.put_off_until
         if until and outlasts_its_key(self.entry, until):

@@ -76,6 +76,7 @@ def test_a_customer_with_no_permission_sees_nothing_on_any_route(address, run):
         ("view_dashboard", {VIEWER}),
         ("operate", {VIEWER, OPERATOR}),
         ("amend_entry", {VIEWER, ADMIN}),
+        ("mend", {VIEWER, "mender"}),
     ],
 )
 def test_each_permission_opens_just_its_own_routes(address, permission, ranks):
@@ -85,6 +86,8 @@ def test_each_permission_opens_just_its_own_routes(address, permission, ranks):
             status = getattr(client, method)(address(route)).status_code
             if least == OPERATOR and "{question_id}" in route and ADMIN in ranks:
                 least = ADMIN  # a question may be for either role
+            if route.endswith("/mend/"):
+                least = "mender"  # it has a permission of its own
             assert status == 405 if least is None else (status != 403) == (least in ranks), (
                 method,
                 route,
@@ -93,7 +96,7 @@ def test_each_permission_opens_just_its_own_routes(address, permission, ranks):
 
 def test_every_link_stays_under_the_prefix(address, run):
     control.add_note(run.pk, "ada", "Seen")
-    admin, links = person("operate", "amend_entry"), set()
+    admin, links = person("operate", "amend_entry", "mend"), set()
     for route in ROUTES:
         answer = admin.get(address(route))
         if "html" in answer["Content-Type"] and answer.status_code == 200:

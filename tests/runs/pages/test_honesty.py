@@ -32,6 +32,7 @@ def test_every_page_that_can_change_refreshes_and_slowly_when_idle(provider, sch
     address = addresses(run, schedule_id=scheduled().pk)
     still = (
         "/release/",
+        "/mend/",
         *FORMS,
         "backfill/",
         "release/{run_id}/",

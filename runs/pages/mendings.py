@@ -1,0 +1,52 @@
+"""A run's mendings as its history shows them: who, why, the input and the steps set aside."""
+
+from typing import Any
+
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q
+from django.http import Http404, HttpRequest, HttpResponse
+
+from ledger.base import values
+from ledger.pages.paging import first_of, page_of
+from ledger.pages.rendering import render
+from runs.engine.corrections import changes
+from runs.models import Run
+
+LISTED = 5
+
+
+def mendings_part(run: Run) -> dict[str, Any]:
+    """The latest few, without their inputs, which may be large."""
+    corrected = ExpressionWrapper(~Q(input_after_json=""), BooleanField())
+    latest = (
+        run.mendings.order_by("-pk")
+        .values("pk", "by", "why", "at", "from_step")
+        .annotate(corrected=corrected, set_aside=Count("steps"))
+    )
+    shown, more = first_of(latest, LISTED)
+    return {"mendings": shown[::-1], "more_mendings": more}
+
+
+def mending_page(request: HttpRequest, run: Run, mending_id: str) -> HttpResponse:
+    known = mending_id.isascii() and mending_id.isdigit() and len(mending_id) < 19
+    if not (known and (mending := run.mendings.filter(pk=mending_id).first())):
+        raise Http404
+    ids = run.mendings.order_by("pk").values_list("pk", flat=True)
+    steps = mending.steps.only("name", "saved", "mending")
+    context = {
+        "run": run,
+        "mending": mending,
+        "page": page_of(request, steps, newest_first=False),
+        "earlier": ids.filter(pk__lt=mending.pk).last(),
+        "later": ids.filter(pk__gt=mending.pk).first(),
+    }
+    if mending.input_after_json:
+        before, after = mending.input_before_json, mending.input_after_json
+        context |= {"changes": changes(before, after), "inputs": whole_inputs(before, after)}
+    return render(request, "checkpoints/runs/mending.html", context)
+
+
+def whole_inputs(before_json: str, after_json: str) -> dict[str, str]:
+    return {
+        when: values.as_json(values.decode(text), indent=2)
+        for when, text in (("before", before_json), ("after", after_json))
+    }
