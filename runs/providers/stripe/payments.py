@@ -51,7 +51,7 @@ def _terms(request: Object) -> Object:
 def _create(api: Api, call: Call) -> Object:
     """The intent that the ledger has saved for this key, as it is now. No money moves."""
     if not call.request.get("payment_method"):
-        raise Refused("Stripe needs a payment_method, and the order has none")
+        raise RefusedForGood("Stripe needs a payment_method, and the order has none")
     reply = api.create(
         "payment_intents",
         call,

@@ -12,6 +12,7 @@ from runs.engine.ledger_runs import start_check
 from runs.engine.watch import Watch
 from runs.models import Run
 from runs.operations import control
+from runs.operations.mend import mend
 from tests.support.inline import claim, finish, order, resumed
 from tests.support.processes import kill_worker
 from tests.support.provider import DROP, LOSE
@@ -202,6 +203,18 @@ def test_where_only_another_method_can_help_only_another_is_tried(stripe, declin
     control.cancel(run.pk, "operator")
     assert finish(card_order(**payer)).state == "succeeded"
     assert (stripe.charges, stripe.asked()["confirm"]) == ([("pi_2", 8420, "usd")], 2)
+
+
+@pytest.mark.parametrize("method", ["pm_declined", None])
+def test_a_guests_order_is_given_another_method_and_charged_once(stripe, method):
+    run = finish(card_order(method))
+    with pytest.raises(NotPossible, match="correct the run's input"):
+        resumed(run)
+
+    mend(run.pk, "admin", input={"payment_method": "pm_good"})
+    assert finish(run).state == "succeeded"
+    assert stripe.charges == [(payment().confirmation_id, 8420, "usd")]
+    assert stripe.asked()["confirm"] == (2 if method else 1)
 
 
 def test_a_guests_method_is_used_up_by_a_call_for_authentication_too(stripe):
