@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from runs.engine import start
-from runs.operations import control
+from runs.operations.mend import mend
 from tests.docs.examples import how_to
 from tests.support.inline import finish
 
@@ -16,7 +16,6 @@ def test_a_closed_account_is_tried_once_and_another_is_paid(database):
     for _ in range(2):
         run = finish(start("pay-seller", input={"sale": "7", "account": "old"}))
         assert run.reason == "refused_for_good"
-        control.cancel(run.pk, "operator")
 
-    assert finish(start("pay-seller", input={"sale": "7", "account": "new"})).result == "tr_1"
+    assert finish(mend(run.pk, "admin", input={"account": "new"})).result == "tr_1"
     assert asked == ["old", "new"]
