@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 import django
@@ -40,6 +42,30 @@ def _run(arguments: list[str]) -> None:
     except (ImportError, ValueError) as error:
         raise CommandError(f"Can't load the settings in {module}: {error}") from None
     name, *rest = arguments or ["--help"]
+    with _tracing(name):
+        _dispatch(name, rest)
+
+
+@contextmanager
+def _tracing(command: str) -> Iterator[None]:
+    """Only a command that stays up warns, so that no script finds a new line in its output."""
+    if not any(name.startswith("OTEL_") for name in os.environ):
+        yield
+        return
+    from checkpoints_site import telemetry
+    from runs.engine import tracing
+
+    if command in ("serve", "work"):
+        telemetry.set_up_or_warn()
+    else:
+        telemetry.set_up()
+    try:
+        yield
+    finally:
+        tracing.flush()
+
+
+def _dispatch(name: str, rest: list[str]) -> None:
     if name in ("--help", "-h"):
         print(_overview())
     elif name in OURS:
@@ -51,7 +77,7 @@ def _run(arguments: list[str]) -> None:
             from runs.management.schema import require_schema
 
             require_schema()
-        management.execute_from_command_line(["checkpoints", *arguments])
+        management.execute_from_command_line(["checkpoints", name, *rest])
 
 
 def _overview() -> str:

@@ -80,6 +80,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "checkpoints_site.api_errors.middleware",
+    "checkpoints_site.telemetry.middleware",
     "axes.middleware.AxesMiddleware",
 ]
 

@@ -19,7 +19,7 @@ from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.base.redaction import typed_text
 from ledger.base.values import check_name
-from runs.engine import sql
+from runs.engine import sql, tracing
 from runs.engine.errors import EngineFailed, LeaseLost, Stop, Strayed
 from runs.engine.step_call import StepCall
 from runs.engine.usage import Usage
@@ -88,7 +88,8 @@ class Attempt:
         """Surrounds every `run.*` call that makes one step."""
         with self.step_calls([name], kind, retries, seconds) as (step_call,):
             self.about["step"] = name
-            yield step_call
+            with tracing.step_span(step_call):
+                yield step_call
             self.made_an_effect |= kind == "effect"
 
     @contextmanager

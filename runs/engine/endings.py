@@ -16,11 +16,11 @@ from ledger.base.reasons import Reason
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from ledger.proposals import withdraw_proposal
-from runs.engine import ledger_runs, sql
+from runs.engine import ledger_runs, sql, tracing
 from runs.engine.batches import steering
 from runs.engine.handlers import handler_of, start_handler
 from runs.engine.waits.followers import follow_up_on_commit
-from runs.models import Risk, Run, State, Step
+from runs.models import Event, Risk, Run, State, Step
 from runs.models.states import FINAL, STATE_FOR
 
 # What names one subject, address or record: a word with a digit, @ or / in it, but not a status.
@@ -57,11 +57,13 @@ def end(ending: Success | Trouble | Cancellation) -> None:
     match ending:
         case Success(claim, result_json):
             _succeed(claim, result_json)
+            tracing.succeeded(claim)
             return
         case Trouble():
-            _stop_in_trouble(ending)
+            tracing.stopped(ending.run, _stop_in_trouble(ending))
         case Cancellation(run, by):
             _cancel(run, by)
+            tracing.stopped(run, None)
     start_handler(ending.run)
     if ending.run.followed:
         follow_up_on_commit(ending.run.pk)
@@ -98,7 +100,7 @@ def _cancel(run: Run, by: str) -> None:
         ledger_runs.start_check(entry, by)
 
 
-def _stop_in_trouble(trouble: Trouble) -> None:
+def _stop_in_trouble(trouble: Trouble) -> Event:
     """The stage and the cause are put in terms that the runs of one outage share."""
     run, error, step_name = trouble.run, trouble.error, trouble.step_name
     step = run.steps.select_related("entry").filter(name=step_name).first() if step_name else None
@@ -114,7 +116,7 @@ def _stop_in_trouble(trouble: Trouble) -> None:
         risk=None if run.range_of_id else _risk(trouble.reason, entry),
         **trouble.columns,
     )
-    run.events.create(kind=run.state, attempt=run.attempt, detail=error, at=now)
+    return run.events.create(kind=run.state, attempt=run.attempt, detail=error, at=now)
 
 
 def _in_general(text: str) -> str:

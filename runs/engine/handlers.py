@@ -6,7 +6,7 @@ from django.db import connection, transaction
 
 from ledger.base import clock, values
 from ledger.base.redaction import describe
-from runs.engine import sql
+from runs.engine import sql, tracing
 from runs.engine.agents import find_agent, loaded_agents
 from runs.engine.creation import draft, put_in_line
 from runs.logs import get_logger
@@ -26,6 +26,7 @@ def start_handler(run: Run) -> None:
     if run.end_of or run.range_of_id or not (name := handler_of(run.agent, run.on_end)):
         return
     troubled = run.state in TROUBLED
+    number = run.events.filter(kind__in=TROUBLED).count() + (not troubled)
     given = {
         "run_id": str(run.pk),
         "agent": run.agent,
@@ -33,7 +34,7 @@ def start_handler(run: Run) -> None:
         "state": str(run.state),
         "result": run.result if run.state == State.SUCCEEDED else None,
         "error": run.error if troubled else None,
-        "number": run.events.filter(kind__in=TROUBLED).count() + (not troubled),
+        "number": number,
     }
     title = f"{name}: {run.title}"[:200]
     try:
@@ -51,6 +52,7 @@ def start_handler(run: Run) -> None:
             input_json=_input_json(name, given),
             end_of=run.pk,
         )
+        tracing.join_the_trace_of(run, number, handler)
         sql.insert(handler)
 
 
@@ -58,6 +60,7 @@ def _handler(name: str, given: dict[str, Any], run: Run, title: str) -> Run:
     agent = find_agent(name)
     handler = draft(agent, "", _input_json(name, given), end_of=run.pk)
     handler.title = handler.title if agent.title else title
+    tracing.join_the_trace_of(run, given["number"], handler)
     if handler.turn is not None:
         put_in_line(handler, clock.now())
     return handler

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from runs.engine import tracing
 from runs.logs import get_logger
 
 log = get_logger(__name__)
@@ -29,6 +30,7 @@ def fork(life: Callable[[], None], on_orphaned: Callable[[], None]) -> int:
         os.register_at_fork(after_in_child=_usual_signals)
         threading.Thread(target=_follow, args=(parent, on_orphaned), daemon=True).start()
         life()
+        tracing.flush()
         sys.stdout.flush()
         status = 0
     except BaseException:

@@ -20,7 +20,7 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError, InterfaceError, connectio
 
 from ledger.base.event_loop import Pulse
 from ledger.base.redaction import describe
-from runs.engine import leases, sql
+from runs.engine import leases, sql, tracing
 from runs.engine.executor import execute
 from runs.engine.pooling import ConnectionPool, share_connections
 from runs.engine.watch import Phase
@@ -221,6 +221,7 @@ class SharedWorker:
                     log.warning(
                         "A drain has cut it off, and it will run again.", extra={"about": about}
                     )
+            tracing.flush(self.exit_by - now)  # an overrun send must not outlive the drain
             sys.stdout.flush()
             os._exit(EXIT_RETIRED)
 
