@@ -15,6 +15,14 @@ class Mailbox:
     def __init__(self, record: Record) -> None:
         self.record = record
 
+    async def handle_RCPT(
+        self, server: SMTP, session: Session, envelope: Envelope, address: str, options: list[str]
+    ) -> str:
+        if address.endswith(f"@{samples.MISTYPED_DOMAIN}"):
+            return f"550 There is no domain {samples.MISTYPED_DOMAIN}"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
         message = message_from_bytes(envelope.original_content or b"", policy=policy.default)
         recipient = ", ".join(envelope.rcpt_tos)

@@ -9,6 +9,10 @@ from typing import Any
 CUSTOMERS = 50_000
 FIRST_ORDER = 1040
 REFUSED_ORDER = "1042"  # its first reservation is refused
+DECLINED_ORDER = 1041  # its card is declined for good, so its input must be corrected
+EXPIRED_CARD = "pm_expired"
+MISTYPED_ORDER = 1043  # it is paid, and the mail server refuses its address
+MISTYPED_DOMAIN = "exmaple.example.com"
 UNANSWERED_ORDER = "1044"  # it is charged, and the answer is dropped
 UNANSWERED_MAIL = 1045  # its mail is taken, and the answer is dropped
 FIRST_CHECKOUT = 7001
@@ -49,12 +53,14 @@ def page(topic: str) -> str:
 
 def order(number: int) -> dict[str, Any]:
     quantity = number % 3 + 1
+    domain = MISTYPED_DOMAIN if number == MISTYPED_ORDER else "example.com"
     return {
         "order_id": str(number),
         "amount": 4210 * quantity,
         "currency": "eur" if number % 4 == 1 else "usd",
-        "email": f"customer{number}@example.com",
+        "email": f"customer{number}@{domain}",
         "items": [{"sku": f"LAMP-{number % 7}", "quantity": quantity}],
+        **({"payment_method": EXPIRED_CARD} if number == DECLINED_ORDER else {}),
     }
 
 

@@ -26,6 +26,11 @@ def serve(record_path: Path, listener: socket.socket) -> None:
     server.serve_forever()
 
 
+def _has_the_expired_card(request_json: str) -> bool:
+    request = json.loads(request_json)
+    return isinstance(request, dict) and request.get("payment_method") == samples.EXPIRED_CARD
+
+
 class Handler(BaseHTTPRequestHandler):
     record: Record
 
@@ -64,6 +69,8 @@ class Handler(BaseHTTPRequestHandler):
         refusal = "the warehouse was counting its stock; try again now" if stocktaking else None
         if action == "reservation" and samples.SOLD_OUT in request:
             refusal = f"{samples.SOLD_OUT} is sold out"
+        if action == "payment" and _has_the_expired_card(request):
+            refusal = "the card has expired; give another payment method, such as pm_visa"
         effect = self.record.perform(key, action, subject, request, refusal)
         time.sleep(ANSWER_SECONDS)
         if effect["request"] != request:
@@ -79,7 +86,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def _answer_for(self, effect: sqlite3.Row) -> None:
         if effect["refusal"]:
-            self._json(402, {"refused": effect["refusal"]})
+            final = _has_the_expired_card(effect["request"])
+            self._json(402, {"refused": effect["refusal"], "final": final})
         else:
             self._json(200, {"id": effect["id"]})
 

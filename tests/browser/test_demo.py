@@ -39,6 +39,19 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
         expect(heading).to_have_text("Order 1042 Succeeded")
         expect(page.locator("#charges")).to_contain_text("1 by the sandbox's own count, 1 in the")
 
+        for number, label, right in (
+            (1041, "Payment method", "pm_visa"),
+            (1043, "Email", "customer1043@example.com"),
+        ):
+            page.goto("/")
+            urgent.get_by_role("link", name=f"Order {number}").click()
+            page.get_by_role("link", name="Correct").click()
+            page.get_by_label(label).fill(right)
+            page.get_by_role("button", name="Show the plan").click()
+            page.get_by_label("Why").fill("The customer rang.")
+            page.get_by_role("button", name="Mend and resume").click()
+            expect(heading).to_have_text(f"Order {number} Succeeded")
+
         page.goto("/")
         page.get_by_role("link", name="Answer").click()
         expect(page.get_by_text("Accept this $1,200.00 order?")).to_be_visible()
@@ -59,7 +72,9 @@ def test_resume_finishes_the_failed_order_and_night_and_a_killed_worker_is_survi
     with closing(sqlite3.connect(tmp_path / "home/demo/sandbox.sqlite3")) as record:
         done = "SELECT action FROM effects WHERE subject = ? AND id NOT NULL ORDER BY rowid"
         for subject, then in (
+            ("1041", "reservation"),
             ("1042", "reservation"),
+            ("1043", "reservation"),
             ("7001", "reservation"),
             ("7002", "payment/undo"),
         ):
