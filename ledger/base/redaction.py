@@ -27,18 +27,31 @@ _SECRET_PARAMETER = re.compile(
 )
 # Bounds on what the patterns take for a secret's name, and for the login in a URL.
 _LONGEST_NAME, _LONGEST_LOGIN = 100, 700
-# Group 1 is kept. Repeats are bounded, so the time is linear in the text.
-_PATTERNS = [
-    re.compile(r"(://)[^/\s]{1,500}(?=@)"),
-    re.compile(r"(://[^/\s:]{0,100}:(?!\d{1,5}/))[^\s@]{1,200}(?=@)"),
-    re.compile(r"(://(?:hooks\.[^/\s]{1,100}|[^\s]{1,100}/webhooks)/)[^\s'\")]+"),
-    re.compile(r"(\b(?:Authorization|Cookie)['\"]?: b?['\"]?)(?!Bearer |Basic )[^'\"\n]+"),
-    _ANY_PARAMETER,
-    re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"),
-    re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I),
-    re.compile(rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I),
-    re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|ckpt_|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"),
-]
+_SECRET_STEMS = ("passw", "secret", "token", "credential", "key", "signature")
+# Group 1 is kept. Repeats are bounded, so the time is linear in the text. Every match of a pattern
+# holds one of the clues beside it, in some case, and those are far quicker to look for.
+_PATTERNS = {
+    re.compile(r"(://)[^/\s]{1,500}(?=@)"): ("@",),
+    re.compile(r"(://[^/\s:]{0,100}:(?!\d{1,5}/))[^\s@]{1,200}(?=@)"): ("@",),
+    re.compile(r"(://(?:hooks\.[^/\s]{1,100}|[^\s]{1,100}/webhooks)/)[^\s'\")]+"): ("hooks",),
+    re.compile(r"(\b(?:Authorization|Cookie)['\"]?: b?['\"]?)(?!Bearer |Basic )[^'\"\n]+"): (
+        "authorization",
+        "cookie",
+    ),
+    _ANY_PARAMETER: ("=",),
+    re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"): (
+        "bearer ",
+        "basic ",
+    ),
+    re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I): _SECRET_STEMS,
+    re.compile(
+        rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I
+    ): _SECRET_STEMS,
+    re.compile(r"(\b)(?:[sr]k_(?:live|test)_|sk-|ckpt_|whsec_|xox[abp]-|gh[ps]_)[\w*-]{8,}"): (
+        "_",
+        "-",
+    ),
+}
 
 
 def redact(text: str, *, links_kept: bool = False, most: int = 200_000) -> str:
@@ -51,7 +64,11 @@ def redact(text: str, *, links_kept: bool = False, most: int = 200_000) -> str:
 
 
 def _masked(text: str, links_kept: bool) -> str:
-    for pattern in _PATTERNS:
+    # Outside ASCII, `lower` and a pattern may disagree on what is the same letter.
+    lowered = text.lower() if text.isascii() else None
+    for pattern, clues in _PATTERNS.items():
+        if lowered is not None and not any(map(lowered.__contains__, clues)):
+            continue
         pattern = _SECRET_PARAMETER if links_kept and pattern is _ANY_PARAMETER else pattern
         text = pattern.sub(rf"\1{MASK}", text)
     return text
@@ -119,7 +136,7 @@ def leaves(error: BaseException) -> list[BaseException]:
 
 
 def _known_secrets() -> set[str]:
-    found = {settings.SECRET_KEY, *_secrets_in((*os.environ.items(), *_settings_as_text()))}
+    found = {settings.SECRET_KEY, *_secrets_around(_environment())}
     providers = getattr(settings, "CHECKPOINTS_PROVIDERS", {})  # a log line may come before them
     found.update(provider["token"] for provider in providers.values())
     # A short one would mask ordinary words; the patterns still find it in a URL or a header.
@@ -141,12 +158,19 @@ def _settings_as_text() -> list[tuple[str, str]]:
 @receiver(setting_changed)
 def _forget_settings(**_: object) -> None:
     _settings_as_text.cache_clear()
+    _secrets_around.cache_clear()
+
+
+def _environment() -> object:
+    """Changes when any variable does. Decoding them all would cost more than a line's redaction."""
+    return tuple(getattr(os.environ, "_data", os.environ).items())
 
 
 @lru_cache(maxsize=1)
-def _secrets_in(environment: tuple[tuple[str, str], ...]) -> set[str]:
+def _secrets_around(_: object) -> set[str]:
+    """Those in the environment and the settings."""
     found: set[str] = set()
-    for name, value in environment:
+    for name, value in (*os.environ.items(), *_settings_as_text()):
         if name in _SECRET_ADDRESSES:  # their tokens sit anywhere in them
             found.update(re.findall(r"(?<![\w.-])[\w%+=-]{12,}(?![\w.-])", value))
             found.update(
