@@ -71,8 +71,8 @@ FROM {entry} RETURNING id""",
 UPDATE ledger_send SET ended_at = {now}, outcome = 'confirmed', detail = %(confirmation)s
 WHERE id = %(send)s {if_entry}""",
     "checkpoint": """
-INSERT INTO runs_checkpoint (step_id, number, value_json, created_at)
-SELECT %(step)s, 1, %(value)s, changed_at FROM {entry}""",
+INSERT INTO runs_checkpoint (step_id, number, value_json, log_json, created_at)
+SELECT %(step)s, 1, %(value)s, %(log)s, changed_at FROM {entry}""",
     "step": """
 UPDATE runs_step SET state = 'done', saved = 1, finished_at = {now}
 WHERE id = %(step)s {if_entry}""",
@@ -141,7 +141,7 @@ def begin(
 
 
 def confirm(
-    claim: Claim, intent: Intent, money: Money | None, seconds: float, **texts: str
+    claim: Claim, intent: Intent, money: Money | None, seconds: float, **texts: str | None
 ) -> Written | None:
     """Commits the confirmation, its movement and its checkpoint. None if anything has changed."""
     spans = {"lease": timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)}

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.base.authored import Unwinding
 from ledger.base.reasons import Reason
+
+if TYPE_CHECKING:
+    from runs.engine.tries import EndedTry
 
 
 class Fatal(Exception):
@@ -133,6 +136,7 @@ class Stop(Unwinding):
     held_for: str = ""
     # Written to the step, in the transaction that stops the run.
     step_changes: dict[str, Any] = field(default_factory=dict)
+    ended_try: "EndedTry | None" = None
     # Called first in that transaction. If it returns false, the run is only queued again.
     still_holds: Callable[[], bool] | None = None
 

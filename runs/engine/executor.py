@@ -13,7 +13,7 @@ from ledger.base import authored, clock, values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, trace
 from ledger.models import MAY_STAND
-from runs.engine import sql, tracing
+from runs.engine import sql, step_logs, tracing
 from runs.engine.agents import find_agent
 from runs.engine.attempt import Attempt
 from runs.engine.batches.results import write_result
@@ -34,6 +34,7 @@ from runs.engine.errors import (
 )
 from runs.engine.forks import kept_from_children
 from runs.engine.step_call import LEFT_OPEN
+from runs.engine.tries import write_try
 from runs.engine.waits.admission import admit
 from runs.engine.waits.conditions import wake_if_over
 from runs.engine.waits.followers import follow_up_on_commit
@@ -50,6 +51,7 @@ MakeContext = Callable[[Attempt, int], RunContext]
 
 def execute(claim: sql.Claim, watch: Watch, context: MakeContext = RunContext) -> None:
     """If this raises, the attempt could not write its ending, and its process must not go on."""
+    step_logs.install()
     attempt = Attempt(claim, watch)
     with working_on(attempt.about), kept_from_children(attempt), tracing.attempt_span(attempt):
         _see_through(attempt, context)
@@ -173,6 +175,8 @@ def _record_stop(attempt: Attempt, stop: Stop) -> None:
             stop = Stop(reason=None)
         if stop.step_changes:
             write_step(run, stop.step_name, stop.step_changes)
+        if stop.ended_try:
+            write_try(run.pk, claim.attempt, stop.ended_try)
         columns = {"traceback": stop.traceback, "record": None, **stop.at_record}
         if stop.reason and STATE_FOR[stop.reason] in TROUBLED:
             end(Trouble(run, stop.reason, stop.error, stop.step_name, columns))

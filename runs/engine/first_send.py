@@ -120,6 +120,7 @@ class FirstSend:
             confirmation=self.answer.detail,
             sender=self.sender,
             value=receipt_json,
+            log=step_call.log.to_json(),
         )
         if written := surely(write, self.watch.enter_engine):
             step_call.remember(written, receipt_json)

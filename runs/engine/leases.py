@@ -17,9 +17,10 @@ from ledger.base.reasons import Reason
 from runs.engine import sql
 from runs.engine.endings import Trouble, end
 from runs.engine.executor import write_step
+from runs.engine.tries import EndedTry, write_try
 from runs.engine.watch import SEVERAL, Phase
 from runs.logs import get_logger
-from runs.models import Event, Run, State, Step
+from runs.models import Event, Run, State, Step, Try
 from runs.models.history import OF_A_RANGE
 from runs.models.run import NEVER
 
@@ -45,11 +46,11 @@ class Death:
 
 def renew(workers: Collection[str]) -> None:
     """Extends the leases of these workers' runs. One that was extended lately is left alone."""
-    lease = timedelta(seconds=settings.CHECKPOINTS_LEASE_SECONDS)
     with transaction.atomic():
         locks.expire_if_idle()
-        until = clock.now() + lease
-        ageing = _running().filter(worker__in=workers, lease_until__lt=until - lease / 8)
+        now = clock.now()
+        until = sql.lease_from(now)
+        ageing = _running().filter(worker__in=workers, lease_until__lt=until - (until - now) / 8)
         if found := list(ageing.values_list("pk", flat=True)):
             Run.objects.filter(pk__in=found).update(lease_until=until)
 
@@ -110,6 +111,8 @@ def _release(run: Run, death: Death) -> None:
         _requeue(run)
     elif death.overdue and in_one_step and not overran_before:
         write_step(run, death.step_name, {"kind": death.step_kind, "state": Step.State.OVERDUE})
+        overrun = EndedTry(death.step_name, death.step_kind, Try.Outcome.OVERDUE)
+        write_try(run.pk, run.attempt, overrun)
         noted = run.record == death.record  # as it is when a shard is run with care
         _requeue(run, record=death.record, record_key=run.record_key if noted else "")
     elif death.overdue and death.phase == Phase.AGENT:

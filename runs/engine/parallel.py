@@ -27,6 +27,7 @@ from runs.engine.attempt import Attempt
 from runs.engine.call_threads import MOMENT_SECONDS, Call, CallThreads, Ending
 from runs.engine.errors import LeaseLost, Stop
 from runs.engine.step_call import StepCall
+from runs.engine.tries import EndedTry, write_try
 from runs.engine.watch import SEVERAL
 from runs.models import Step
 from runs.models.rates import Deferral
@@ -235,6 +236,7 @@ class Parallel:
         self.overran |= ending.overran
         only_a_sibling_erred = attempt.nested_in and call.step_call.name not in attempt.nested_in
         if attempt.stop and not only_a_sibling_erred:
+            call.step_call.keep_its_lines(attempt.stop)
             return
         if isinstance(outcome, Stop):
             self.halt = outcome
@@ -253,30 +255,37 @@ class Parallel:
             return
         stop = step_call.failure(error, Reason.TIMED_OUT if ending.overran else ending.mistake)
         changes, stop.step_changes = stop.step_changes, {}
+        ended, stop.ended_try = stop.ended_try, None
         if changes["state"] == Step.State.WAITING:
             self._put_off(step_call, stop)
         else:
             self.failed[self.places[step_call.name]] = stop
             # For a later attempt, if the run fails only then. A plain step has no request.
             changes["request_json"] = json.dumps([stop.reason, stop.traceback])
-        self.attempt.surely(partial(self._write_the_try, step_call, changes))
+        self.attempt.surely(partial(self._write_the_try, step_call, changes, ended))
         step_call.saved = step_call.saved._replace(
             **{name: changes[name] for name in ("state", "tries_spent", "waits_spent")}
         )
 
     @transaction.atomic
-    def _write_the_try(self, step_call: StepCall, changes: dict[str, Any]) -> None:
+    def _write_the_try(
+        self, step_call: StepCall, changes: dict[str, Any], ended: EndedTry | None
+    ) -> None:
         """It is safe to repeat, since each try changes one of the two counts."""
         if (fence := sql.lock(self.attempt.claim)) is None:
             raise LeaseLost
         self.attempt.pause_requested = fence.pause_requested
-        step, _ = Step.objects.get_or_create(
+        step, is_new = Step.objects.get_or_create(
             run_id=self.attempt.claim.run_id,
             name=step_call.name,
             defaults={**changes, "failures": 1, "started_at": clock.now()},
         )
         if (step.tries_spent, step.waits_spent) != (changes["tries_spent"], changes["waits_spent"]):
             Step.objects.filter(pk=step.pk).update(failures=F("failures") + 1, **changes)
+        elif not is_new:
+            return
+        if ended:
+            write_try(self.attempt.claim.run_id, self.attempt.claim.attempt, ended)
 
     def _outcome(self) -> Stop | None:
         """One that has failed for good fails the run once the others have had their tries."""

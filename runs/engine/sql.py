@@ -78,8 +78,8 @@ SET state = excluded.state, saved = runs_step.saved + 1, tries_spent = 0, error 
 RETURNING id, saved
 """
 _SAVE_VALUE = """
-INSERT INTO runs_checkpoint (step_id, number, value_json, created_at)
-SELECT {step}, %(value)s, {now} {source}
+INSERT INTO runs_checkpoint (step_id, number, value_json, log_json, seconds, created_at)
+SELECT {step}, %(value)s, %(log)s, CAST(%(try_seconds)s AS double precision), {now} {source}
 """
 
 _POSTGRES = {
@@ -235,6 +235,8 @@ def checkpoint(
     error: str = "",
     entry_id: int | None = None,
     parallel_call: int | None = None,
+    log_json: str | None = None,
+    is_the_first_try: bool = True,
 ) -> Written:
     """Advances the run, the step and its checkpoint together, or not at all."""
     parameters = {
@@ -249,6 +251,8 @@ def checkpoint(
         "entry": entry_id,
         "parallel_call": parallel_call,
         "value": value_json,
+        "log": log_json,
+        "try_seconds": None if is_the_first_try else took,
     }
     if not on_sqlite():
         if rows := execute(_POSTGRES_CHECKPOINT, parameters | times(took)):

@@ -21,7 +21,9 @@ from ledger.base.redaction import describe, trace
 from runs.engine import deferrals, sql
 from runs.engine.errors import Fatal, LeaseLost, OverBudget, RetryLater, Stop
 from runs.engine.limits import Pacer
-from runs.models import Checkpoint, Step
+from runs.engine.step_logs import StepLog
+from runs.engine.tries import EndedTry
+from runs.models import Checkpoint, Step, Try
 from runs.models.states import STATE_FOR
 
 if TYPE_CHECKING:
@@ -44,7 +46,12 @@ class StepCall:
     began: float = field(default_factory=time.monotonic)
     limit: Limit | None = None
     parallel_call: int | None = None
+    log: StepLog = field(default_factory=StepLog)  # of the try in hand
     _wait_is_over: bool = False
+    _stopping: Stop | None = None
+
+    def __post_init__(self) -> None:
+        self._is_the_first_try = not self.saved.state
 
     @property
     def done(self) -> bool:
@@ -84,7 +91,11 @@ class StepCall:
         self.attempt.watch.enter_step(self.name, self.saved.kind, seconds)
         try:
             try:
-                yield
+                with self.log:
+                    yield
+            except Stop as stop:
+                self.keep_its_lines(stop)
+                raise
             finally:
                 left_open = authored.roll_back(self.attempt.database)
             if left_open and not self.attempt.stop:
@@ -172,6 +183,8 @@ class StepCall:
             done=done,
             newly_done=done and self._adds_to_progress(),
             parallel_call=self.parallel_call,
+            log_json=self.log.to_json(),
+            is_the_first_try=self._is_the_first_try,
             **more,
         )
         transaction.on_commit(lambda: self.remember(written, value_json, done))
@@ -192,12 +205,29 @@ class StepCall:
             value_json=value_json,
         )
         self.began = time.monotonic()
+        self._is_the_first_try = False
+        self.log.clear()
+        if self._stopping:  # a batch has saved part of its shard, with those very lines
+            self._stopping.ended_try = None
         self.attempt.pause_requested, self.attempt.progressed = written.pause_requested, True
 
     def raise_if_stopped(self) -> None:
         """A nested `run.*` call stops the run, even if the step swallowed the error."""
         if self.attempt.stop:
+            self.keep_its_lines(self.attempt.stop)
             raise self.attempt.stop
+
+    def keep_its_lines(self, stop: Stop) -> None:
+        """For a mistake in the step that stops the run at once, and spends no try."""
+        if stop.reason == Reason.AGENT_ERROR and self.log.count and not stop.ended_try:
+            stop.ended_try = self._ended(Try.Outcome.FAILED, stop)
+
+    def _ended(self, outcome: Try.Outcome, stop: Stop) -> EndedTry:
+        seconds = time.monotonic() - self.began
+        log_json = self.log.to_json()
+        return EndedTry(
+            self.name, self.saved.kind, outcome, stop.error, stop.traceback, seconds, log_json
+        )
 
     def may_retry(self, error: BaseException | None) -> bool:
         if (asked := seconds_asked(error)) is not None:
@@ -237,7 +267,7 @@ class StepCall:
         else:
             sentence = f"{sentence.rstrip('.')}. {deferrals.out_of_patience(asked, waited)}"
         asked_to_wait = asked is not None or isinstance(error, RetryLater)
-        stop = self.stop(
+        stop = self._stop(
             reason,
             sentence,
             tries_spent=self.saved.tries_spent + (not asked_to_wait),
@@ -245,6 +275,11 @@ class StepCall:
             **step_changes,
         )
         stop.traceback = trace(error) if error and error.__traceback__ else ""
+        # An overrun was written down when its worker was stopped.
+        if self.log.count or not (timed_out or (self.overdue() and error is None)):
+            stop.ended_try = self._ended(Try.Outcome.FAILED, stop)
+        self.log = StepLog()  # a thread that outlives this try keeps the old one
+        self._is_the_first_try = False
         if seconds is not None:
             stop.delay = timedelta(seconds=seconds)
             deferrals.defer(self, stop, waited=waited)
@@ -257,6 +292,14 @@ class StepCall:
         return wait * random.uniform(0.5, 1) + min(asked, LONGEST_ASKED_SECONDS)
 
     def stop(self, reason: Reason, sentence: str, /, **step_changes: Any) -> Stop:
+        """Spends no try. It is listed among them only if there are lines to show."""
+        stop = self._stop(reason, sentence, **step_changes)
+        if self.log.count:
+            stop.ended_try = self._ended(Try.Outcome.STOPPED, stop)
+            self._stopping = stop
+        return stop
+
+    def _stop(self, reason: Reason, sentence: str, /, **step_changes: Any) -> Stop:
         state = str(STATE_FOR[reason])
         changes = {"kind": self.saved.kind, "state": state, "error": sentence, **step_changes}
         if self.parallel_call is not None:

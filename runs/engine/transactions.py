@@ -18,7 +18,7 @@ from ledger.base.clock import Duration, span
 from ledger.base.redaction import describe
 from runs.engine import sql
 from runs.engine.attempt import Attempt
-from runs.engine.errors import Fatal, weightiest
+from runs.engine.errors import Fatal, Stop, weightiest
 from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import StepCall
 from runs.logs import get_logger
@@ -154,9 +154,12 @@ class _Transaction:
                 cursor.execute(_BOUND_ITS_LOCKS, [f"{min(self.seconds + 1, 2e6):.0f}s"] * 2)
         self._in_authors_code = True
         try:
-            value = call()
+            with self.step_call.log:
+                value = call()
             self._check_it_can_commit(raw)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, Stop):
+                self.step_call.keep_its_lines(error)
             del database.atomic_blocks[1:], database.savepoint_ids[:]  # any that it left open
             # Judged by the connection, since the error may be another database's, or be wrapped.
             self.may_be_repeated = getattr(raw, "broken", False)

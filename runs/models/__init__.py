@@ -7,7 +7,7 @@ from runs.models.rates import Rate
 from runs.models.run import Risk, Run
 from runs.models.schedules import BackfillNight, Night, Schedule
 from runs.models.states import State
-from runs.models.steps import Checkpoint, Step
+from runs.models.steps import Checkpoint, Step, Try
 from runs.models.tokens import Token
 from runs.models.waits import Child, Signal, Wait
 from runs.models.worker import Worker
@@ -37,6 +37,7 @@ __all__ = [
     "State",
     "Step",
     "Token",
+    "Try",
     "Wait",
     "Worker",
 ]

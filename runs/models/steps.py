@@ -95,8 +95,37 @@ class Checkpoint(models.Model):
     step = models.ForeignKey(Step, models.CASCADE, related_name="checkpoints", db_index=False)
     number = models.IntegerField()
     value_json = models.TextField()
+    # What was logged on the way to it. See `runs.engine.step_logs`.
+    log_json = models.TextField(null=True)  # noqa: DJ001
+    # How long its try took. Null for a step's first, which the step's own times give.
+    seconds = models.FloatField(null=True)
     created_at = models.DateTimeField()
 
     @property
     def value(self) -> Any:
         return values.decode(self.value_json)
+
+
+class Try(models.Model):
+    """A try that ended with no checkpoint. Of very many, only the first and the last are kept."""
+
+    class Outcome(models.TextChoices):
+        FAILED = "failed"
+        # Its worker was stopped at the deadline, and its lines were lost.
+        OVERDUE = "overdue", "Timed out"
+        # To wait, or for a person. It is not counted as a failure.
+        STOPPED = "stopped"
+
+    pk = models.CompositePrimaryKey("step", "number")
+    step = models.ForeignKey(Step, models.CASCADE, related_name="tries", db_index=False)
+    number = models.IntegerField()
+    attempt = models.IntegerField()
+    outcome = models.CharField(max_length=8, choices=Outcome)
+    error = models.TextField(blank=True)
+    traceback = models.TextField(blank=True)
+    log_json = models.TextField(null=True)  # noqa: DJ001
+    seconds = models.FloatField(null=True)
+    ended_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()

@@ -106,6 +106,7 @@ def _prune(run: Run) -> Iterator[int]:
     for step in run.steps.filter(kind=Step.Kind.SHARDS):
         yield from _in_batches(step.outputs.all(), "number", LARGE_ROWS)
         yield from _in_batches(step.rejections.all(), "number")
+        yield from _drop_logs(step)
     yield from _in_batches(Child.objects.filter(step__run=run))
     yield from _in_batches(run.signals.all(), size=LARGE_ROWS)
     yield from _in_batches(run.steps.filter(entry=None), size=100)
@@ -124,6 +125,14 @@ def _prune(run: Run) -> Iterator[int]:
             unless_later.update(relied_on_at=at)
         run.delete()
     yield 1
+
+
+def _drop_logs(batch: Step) -> Iterator[int]:
+    """Its checkpoints go with it in one commit, so they are made small first."""
+    for first in range(1, batch.saved + 1, SMALL_ROWS):
+        some = batch.checkpoints.filter(number__gte=first, number__lt=first + SMALL_ROWS)
+        some.exclude(log_json=None).update(log_json=None)
+        yield 0
 
 
 def _in_batches(rows: QuerySet[Any], by: str = "pk", size: int = SMALL_ROWS) -> Iterator[int]:

@@ -14,6 +14,7 @@ USUAL = {
     "slow_orders": BOTH,
     "idle": ("postgres",),
     "steps": BOTH,
+    "logs": BOTH,
     "resume": BOTH,
     "fairness": BOTH,
     "night": BOTH,

@@ -1,3 +1,4 @@
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
@@ -13,7 +14,7 @@ from ledger.models import Entry
 from runs.engine import Reject, ledger_runs, start
 from runs.engine.batches.outputs import Export
 from runs.engine.errors import NotPossible
-from runs.models import Checkpoint, Run, ShardOutput, Snapshot, SnapshotChunk
+from runs.models import Checkpoint, Run, ShardOutput, Snapshot, SnapshotChunk, Try
 from runs.operations import control, retention
 from runs.status.loose_ends import loose_ends
 from tests.runs.engine.batches.test_rejects import raising
@@ -34,6 +35,24 @@ def in_days(monkeypatch):
         return retention.pruning(keep)
 
     return pruning
+
+
+def test_logs_and_tries_go_with_their_run_and_its_ranges(in_days):
+    calls = count()
+
+    def work(record):
+        logging.getLogger("shop").warning("working")
+        return {"share": 1 / next(calls)}
+
+    run = ran(lambda run: run.shards("all", range(4), work, size=1, workers=2).done)
+    kept = [model.objects.exclude(log_json=None) for model in (Checkpoint, Try)]
+
+    assert (run.state, sum(in_days(89)), [each.count() for each in kept]) == (
+        "succeeded",
+        0,
+        [4, 1],
+    )
+    assert (sum(in_days(91)), [each.count() for each in kept]) == (1, [0, 0])
 
 
 def test_old_finished_runs_go_with_their_files_and_the_ledger_stays(in_days, provider, tmp_path):

@@ -1,0 +1,389 @@
+"""What a step logs is kept with its own try, and nowhere else."""
+
+import asyncio
+import io
+import logging
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
+from itertools import count
+
+import pytest
+from django.db import OperationalError, connection
+from django.test.utils import CaptureQueriesContext
+
+from ledger.actions import action
+from runs.engine import Fatal, Limit, parallel, start, step_logs
+from runs.engine.executor import execute
+from runs.engine.watch import Watch
+from runs.logs import get_logger
+from runs.models import Checkpoint, Step, Try
+from tests.support.inline import claim, ran, resumed, started
+from tests.support.threads import at_once
+
+pytestmark = pytest.mark.usefixtures("database")
+
+log = logging.getLogger("shop.steps")
+log.setLevel(logging.INFO)
+
+
+def texts(row):
+    return [getattr(each, "text", each) for each in step_logs.read(row.log_json)]
+
+
+def saved(run):
+    rows = Checkpoint.objects.filter(step__run=run).order_by("number")
+    return {step.name: [texts(row) for row in rows.filter(step=step)] for step in run.steps.all()}
+
+
+def tried(run):
+    rows = Try.objects.filter(step__run=run).order_by("step", "number")
+    return [(row.outcome, row.error, texts(row)) for row in rows]
+
+
+def lines_of(function):
+    run = ran(lambda run: run.step("only", function))
+    assert run.state == "succeeded", run.error
+    return saved(run)["only"][0]
+
+
+def failing(times):
+    tries = count(1)
+
+    def call():
+        log.info("try %d", number := next(tries))
+        if number <= times:
+            raise ValueError(f"error {number}")
+
+    return call
+
+
+@pytest.mark.both_databases
+def test_each_try_keeps_its_own_lines_and_a_replay_adds_none():
+    flaky = failing(2)
+
+    def steps(run):
+        log.info("between steps")
+        run.step("first", log.info, "once")
+        run.step("silent", int)
+        run.step("flaky", flaky)
+
+    run = ran(steps)
+
+    assert saved(run) == {"first": [["once"]], "silent": [[]], "flaky": [["try 3"]]}
+    assert tried(run) == [("failed", "error 1", ["try 1"]), ("failed", "error 2", ["try 2"])]
+    first, second = Try.objects.order_by("number")
+    assert (first.attempt, second.attempt) == (1, 2)
+    assert "raise ValueError" in first.traceback
+    assert first.step.started_at < first.ended_at < second.ended_at
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("kind", ["step", "effect", "transaction", "shards", "parallel"])
+def test_lines_cost_a_step_that_succeeds_no_statement_and_no_commit(kind):
+    def statements(say):
+        send = action(f"logs-{kind}-{say.__name__}")(lambda call: say("said") or "id")
+        calls = {
+            "step": lambda run: run.step("it", say, "said"),
+            "effect": lambda run: run.effect(send, "1"),
+            "transaction": lambda run: run.transaction("it", say, "said"),
+            "shards": lambda run: run.shards("it", [1], lambda _: say("said") or {}),
+            "parallel": lambda run: run.parallel({"it": partial(say, "said")}),
+        }
+        run, seen = started(lambda run: calls[kind](run) and None), []
+        taken = claim()
+        if connection.vendor == "sqlite":  # this sees every statement, and each COMMIT
+            connection.connection.set_trace_callback(seen.append)
+        with CaptureQueriesContext(connection) as queries:
+            execute(taken, Watch())
+        if connection.vendor == "sqlite":
+            connection.connection.set_trace_callback(None)
+        return [each.split()[0] for each in seen or (q["sql"] for q in queries)], saved(run)
+
+    statements(log.warning)  # the first reads what later ones remember
+    (silent, nothing), (logging_, kept) = statements(log.debug), statements(log.info)
+
+    assert (list(nothing.values()), list(kept.values())) == ([[[]]], [[["said"]]])
+    assert silent
+    assert logging_ == silent
+
+
+def test_a_fallback_keeps_the_lines_of_the_try_that_it_stands_in_for():
+    def instead(error):
+        log.info("instead")
+
+    run = ran(lambda run: run.step("it", failing(9), retries=0, fallback=instead))
+    assert saved(run) == {"it": [["try 1", "instead"]]}
+
+
+@pytest.mark.both_databases
+def test_an_effect_keeps_what_its_send_and_its_lookup_log():
+    @action("logs-unanswered")
+    def send(call):
+        log.info("sending")
+        raise TimeoutError("no answer")
+
+    @send.lookup
+    def find(call):
+        log.info("looking")
+        return "id"
+
+    run = ran(lambda run: run.effect(send, "1").confirmation_id)
+
+    assert run.state == "succeeded"
+    assert [lines for _, _, lines in tried(run)] == [["sending"]]
+    assert saved(run) == {"logs-unanswered:1": [["looking"]]}
+
+
+def test_the_lines_before_a_block_are_kept():
+    @action("logs-blocked")
+    def send(call):
+        log.info("sending")
+        raise TimeoutError("no answer")
+
+    run = ran(lambda run: run.effect(send, "1"))
+
+    assert run.state == "blocked"
+    assert [lines for _, _, lines in tried(run)] == [["sending"]]
+
+
+@pytest.mark.parametrize("kind", ["step", "transaction", "parallel"])
+def test_the_lines_before_a_mistake_that_stops_the_run_are_kept(kind):
+    def steps(run):
+        def nests():
+            log.info("before")
+            run.step("inner", int)
+
+        run.parallel({"it": nests}) if kind == "parallel" else getattr(run, kind)("it", nests)
+
+    run = ran(steps)
+
+    assert tried(run) == [("failed", run.error, ["before"])]
+    assert tried(resumed(run)) == [("failed", run.error, ["before"])] * 2
+
+
+def test_parallel_calls_keep_their_own_lines_sync_or_async():
+    together = threading.Barrier(3, timeout=20)
+
+    def plain(name):
+        together.wait()
+        log.info(name)
+
+    async def awaited():
+        await asyncio.to_thread(plain, "on a thread")
+        await asyncio.create_task(in_a_task())
+
+    async def in_a_task():
+        log.info("in a task")
+
+    calls = {"a": partial(plain, "a"), "b": partial(plain, "b"), "c": awaited, "d": failing(1)}
+    run = ran(lambda run: run.parallel(calls))
+
+    assert saved(run) == {
+        "a": [["a"]],
+        "b": [["b"]],
+        "c": [["on a thread", "in a task"]],
+        "d": [["try 2"]],
+    }
+    assert tried(run) == [("failed", "error 1", ["try 1"])]
+
+
+def test_a_parallel_try_whose_commit_stood_unheard_is_written_once(monkeypatch):
+    write, calls = parallel.Parallel._write_the_try, count()
+
+    def unheard(*arguments):
+        write(*arguments)
+        if next(calls) % 2 == 0:
+            connection.close()
+            raise OperationalError("the connection was lost")
+
+    monkeypatch.setattr(parallel.Parallel, "_write_the_try", unheard)
+    flaky = failing(2)
+
+    run = ran(lambda run: run.parallel({"it": flaky}))
+
+    assert [lines for _, _, lines in tried(run)] == [["try 1"], ["try 2"]]
+
+
+@pytest.mark.both_databases
+def test_runs_that_share_a_process_and_its_loop_keep_their_own_lines():
+    together, pool = threading.Barrier(4, timeout=20), ThreadPoolExecutor(1)
+
+    def steps(run):
+        def plain():
+            together.wait()
+            log.info("plain %s", run.id)
+            pool.submit(log.info, "nobody's").result()
+            pool.submit(copy_context().run, log.info, "pooled %s", run.id).result()
+            together.wait()
+
+        async def awaited():
+            await asyncio.to_thread(together.wait)
+            log.info("awaited %s", run.id)
+            await asyncio.to_thread(together.wait)
+
+        run.step("plain", plain)
+        run.step("awaited", awaited)
+
+    first = started(steps, threaded=True)
+    runs = [first, *(start(first.agent) for _ in range(3))]
+    claims = [claim() for _ in runs]
+    with pool:
+        assert at_once(4, lambda: execute(claims.pop(), Watch())) == [None] * 4
+
+    for run in runs:
+        assert saved(run) == {
+            "plain": [[f"plain {run.pk}", f"pooled {run.pk}"]],
+            "awaited": [[f"awaited {run.pk}"]],
+        }
+
+
+def test_a_thread_logs_to_the_step_that_started_it_and_to_no_later_one():
+    def on_a_thread(function, *arguments):
+        thread = threading.Thread(target=function, args=arguments)
+        thread.start()
+        thread.join()
+
+    def late():
+        kept.submit(log.info, "late").result()
+        kept.submit(on_a_thread, log.info, "from a late one's thread").result()
+        on_a_thread(log.info, "its own")
+
+    def steps(run):
+        run.step("first", lambda: kept.submit(log.info, "in time").result())
+        run.step("second", late)
+
+    with ThreadPoolExecutor(1) as kept:
+        assert saved(ran(steps)) == {"first": [["in time"]], "second": [["its own"]]}
+        assert lines_of(late) == ["its own"]
+
+
+def test_each_shard_keeps_the_lines_of_its_threads_and_of_its_save():
+    broken = {4}
+
+    def work(number):
+        log.info("record %d", number)
+        if number in broken:
+            raise Fatal("down")
+        return {}
+
+    def steps(run):
+        save = lambda pairs: log.info("saving")  # noqa: E731
+        run.shards("all", [1, 2, 3, 4], work, size=2, concurrency=2, save=save)
+
+    run = ran(steps)
+    broken.clear()
+    run = resumed(run)
+
+    first, second = ["record 1", "record 2"], ["record 3", "record 4"]
+    assert [sorted(each) for each in saved(run)["all"]] == [[*first, "saving"], [*second, "saving"]]
+    assert [sorted(lines) for _, _, lines in tried(run)] == [second]
+
+
+def test_a_batch_that_parks_for_its_limit_keeps_each_line_once():
+    limit = Limit("logs-slow", 1, per=3600)
+
+    run = ran(lambda run: run.shards("all", [1, 2], lambda n: log.info(n) or {}, limit=limit))
+
+    assert (run.reason, saved(run), tried(run)) == ("limit", {"all": [["1"]]}, [])
+
+
+def test_of_many_tries_the_first_and_the_last_are_kept():
+    flaky = failing(24)
+
+    run = ran(lambda run: run.parallel({"it": flaky}, retries=30))
+
+    numbers = [*range(1, 6), *range(10, 25)]
+    assert [lines for _, _, lines in tried(run)] == [[f"try {each}"] for each in numbers]
+    assert Step.objects.get().failures == 24
+
+
+@pytest.mark.parametrize(("lines", "width"), [(100, 1), (200, 1), (201, 1), (5000, 1), (50, 3000)])
+def test_a_flood_keeps_its_ends_and_counts_the_rest(lines, width, monkeypatch):
+    monkeypatch.setattr(log, "propagate", False)
+    said = [f"{number} " + "x" * width for number in range(lines)]
+
+    kept = lines_of(lambda: [log.info(each) for each in said] and None)
+
+    end = 100 if width == 1 else 3
+    assert kept == (said if lines <= 2 * end else [*said[:end], lines - 2 * end, *said[-end:]])
+
+
+@pytest.mark.both_databases
+def test_no_line_fails_its_step_or_keeps_a_secret(monkeypatch):
+    monkeypatch.setattr(log, "propagate", False)
+    monkeypatch.setenv("SHOP_TOKEN", secret := "first-half\nsecond-half")
+
+    class Unprintable:
+        def __str__(self):
+            raise RuntimeError("no text")
+
+    def awkward():
+        log.info("nul \0 and \ud800")
+        log.info("%d", "not a number")
+        log.info(Unprintable())
+        log.info("%s", basket := ["lamp"])
+        basket.clear()
+        get_logger("runs.ours").info("the engine's")
+        try:
+            raise ValueError(f"https://shop:hunter2@example.com refused {secret}")
+        except ValueError:
+            log.exception("caught")
+        for padding in (3000, 100_000):  # the cut falls where the secret was
+            log.info("x " * 995 + secret + " y" * padding)
+
+    odd, mismatched, unprintable, basket, caught, *long = lines_of(awkward)
+
+    assert (odd, basket) == (r"nul \x00 and \ud800", "['lamp']")
+    assert "test_step_logs.py" in mismatched
+    assert unprintable.endswith("is faulty: no text")
+    assert caught.startswith("caught\nTraceback")
+    assert caught.endswith("https://[redacted]@example.com refused [redacted]")
+    assert [(len(each), "first" in each) for each in long] == [(4003, False)] * 2
+
+
+def test_a_projects_filters_decide_what_is_kept(monkeypatch):
+    def scrub(record):
+        record.msg = record.msg.replace("Ada", "a customer")
+        return True
+
+    handler = logging.StreamHandler(printed := io.StringIO())
+    handler.addFilter(scrub)
+    monkeypatch.setattr(log, "handlers", [handler])
+    monkeypatch.setattr(log, "filters", [lambda record: record.msg != "private"])
+
+    kept = lines_of(lambda: log.info("private") or log.debug("detail") or log.info("Ada paid"))
+
+    assert (kept, printed.getvalue()) == (["a customer paid"], "a customer paid\n")
+
+
+CONFIGURES_LOGGING = """
+import logging, logging.config, sys
+from runs.engine import step_logs
+
+logging.root.handlers.clear()
+logging.root.setLevel(logging.WARNING)
+step_logs.install()
+with (kept := step_logs.StepLog()):
+    logging.getLogger("shop").warning("last resort")
+    logging.basicConfig(format="basic: %(message)s")
+    logging.getLogger("shop").warning("configured")
+    logging.config.dictConfig(
+        {"version": 1, "root": {"handlers": []}, "loggers": {"shop": {"propagate": False}}}
+    )
+    logging.getLogger("shop").warning("apart")
+print([line.text for line in step_logs.read(kept.to_json())])
+"""
+
+
+def test_capture_neither_changes_nor_minds_how_logging_is_configured():
+    program = f"import django; django.setup()\n{CONFIGURES_LOGGING}"
+    env = os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings"}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+
+    assert done.stderr == "last resort\nbasic: configured\napart\n"
+    assert done.stdout == "['last resort', 'configured', 'apart']\n"
