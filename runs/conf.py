@@ -100,6 +100,7 @@ class Settings(Section):
     model_url: WebAddress = ""
     model_key: str = ""
     model_context: Whole = number(16_000, 2000, 1e7)
+    model_output: Whole = number(0, most=1e7)
     max_tokens: Whole = number(200_000_000, 1, 1e15)
     keep_days: float = number(90, most=36_500)
 

@@ -20,6 +20,7 @@ from runs.engine.agents import Agent, find_agent
 from runs.engine.batches.choosing import checked_choices
 from runs.engine.batches.uploads import named_encoding, note_reading, take_snapshot
 from runs.engine.errors import IdTaken, InvalidInput, KeyTaken, Problem
+from runs.engine.usage import checked_budget
 from runs.files import Choices
 from runs.models import Run, Snapshot, State
 from runs.models.run import new_id
@@ -38,6 +39,7 @@ def start(
     header_row: int | None = None,
     columns: Mapping[str, str] | None = None,
     at: datetime | None = None,
+    token_budget: int | None = None,
 ) -> Run:
     """Queues a run. The same agent, key and input give the same run, however often it is asked."""
     path = None if file is None else Path(file)
@@ -52,6 +54,7 @@ def start(
         header_row=header_row,
         columns=columns,
         at=at,
+        token_budget=token_budget,
     )
 
 
@@ -82,6 +85,7 @@ def start_for(
     header_row: int | None = None,
     columns: Mapping[str, str] | None = None,
     at: datetime | None = None,
+    token_budget: int | None = None,
     **fields: Any,
 ) -> Run:
     """`start`, on behalf of a person or a token. An `id` among the fields makes it repeatable."""
@@ -91,6 +95,10 @@ def start_for(
         at = None if at is None else clock.moment("The time to begin", at)
     except ValueError as error:
         raise InvalidInput(f"{error}.", "at") from None
+    if token_budget is not None:
+        fields["token_budget"] = checked_budget(token_budget)
+    elif original := fields.get("retry_of"):
+        fields["token_budget"] = original.token_budget
     found.parameters.check_file(given=file is not None)
     encoding = named_encoding(encoding, with_a_file=file is not None)
     choices = checked_choices(

@@ -65,6 +65,10 @@ class Pacer:
         self._sleep(slot.latest - 2 * notice, may_stop=True)
         self._for_a_send, self._woke, self._has_looked_up = slot, time.monotonic(), False
 
+    def wait_in_the_worker(self) -> None:
+        """For a further request of a call that has begun, which parking would throw away."""
+        self._leave_on_time(self._another(0), may_stop=True)
+
     def before_the_provider(self, seconds: float) -> float:
         """Waits for a send's or a lookup's slot. Gives what is left of the call's `seconds`."""
         slot, self._for_a_send = self._for_a_send, None

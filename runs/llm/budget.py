@@ -9,6 +9,8 @@ RAISE_IT = "Raise it and restart the workers before you resume"
 
 
 def check_tokens(usage: Usage, limit: int | None = None) -> None:
+    """Call it before each request."""
+    usage.check_budget()
     most = settings.CHECKPOINTS_MAX_TOKENS
     most = most if limit is None else min(limit, most)
     if usage.tokens >= most:

@@ -23,19 +23,25 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 
 from ledger.base import values
+from ledger.base.redaction import safe_text
 from runs.engine import Reject, RunContext
-from runs.llm import budget, event_loop, requests
-from runs.llm.errors import TooLong
+from runs.llm import budget, event_loop, requests, transcript
+from runs.llm.errors import TooLong, Unacceptable
 
 REQUEST_SECONDS = 240
 RECORD_TURNS = 8
+# Many models refuse a request that allows a longer answer, however large their context is.
+OUTPUT_TOKENS = 4096
 ANSWER = "final_result"
 
 
 def ask(run: RunContext, instructions: str, prompt: str) -> str:
     """One answer, with no tools that the prompt's text could talk the model into using."""
-    response = _turn(run, [_opening(instructions, prompt)], ModelRequestParameters())
-    run._attempt.usage.summary = f"{response.usage.total_tokens:,} tokens. {response.text or ''}"
+    messages: list[ModelMessage] = [_opening(instructions, prompt)]
+    response = _turn(run, messages, ModelRequestParameters())
+    transcript.record(run._attempt.usage, messages, response)
+    if why := _why_unfinished(response):
+        raise Unacceptable(why)
     return (response.text or "").strip()
 
 
@@ -81,6 +87,8 @@ class RecordLoop:
                 response = _turn(self.run, messages, offer)
             except TooLong as error:
                 raise Reject(f"it is too long for the model: {error}") from None
+            if why := _why_unfinished(response):
+                raise Reject(why)
             final = next((call for call in response.tool_calls if call.tool_name == ANSWER), None)
             replies = [self._use(call) for call in response.tool_calls if call is not final]
             if final or not response.tool_calls:
@@ -119,17 +127,38 @@ def _turn(
     run: RunContext, messages: list[ModelMessage], offer: ModelRequestParameters
 ) -> ModelResponse:
     async def request() -> ModelResponse:
-        limits = ModelSettings(
-            timeout=REQUEST_SECONDS, max_tokens=settings.CHECKPOINTS_MODEL_CONTEXT // 4
-        )
+        limits = ModelSettings(timeout=REQUEST_SECONDS, max_tokens=_output_tokens())
         asked = model_request(
             model, messages, model_settings=limits, model_request_parameters=offer
         )
         return await requests.answered(asked, usage)
 
     usage, model = run._attempt.usage, requests.configured_model()
+    if usage.batch_admits:
+        usage.batch_admits()
     budget.check_tokens(usage)
-    return event_loop.submit(request()).result()
+    response = event_loop.submit(request()).result()
+    if response.finish_reason == "error":
+        raise ConnectionError("the model's answer was broken off by an error at its provider")
+    return response
+
+
+def _output_tokens() -> int:
+    usual = min(settings.CHECKPOINTS_MODEL_CONTEXT // 4, OUTPUT_TOKENS)
+    return int(settings.CHECKPOINTS_MODEL_OUTPUT or usual)
+
+
+def _why_unfinished(response: ModelResponse) -> str:
+    if response.finish_reason == "length":
+        return (
+            f"the model's answer was cut off after {response.usage.output_tokens:,} tokens, of "
+            f"the {_output_tokens():,} that it may use (CHECKPOINTS_MODEL_OUTPUT)"
+        )
+    refusal = (response.provider_details or {}).get("refusal")
+    if refusal or response.finish_reason == "content_filter":
+        said = safe_text(str(refusal), 300) if refusal else "its content filter stopped it"
+        return f"the model refused to answer: {said}"
+    return ""
 
 
 def _correction(call: ToolCallPart | None, problem: str) -> ModelRequestPart:

@@ -26,6 +26,9 @@ Fields = Annotated[
     ),
 ]
 Concurrency = Annotated[int, Field(ge=1, le=64, description="Records with the model at once.")]
+Rate = Annotated[
+    int, Field(ge=1, le=1_000_000, description="The most that the model is sent, by all workers.")
+]
 Workers = Annotated[int, Field(ge=1, le=32, description="Workers that share the file.")]
 
 

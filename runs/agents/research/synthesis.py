@@ -36,32 +36,16 @@ def synthesise(
     room = max(model["room"] - len(question.encode()), 1000)
 
     def asked(name: str, instructions: str, heading: str, text: str) -> str:
-        return run.step(name, ask, run, instructions, f"{heading}:\n{text}\n\nQuestion: {question}")
+        prompt = f"{heading}:\n{text}\n\nQuestion: {question}"
+        return run.step(name, _answered, run, instructions, prompt)
 
-    def attempted(prompt: str) -> str | dict[str, str]:
-        try:
-            return ask(run, NOTE, prompt)
-        except Unacceptable as refusal:
-            return {"refused": str(refusal)}
-
-    def noted(name: str, chunk: str, halvings: int = 2) -> list[str]:
-        """A chunk that the model refuses, as too long or otherwise, is tried in halves."""
-        note = run.step(name, attempted, f"Text:\n{chunk}\n\nQuestion: {question}")
-        if isinstance(note, str):
-            return [] if note.strip(" .").upper() in ("", NOTHING) else [" ".join(note.split())]
-        if not halvings:
-            refused.append(note["refused"])
-            return []
-        halves = {"a": chunk[: len(chunk) // 2], "b": chunk[len(chunk) // 2 :]}
-        return [
-            each for end, half in halves.items() for each in noted(name + end, half, halvings - 1)
-        ]
-
-    notes, refused = list[str](), list[str]()
-    for number, page in enumerate(pages, 1):
-        for part, chunk in enumerate(_packed(page.get("text", "").splitlines(), room), 1):
-            found = noted(f"notes on source {number}, part {part}", chunk)
-            notes += [f"Source [{number}]: {note}" for note in found]
+    for reading in count(1):
+        again = f", reading {reading}" if reading > 1 else ""
+        notes, refused, answers = _take_notes(run, question, pages, room, again)
+        if answers or not refused:
+            break
+        why = f"no note could be taken, and Resume asks again: {refused[0]}"
+        run.halt(f"notes, reading {reading}", why)
     rounds = count(1)
     while len(batches := list(_packed(notes, room))) > 1:
         name = f"condensing {next(rounds)}, part"
@@ -71,6 +55,47 @@ def synthesise(
         notes = [_cut(note, room // 2 - 1) for note in shorter]  # so each round halves them
     text = asked("synthesis", WRITE, "Notes", batches[0]) if batches else ""
     return {"model": model["name"], "text": text, "refused": "".join(refused[:1])}
+
+
+def _take_notes(
+    run: RunContext, question: str, pages: list[dict[str, str]], room: int, again: str
+) -> tuple[list[str], list[str], int]:
+    """The notes, why any chunk got no answer, and how many did get one."""
+    notes, refused, answers = list[str](), list[str](), 0
+
+    def attempted(prompt: str) -> str | dict[str, str]:
+        try:
+            return _answered(run, NOTE, prompt)
+        except Unacceptable as refusal:
+            return {"refused": str(refusal)}
+
+    def noted(name: str, chunk: str, halvings: int = 2) -> list[str]:
+        """A chunk that the model refuses, or whose notes are cut off, is tried in halves."""
+        note = run.step(name + again, attempted, f"Text:\n{chunk}\n\nQuestion: {question}")
+        if isinstance(note, str):
+            return [" ".join(note.split())]
+        if not halvings:
+            refused.append(note["refused"])
+            return []
+        halves = {"a": chunk[: len(chunk) // 2], "b": chunk[len(chunk) // 2 :]}
+        return [
+            each for end, half in halves.items() for each in noted(name + end, half, halvings - 1)
+        ]
+
+    for number, page in enumerate(pages, 1):
+        for part, chunk in enumerate(_packed(page.get("text", "").splitlines(), room), 1):
+            for note in noted(f"notes on source {number}, part {part}", chunk):
+                answers += 1
+                if note.strip(" .").upper() not in ("", NOTHING):
+                    notes.append(f"Source [{number}]: {note}")
+    return notes, refused, answers
+
+
+def _answered(run: RunContext, instructions: str, prompt: str) -> str:
+    """Silence is not the finding that the text has nothing on the question."""
+    if answer := ask(run, instructions, prompt):
+        return answer
+    raise Unacceptable("the model's answer was empty")
 
 
 def _settings() -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
@@ -14,7 +15,9 @@ from django.db import connections
 from ledger.actions import seconds_asked
 from ledger.base import authored, values
 from ledger.base.redaction import describe, safe_text
-from runs.engine.errors import EngineFailed, Fatal, Reject, RetryLater, Stop, weightiest
+from runs.engine.batches.pacing import NoPlace as NoPlace
+from runs.engine.batches.pacing import Pacing
+from runs.engine.errors import Fatal, OverBudget, Reject, RetryLater, weightiest
 from runs.engine.step_call import LEFT_OPEN, StepCall
 from runs.files import BadRecord
 from runs.models import Rejection
@@ -22,13 +25,6 @@ from runs.models import Rejection
 T = TypeVar("T")
 # A frozen output with its column names, or the reason that there is none.
 Outcome = tuple[dict[str, Any] | str, dict[str, Any]] | Rejection
-
-
-@dataclass(eq=False)
-class NoPlace(Exception):
-    """The batch must stop before its next call, and what it has done is still good."""
-
-    stop: Stop
 
 
 @dataclass(eq=False)
@@ -47,6 +43,8 @@ def asks_to_wait(error: BaseException) -> bool:
 
 
 class Calls:
+    pacing: Pacing  # of the shard in hand
+
     def __init__(
         self, step_call: StepCall, work: Callable[[Any], Any], per_call: int | None
     ) -> None:
@@ -57,6 +55,19 @@ class Calls:
         self, records: Sequence[Any], threads: int, alone: Container[int]
     ) -> Generator[Outcome, None, None]:
         """One for each record, in order. Those at the places `alone` get a call of their own."""
+        usage = self.step_call.attempt.usage
+        self.pacing = Pacing(self.step_call, lambda: self.number)
+        usage.batch_admits = self.pacing.before_a_request
+        try:
+            yield from self._outcomes(records, threads, alone)
+        except OverBudget as error:
+            raise OfTheCall(error) from None
+        finally:
+            usage.batch_admits = None
+
+    def _outcomes(
+        self, records: Sequence[Any], threads: int, alone: Container[int]
+    ) -> Generator[Outcome, None, None]:
         if self.per_call is None:
             yield from self._results(self._one, records, threads)
             return
@@ -80,7 +91,7 @@ class Calls:
             yield from self._by_record(group, [result])
         elif isinstance(result, Reject) or self._may_be_one_records_fault(result):
             for half in (group[: len(group) // 2], group[len(group) // 2 :]):
-                called = self._in_its_turn(half) if self.step_call.limit else half
+                called = self._in_its_turn(half) if self.pacing.applies else half
                 yield from self._by_record(half, self._many(called))
         else:
             raise OfTheCall(result)
@@ -93,7 +104,7 @@ class Calls:
         if isinstance(record, BadRecord):
             return _outcome(record)
         try:
-            output = authored.call(weightiest, self.work, record)
+            output = self._call(record)
         except Reject as reject:
             return _outcome(reject)
         if not isinstance(output, dict):
@@ -104,7 +115,9 @@ class Calls:
         if not (count := len(records := _sound(group))):
             return []
         try:
-            outputs = authored.call(weightiest, self.work, records)
+            outputs = self._call(records)
+        except (NoPlace, OverBudget):  # no half of the call would fare better
+            raise
         except (Exception, SystemExit) as error:
             return error
         if not isinstance(outputs, list | tuple):
@@ -119,9 +132,9 @@ class Calls:
     def _results(
         self, call: Callable[[Any], T], arguments: Sequence[Any], threads: int
     ) -> Generator[T, None, None]:
-        limited = self.step_call.limit
+        paced = self.pacing.applies
         if threads == 1:
-            yield from map(call, map(self._in_its_turn, arguments) if limited else arguments)
+            yield from map(call, map(self._in_its_turn, arguments) if paced else arguments)
             return
         pool, context = ThreadPoolExecutor(threads), copy_context()
 
@@ -129,8 +142,9 @@ class Calls:
             return context.copy().run(_on_a_thread, call, argument)
 
         try:
-            if limited:
-                yield from self._paced(arguments, threads, lambda each: pool.submit(one, each))
+            if paced:
+                with self.pacing.threads():
+                    yield from self._paced(arguments, threads, partial(pool.submit, one))
             else:
                 yield from pool.map(one, arguments)
         finally:
@@ -141,40 +155,38 @@ class Calls:
     ) -> Iterator[T]:
         """A call takes its place only once a thread is free, so that it leaves on time."""
         launched: deque[Future[T]] = deque()
-        try:
-            for argument in arguments:
-                # Each wait for a place gives the oldest call its time anew, so those are few.
-                while launched and (launched[0].done() or len(launched) >= 4 * threads):
-                    yield launched.popleft().result()
-                if len(busy := [each for each in launched if not each.done()]) >= threads:
-                    wait(busy, return_when=FIRST_COMPLETED)
-                while any(each.done() and _has_failed(each) for each in launched):
-                    yield launched.popleft().result()  # no more leave until that is settled
-                launched.append(launch(self._in_its_turn(argument)))
-        except NoPlace:
-            yield from (each.result() for each in launched)
-            raise
-        yield from (each.result() for each in launched)
+
+        def oldest() -> T:
+            self.pacing.serve_until(launched[0].done)
+            return launched.popleft().result()
+
+        for argument in arguments:
+            # Each wait for a place gives the oldest call its time anew, so those are few.
+            while launched and (launched[0].done() or len(launched) >= 4 * threads):
+                yield oldest()
+            self.pacing.serve_until(lambda: sum(not each.done() for each in launched) < threads)
+            while any(each.done() and _has_failed(each) for each in launched):
+                yield oldest()  # no more leave until that is settled
+            try:
+                self._in_its_turn(argument)
+            except NoPlace:
+                while launched:
+                    yield oldest()
+                raise
+            launched.append(launch(argument))
+            self.pacing.watch(launched[-1])
+        while launched:
+            yield oldest()
 
     def _in_its_turn(self, argument: Any) -> Any:
-        """Waits for a place, which is not charged to the record's deadline."""
-        step_call, watch = self.step_call, self.step_call.attempt.watch
-        if not _sound(argument if self.per_call else [argument]):
-            return argument
-        if authored.in_a_transaction(step_call.attempt.database):
-            raise Fatal(f"work {LEFT_OPEN}")
-        step_call.raise_if_stopped()
-        watch.enter_engine()
-        try:
-            step_call.wait_for_a_place()
-        except Stop as stop:
-            raise NoPlace(stop) from None
-        except Exception as error:
-            raise NoPlace(EngineFailed(error)) from None
-        finally:
-            watch.enter_step(step_call.name, step_call.saved.kind, step_call.seconds)
-            watch.at_record(self.number)
+        if _sound(argument if self.per_call else [argument]):
+            self.pacing.before_a_call()
         return argument
+
+    def _call(self, argument: Any) -> Any:
+        if self.pacing.applies:
+            return self.pacing.call(partial(authored.call, weightiest, self.work, argument))
+        return authored.call(weightiest, self.work, argument)
 
 
 def _has_failed(call: Future[Any]) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from django.db.models import F, Q, Sum
+from django.db.models import Sum
 
 from ledger.base import authored, clock, values
 from ledger.base.reasons import Reason
@@ -174,17 +174,14 @@ class RangeBatch(Batch):
 
     def _so_far(self) -> tuple[int, int]:
         """It also learns what the others have asked of models, since a budget is the run's."""
-        attempt, of_this_batch = self.step_call.attempt, Q(range__batch=self.own.batch_id)
-        whole_id = attempt.claim.whole_id
+        attempt = self.step_call.attempt
+        if self.at_first_shard or attempt.usage.turns:
+            attempt.surely(attempt.usage.learn_of_other_ranges)
         sums = attempt.surely(
-            lambda: Run.objects.filter(Q(pk=whole_id) | Q(range_of=whole_id)).aggregate(
-                seen=Sum("records_done", filter=of_this_batch),
-                rejected=Sum("records_rejected", filter=of_this_batch),
-                all_turns=Sum("turns"),
-                tokens=Sum(F("tokens_in") + F("tokens_out")),
+            lambda: steering.ranges_of(self.own.batch_id).aggregate(
+                seen=Sum("records_done"), rejected=Sum("records_rejected")
             )
         )
-        attempt.usage.turns, attempt.usage.tokens = sums["all_turns"], sums["tokens"]
         return sums["seen"] - sums["rejected"], sums["rejected"]
 
     def _count(self, seen: int) -> None:

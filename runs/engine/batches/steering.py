@@ -133,7 +133,8 @@ def _go_on(own: Run, whole: Run, now: datetime) -> None:
     own.steps.filter(state=Step.State.OVERDUE).update(state=Step.State.FAILED)
     own.events.create(kind=Event.Kind.RESUMED, attempt=own.attempt, at=now)
     anew = {"crashes": 0, "error": "", "traceback": "", "record": None}
-    own.enqueue(now, now, max_rejected_percent=whole.max_rejected_percent, **anew)
+    limits = {name: getattr(whole, name) for name in ("max_rejected_percent", "token_budget")}
+    own.enqueue(now, now, **limits, **anew)
 
 
 def _gather(whole_id: UUID, batch_id: int, spenders: list[UUID]) -> None:

@@ -105,6 +105,7 @@ def _start(step_call: StepCall, wanted: Wanted) -> Wait:
     now = attempt.surely(clock.now)
     for run in drafts:
         run.begins_at = None if run.turn is None else now
+        run.token_budget = attempt.claim.token_budget
     rows = [sql.row_of(run) for run in drafts]  # the slow part, done before anything is locked
     wait = Wait()
 
