@@ -37,7 +37,7 @@ from runs.engine.waits.signals import send_signal_for
 from runs.logs import get_logger
 from runs.models import Run, Step, Token
 from runs.models.run import new_id
-from runs.operations import answers, control
+from runs.operations import answers, budgets, control
 from runs.operations.mend import check_it_has_not_moved_on, mend, refusal
 from runs.pages.lists import RunFilter
 from runs.status import facts as facts
@@ -75,6 +75,9 @@ class NewRun(BaseModel):
     )
     at: str | None = Field(
         None, description="When to begin, with its zone.", examples=["2030-01-31T09:00:00Z"]
+    )
+    token_budget: int | None = Field(
+        None, description="It stops for a person once it has used this many of a model's tokens."
     )
 
 
@@ -182,6 +185,7 @@ def start_run(request: HttpRequest, body: NewRun) -> HttpResponse:
         header_row=body.header_row,
         columns=body.columns,
         at=parsed_time(body.at),
+        token_budget=body.token_budget,
         id=run_id,
     )
     describe = facts.run_facts if "read" in token.verbs else facts.run_summary
@@ -215,10 +219,17 @@ def read_run(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 
 @api.post("/runs/{run_id}/resume", auth=Bearer("resume"), response=_responses(facts.RunSummary))
-def resume_run(request: HttpRequest, run_id: UUID, attempt: int | None = None) -> HttpResponse:
+def resume_run(
+    request: HttpRequest, run_id: UUID, attempt: int | None = None, token_budget: int | None = None
+) -> HttpResponse:
     """With the `attempt` that you saw, a repeat can't answer a later failure."""
-    if (ahead := run_status(_run(request, run_id)).preview) and ahead.obstacle:
+    if (ahead := run_status(found := _run(request, run_id)).preview) and ahead.obstacle:
         raise ApiError(409, ahead.sentence)
+    if (tokens := token_budget) is not None:
+        return _press(
+            request, run_id, lambda run, by: budgets.raise_budget(run, tokens, by, attempt=attempt)
+        )
+    budgets.check_resume_can_help(found, "with ?token_budget=")
     return _press(request, run_id, lambda run, by: control.resume(run, by, attempt=attempt))
 
 

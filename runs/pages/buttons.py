@@ -1,7 +1,6 @@
 """Resume, Pause, Cancel and notes. Each is a POST, and safe to press twice."""
 
 from collections.abc import Callable
-from functools import partial
 from uuid import UUID
 
 from django.db import transaction
@@ -13,9 +12,9 @@ from ledger.pages.access import OPERATE, allow, author
 from ledger.pages.paging import PAGE_SIZE, first_of
 from ledger.pages.rendering import render
 from ledger.pages.submissions import Stale, check_shown, refuse, tell
-from runs.engine.errors import NotPossible
+from runs.engine.errors import InvalidInput, NotPossible
 from runs.models import Event, Run, State
-from runs.operations import control, family
+from runs.operations import budgets, control, family
 from runs.status.children import with_parents
 from runs.status.entries import as_used_by
 from runs.status.run import run_status
@@ -32,8 +31,21 @@ def resume(request: HttpRequest, run_id: UUID) -> HttpResponse:
         return _press(
             request, run_id, set_aside, f"Set record {record:,} aside, and resumed.", _resume_facts
         )
+    if "token_budget" in request.POST:
+        tokens = _number(request, "token_budget", digits=16) or 0
+
+        def raise_budget(run_id: UUID, by: str) -> Run:
+            return budgets.raise_budget(run_id, tokens, by, attempt=attempt)
+
+        done = f"Raised its budget to {tokens:,} tokens, and resumed."
+        return _press(request, run_id, raise_budget, done, _resume_facts)
     act = control.allow_rejects if "allow_rejects" in request.POST else control.resume
-    return _press(request, run_id, partial(act, attempt=attempt), "Resumed.", _resume_facts)
+
+    def plainly(run_id: UUID, by: str) -> Run:
+        budgets.check_resume_can_help(control.locked(run_id), "below")
+        return act(run_id, by, attempt=attempt)
+
+    return _press(request, run_id, plainly, "Resumed.", _resume_facts)
 
 
 @allow(get=OPERATE, post=OPERATE)
@@ -115,13 +127,13 @@ def _press(
             act(run.pk, author(request))
             if facts_of:  # second, since a refusal of the act's own says more
                 check_shown(request, facts, run)
-    except (NotPossible, Stale) as refusal:
+    except (InvalidInput, NotPossible, Stale) as refusal:
         refuse(request, refusal)
     else:
         tell(request, done)
     return redirect(run)
 
 
-def _number(request: HttpRequest, name: str) -> int | None:
+def _number(request: HttpRequest, name: str, digits: int = 12) -> int | None:
     text = request.POST.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 13 else None
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= digits else None

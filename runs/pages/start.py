@@ -23,7 +23,7 @@ from runs.models import Run, Snapshot
 from runs.models.run import new_id
 from runs.pages.input_fields import Lines, input_fields
 from runs.pages.preview import Previewed, read_on_the_server, read_upload, read_upload_again
-from runs.schedules.fields import EncodingField, Place, percent_field, show_problems
+from runs.schedules.fields import EncodingField, Place, budget_field, percent_field, show_problems
 
 INPUT = "input-"
 COLUMN = "column-"
@@ -72,6 +72,7 @@ class StartForm(Form):
             self.fields[INPUT + name] = field
         if agent.parameters.file:
             self.fields["max_rejected_percent"] = percent_field()
+        self.fields["token_budget"] = budget_field("Token budget (optional)")
         self.fields["key"] = forms.CharField(
             label="Key (optional)",
             required=False,
@@ -171,6 +172,7 @@ class StartForm(Form):
             input=self.input,
             file=snapshot,
             max_rejected_percent=given.get("max_rejected_percent"),
+            token_budget=given["token_budget"],
         )
         earlier = Run.objects.filter(pk=given["id"]).exists()
         try:

@@ -26,7 +26,14 @@ from runs.files import Choices
 from runs.models import Night, Schedule
 from runs.schedules import calendar, scheduler
 from runs.schedules.correction import correct_nights
-from runs.schedules.fields import EncodingField, MeaningsField, Place, percent_field, show_problems
+from runs.schedules.fields import (
+    EncodingField,
+    MeaningsField,
+    Place,
+    budget_field,
+    percent_field,
+    show_problems,
+)
 from runs.status.nights import PENDING, PROMPT, coming_nights, never_started
 
 SECOND = timedelta(seconds=1)
@@ -94,6 +101,7 @@ class ScheduleForm(Form):
         choices=[("run", "Run it late, once"), ("skip", "Skip it")],
     )
     max_rejected_percent = percent_field()
+    token_budget = budget_field("Token budget for each night (optional)")
 
     def __init__(self, data: Any, schedule: Schedule, *, any_path: bool = False) -> None:
         super().__init__(data, initial=initial_values(schedule))
@@ -235,6 +243,7 @@ def initial_values(schedule: Schedule) -> dict[str, Any]:
         "due_by": schedule.due_by,
         "missed": "skip" if schedule.skip_missed else "run",
         "max_rejected_percent": schedule.max_rejected_percent,
+        "token_budget": schedule.token_budget,
     }
 
 

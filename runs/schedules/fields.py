@@ -9,6 +9,7 @@ from django import forms
 from ledger.pages.forms import Form
 from runs.engine.batches.uploads import named_encoding
 from runs.engine.errors import InvalidInput, Problem
+from runs.engine.usage import LARGEST_BUDGET
 
 MOST_AT_A_FIELD = 5
 
@@ -40,6 +41,16 @@ def percent_field() -> forms.FloatField:
         required=False,
         min_value=0,
         max_value=100,
+    )
+
+
+def budget_field(label: str) -> forms.IntegerField:
+    return forms.IntegerField(
+        label=label,
+        required=False,
+        min_value=1,
+        max_value=LARGEST_BUDGET,
+        help_text="If the agent uses a language model: it stops for a person after this many.",
     )
 
 

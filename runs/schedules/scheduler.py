@@ -258,6 +258,7 @@ def run_columns(night: Night) -> dict[str, Any]:
         "file_encoding": schedule.encoding,
         "file_choices_json": schedule.choices_json,
         "max_rejected_percent": schedule.max_rejected_percent,
+        "token_budget": schedule.token_budget,
         **_declared(schedule.agent, given),
     }
 

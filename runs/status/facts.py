@@ -75,11 +75,20 @@ class AnswerFacts(TypedDict):
     at: datetime
 
 
+class UsageFacts(TypedDict):
+    turns: int
+    tool_calls: int
+    tokens_in: int
+    tokens_out: int
+    token_budget: int | None
+
+
 class RunFacts(RunSummary):
     input: dict[str, Any]
     result: Any
     ledger: list[EntryFacts]
     questions: list[QuestionFacts]  # those that are open
+    usage: UsageFacts  # of language models
 
 
 class NoteFacts(TypedDict):
@@ -119,6 +128,13 @@ def run_facts(now: RunStatus) -> RunFacts:
         "result": run.result,
         "ledger": ledger,
         "questions": [_question_facts(each) for each in Question.objects.open().filter(run=run)],
+        "usage": {
+            "turns": run.turns,
+            "tool_calls": run.tool_calls,
+            "tokens_in": run.tokens_in,
+            "tokens_out": run.tokens_out,
+            "token_budget": run.token_budget,
+        },
     }
 
 

@@ -14,6 +14,7 @@ PAGES = {
     "stopped/": (VIEWER, OPERATOR),
     "runs/{run_id}/": (VIEWER, None),
     "runs/{run_id}/steps/{step_id}/": (VIEWER, None),
+    "runs/{run_id}/conversation/": (VIEWER, None),
     "runs/{run_id}/thread/": (VIEWER, None),
     "questions/": (VIEWER, None),
     "runs/{run_id}/questions/{question_id}/": (VIEWER, OPERATOR),

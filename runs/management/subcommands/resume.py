@@ -4,9 +4,10 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from runs.engine.creation import parsed_input
+from runs.engine.usage import LARGEST_BUDGET
 from runs.management import base
 from runs.models import Run
-from runs.operations import control
+from runs.operations import budgets, control
 from runs.operations.mend import mend, refusal
 from runs.status.mend import plan_mending
 from runs.status.run import run_status
@@ -22,6 +23,12 @@ class Command(base.RunCommand):
             "--set-aside", type=int, metavar="N", help="reject the record it stopped at"
         )
         way.add_argument("--allow-rejects", action="store_true", help="lift its limit on rejects")
+        way.add_argument(
+            "--token-budget",
+            metavar="N",
+            type=base.number_between(1, LARGEST_BUDGET),
+            help="raise its budget to this many tokens in all",
+        )
         parser.add_argument("--input", metavar="JSON", help="correct these fields; - reads stdin")
         parser.add_argument(
             "--from", metavar="STEP", help="set aside this step and those after it, and redo them"
@@ -43,14 +50,17 @@ class Command(base.RunCommand):
             run = control.set_aside(run_id, options["set_aside"], by)
         elif options["allow_rejects"]:
             run = control.allow_rejects(run_id, by)
+        elif options["token_budget"]:
+            run = budgets.raise_budget(run_id, options["token_budget"], by)
         else:
+            budgets.check_resume_can_help(before.run, "with --token-budget")
             run = control.resume(run_id, by)
         self.say(f"Resumed {run}. {run_status(run).sentence}")
         if before.needs_review:
             self.say(f"The {before.entry} has not been amended, so it will probably block again.")
 
     def _mend(self, run: Run, by: str, options: dict[str, Any]) -> None:
-        if options["set_aside"] is not None or options["allow_rejects"]:
+        if options["set_aside"] is not None or options["allow_rejects"] or options["token_budget"]:
             raise CommandError("--input and --from can't go with another way to resume.")
         asked: dict[str, Any] = {"from_step": options["from"]}
         if options["input"] is not None:

@@ -29,6 +29,7 @@ FIELDS = {
     "due_by": ("--due-by", "HH:MM", "alert if it won't be done by then"),
     "missed": ("--missed", "run|skip", "what becomes of a missed night (default: run)"),
     "max_rejected_percent": ("--max-rejected", "PERCENT", "stop a night that rejects more"),
+    "token_budget": ("--token-budget", "N", "stop a night once it has used this many tokens"),
 }
 VERBS = {
     "add": "makes one",

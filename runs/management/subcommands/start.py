@@ -13,6 +13,7 @@ from runs.conf import command_line
 from runs.engine.batches.uploads import warnings_about
 from runs.engine.creation import parsed_input, start_for
 from runs.engine.times import parsed_time
+from runs.engine.usage import LARGEST_BUDGET
 from runs.files import LAST_HEADER_ROW
 from runs.management import base
 from runs.models import Run, State
@@ -56,6 +57,12 @@ class Command(base.Command):
             type=base.percentage,
             help="stop a batch that rejects more than this",
         )
+        parser.add_argument(
+            "--token-budget",
+            metavar="N",
+            type=base.number_between(1, LARGEST_BUDGET),
+            help="stop for a person once it has used this many of a model's tokens",
+        )
         parser.add_argument("--at", metavar="TIME", help="begin then, such as 2030-01-31T09:00Z")
         parser.add_argument("--wait", action="store_true", help="show progress until it stops")
 
@@ -72,6 +79,7 @@ class Command(base.Command):
             columns=_meanings(options["column"]),
             at=parsed_time(options["at"]),
             max_rejected_percent=options["max_rejected"],
+            token_budget=options["token_budget"],
         )
         self.say(str(run.pk))
         for notice in warnings_about(run.snapshot, has_a_key=bool(run.key)) if run.snapshot else ():
