@@ -27,13 +27,14 @@ def write_try(run_id: UUID, attempt: int, ended: EndedTry) -> None:
     """The caller has locked the run, and calls this once, in the commit that ends the try."""
     now = clock.now()
     began = now - timedelta(seconds=ended.seconds or 0)
+    only_stopped = ended.outcome == Try.Outcome.STOPPED
     step, _ = Step.objects.only("started_at").get_or_create(
         run_id=run_id,
         name=ended.step_name,
-        # Only a mistake that stops the whole run leaves its step with no row.
+        # It has no row yet after a mistake that stops the run, or as an effect waits for a limit.
         defaults={
             "kind": ended.kind,
-            "state": Step.State.FAILED,
+            "state": Step.State.WAITING if only_stopped else Step.State.FAILED,
             "error": ended.error,
             "started_at": began,
         },
