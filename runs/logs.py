@@ -11,9 +11,6 @@ from typing import Any
 
 from ledger.base.redaction import redact
 
-# The standalone site's root level. It is just under INFO, to tell it from one that an author sets.
-FOR_PAGES_ONLY = 19
-
 _work: ContextVar[dict[str, Any]] = ContextVar("work")
 # An attempt on the main thread has the process to itself, so any thread's line is about it.
 _work_of_the_process: list[dict[str, Any]] = [{}]
@@ -43,14 +40,6 @@ def get_logger(name: str) -> logging.Logger:
 
 def is_the_engines(logger: logging.Logger) -> bool:
     return _redacted in logger.filters
-
-
-class Printed(logging.Filter):
-    """Passes warnings and worse, and the lines of any logger that has been given a level."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        level = logging.getLogger(record.name).getEffectiveLevel()
-        return record.levelno >= logging.WARNING or level != FOR_PAGES_ONLY
 
 
 def _redacted(record: logging.LogRecord) -> bool:
