@@ -144,7 +144,7 @@ class Calls:
         try:
             if paced:
                 with self.pacing.threads():
-                    yield from self._paced(arguments, threads, partial(pool.submit, one))
+                    yield from self._paced(arguments, threads, lambda each: pool.submit(one, each))
             else:
                 yield from pool.map(one, arguments)
         finally:
