@@ -36,9 +36,8 @@ THREAD = 12
 def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id, range_of=None)
     now, result = run_status(run), run.result
-    steps = page_of(
-        request, run.steps.select_related("entry", "wait"), newest_first=run.steps_done > PAGE_SIZE
-    )
+    listed = run.steps.select_related("entry", "wait").defer("transcript_json")
+    steps = page_of(request, listed, newest_first=run.steps_done > PAGE_SIZE)
     shown = sorted(steps.rows, key=lambda step: step.pk)
     entries = [as_used_by(run, step) for step in shown if step.entry_id]
     if night := Night.objects.select_related("schedule").filter(run=run).first():

@@ -12,7 +12,6 @@ from runs.models import Run, State, Step
 from runs.status.entries import asks_for_another, money_asked
 
 NAMED = 3
-STOPS_AGAIN = "Resume alone won't help: the run stops again unless its budget is raised."
 REFUSALS = (Reason.REFUSED, Reason.REFUSED_FOR_GOOD)
 # Blocks that a change of code or settings ends, which the ledger can't see.
 _MENDED_OUTSIDE = (Reason.EFFECT_SKIPPED, Reason.PROVIDER_CHANGED)
@@ -25,7 +24,7 @@ class ResumePreview:
     obstacle: Entry | None = None
     # Only another request can help, so the usual way out is to correct the run's input.
     needs_correction: bool = False
-    # It has spent its tokens. Resume stays on, since a deploy may have raised its agent's budget.
+    # It has spent its tokens. The way on is the form on its page that raises its budget.
     needs_budget: bool = False
 
 
@@ -49,8 +48,7 @@ def preview_resume(
         _kept(run, done, steps),
         _next(run, step, now),
     ]
-    if spent := run.reason == Reason.OVER_BUDGET:
-        parts = [STOPS_AGAIN, *parts[:-1]]
+    spent = run.reason == Reason.OVER_BUDGET
     return ResumePreview(" ".join(filter(None, parts)), needs_budget=spent)
 
 
@@ -129,6 +127,8 @@ def _proof(entry: Entry) -> str:
 
 
 def _next(run: Run, step: Step | None, now: datetime) -> str:
+    if run.reason == Reason.OVER_BUDGET:
+        return "Resume alone won't help: it goes on only with a larger budget."
     if run.reason == Reason.RESULT_NOT_WRITTEN:
         return "Only writes the night's result, to the path that its schedule now names."
     entry = step.entry if step else None

@@ -299,4 +299,4 @@ def test_resume_does_not_claim_to_help_a_run_that_is_over_its_budget(admin):
         page = Tab(admin, address)
         assert "Resume alone won't help" in page.says
         assert "Tries ask again" not in page.says
-        assert not page.html.xpath("//button[@class='main'][.='Resume']")
+        assert not page.html.xpath("//button[.='Resume']")
