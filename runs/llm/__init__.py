@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.actions import Action
+from ledger.base.clock import Duration
 from runs.engine import RunContext
 from runs.llm.errors import Unacceptable
 
@@ -34,20 +35,30 @@ def durable(
     max_turns: int = 100,
     max_tokens: int = 5_000_000,
     timeout: float | None = None,
+    ask_approval: bool = False,
+    approval_role: str = "operator",
+    approval_timeout: Duration | None = None,
+    tell_refusals: bool = False,
 ) -> "DurableAgent":
     """The same agent, with each of its model requests and tool calls a step of `run`."""
     require_extra()
     from runs.llm.durability import DurableAgent
+    from runs.llm.turns import Options
 
-    return DurableAgent(run, agent, name, max_turns, max_tokens, timeout)
+    options = Options(
+        max_turns, max_tokens, timeout, ask_approval, approval_role, approval_timeout, tell_refusals
+    )
+    return DurableAgent(run, agent, name, options)
 
 
-def effect_tool(action: Action, subject: str | Callable[[Any], str]) -> "Tool[Any]":
+def effect_tool(
+    action: Action, subject: str | Callable[[Any], str], *, requires_approval: bool = False
+) -> "Tool[Any]":
     """A tool that goes through the ledger. `subject` is an argument or a function of deps."""
     require_extra()
     from runs.llm.effects import ledger_tool
 
-    return ledger_tool(action, subject)
+    return ledger_tool(action, subject, requires_approval)
 
 
 def ask(run: RunContext, instructions: str, prompt: str) -> str:

@@ -4,7 +4,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import pydantic_ai
 from pydantic_core import to_jsonable_python
@@ -12,12 +12,31 @@ from pydantic_core import to_jsonable_python
 from ledger.actions import Action
 from ledger.base import values
 from runs.engine import Fatal, RunContext
-from runs.llm.durability import THROUGH_THE_LEDGER, current
+from runs.engine.receipts import Receipt
+from runs.llm.turns import current
 
-_asked: WeakKeyDictionary[RunContext, dict[tuple[str, str], tuple[Any, str]]] = WeakKeyDictionary()
+# In a tool's metadata, which must stay plain data. Its value is a key of `_subjects`.
+THROUGH_THE_LEDGER = "checkpoints_effect"
+
+_subjects: WeakValueDictionary[int, Callable[[Any], str]] = WeakValueDictionary()
+_asked: WeakKeyDictionary[RunContext, dict[tuple[str, str], tuple[Any, Receipt]]] = (
+    WeakKeyDictionary()
+)
 
 
-def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic_ai.Tool[Any]:
+def is_an_effect(tool: pydantic_ai.ToolDefinition) -> bool:
+    return THROUGH_THE_LEDGER in (tool.metadata or {})
+
+
+def subject_from_deps(tool: pydantic_ai.ToolDefinition, deps: Any) -> str | None:
+    """An effect's subject, unless it is among the tool's arguments."""
+    subject = _subjects.get((tool.metadata or {}).get(THROUGH_THE_LEDGER, 0))
+    return subject(deps) if subject else None
+
+
+def ledger_tool(
+    action: Action, subject: str | Callable[[Any], str], requires_approval: bool
+) -> pydantic_ai.Tool[Any]:
     hints = typing.get_type_hints(action.send, include_extras=True)
     _call, *declared = inspect.signature(action.send).parameters.values()
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -30,11 +49,18 @@ def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic
     if isinstance(subject, str) and only_the_subject:
         parameters[subject] = inspect.Parameter(subject, keyword, annotation=str)
 
+    def of_deps(deps: Any) -> str:
+        assert callable(subject)
+        return subject(deps)
+
+    if callable(subject):
+        _subjects[id(of_deps)] = of_deps
+
     async def tool(context: pydantic_ai.RunContext[Any], /, **request: Any) -> str:
         conversation = current.get(None)
         if conversation is None:
             raise Fatal(f"The tool {action.name} works only in an agent wrapped by durable().")
-        if conversation.in_a_tool:  # the agent's thread is waiting on that tool's step
+        if conversation.steps.at_work:  # the agent's thread is waiting on that tool's step
             raise Fatal(
                 f"The tool {action.name} belongs to an agent that another tool calls. "
                 "Give it to the durable agent itself."
@@ -42,7 +68,7 @@ def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic
         if isinstance(subject, str):
             about = str(request.pop(subject) if only_the_subject else request[subject]).strip()
         else:
-            about = subject(context.deps)
+            about = of_deps(context.deps)
         try:
             values.check_name("The subject", about, 200)
         except ValueError as error:
@@ -50,14 +76,14 @@ def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic
         request = {name: _storable(value) for name, value in request.items()}
         run = conversation.run
         if earlier := _asked.setdefault(run, {}).get((action.name, about)):
-            terms = "" if earlier[0] == request else f" as {values.as_json(earlier[0])}"
-            return f"This was already done{terms}, and was not done again: {earlier[1]}"
+            return _told_again(*earlier, request)
         if f"{action.name}:{about}" not in conversation.attempt.saved:
             conversation.attempt.usage.add(tool_calls=1)
-        receipt = await conversation.bridge.call(lambda: run.effect(action, about, **request))
+        make = run.try_effect if conversation.options.tell_refusals else run.effect
+        receipt = await conversation.steps.call(lambda: make(action, about, **request))
         conversation.changed_the_world = True
-        _asked[run][action.name, about] = request, receipt.confirmation_id
-        return f"Done: {receipt.confirmation_id}"
+        _asked[run][action.name, about] = request, receipt
+        return _told(receipt)
 
     first = inspect.Parameter(
         "context", inspect.Parameter.POSITIONAL_ONLY, annotation=pydantic_ai.RunContext[Any]
@@ -71,8 +97,28 @@ def ledger_tool(action: Action, subject: str | Callable[[Any], str]) -> pydantic
         takes_ctx=True,
         name=getattr(action.send, "__name__", action.name),
         description=inspect.getdoc(action.send),
-        metadata={THROUGH_THE_LEDGER: True},
+        metadata={THROUGH_THE_LEDGER: id(of_deps)},
+        requires_approval=requires_approval,
     )
+
+
+def _told(receipt: Receipt) -> str:
+    if receipt.refused:
+        raise pydantic_ai.ToolFailed(f"It was refused, and nothing was done: {receipt.refused}")
+    if receipt.already:
+        return f"This was already done, so nothing new was sent: {receipt.confirmation_id}"
+    return f"Done: {receipt.confirmation_id}"
+
+
+def _told_again(first: dict[str, Any], receipt: Receipt, request: dict[str, Any]) -> str:
+    """A run has one step for an action and a subject, so it can't send a second request."""
+    terms = "" if first == request else f" as {values.as_json(first)}"
+    if receipt.refused:
+        raise pydantic_ai.ToolFailed(
+            f"This was already refused{terms}, and can't be tried again here, "
+            f"so nothing was sent: {receipt.refused}"
+        )
+    return f"This was already done{terms}, and was not done again: {receipt.confirmation_id}"
 
 
 def _storable(value: Any) -> Any:

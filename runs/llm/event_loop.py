@@ -19,10 +19,10 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         raise Fatal(
             "this call waits for a model, so async code must make it with asyncio.to_thread"
         )
-    return asyncio.run_coroutine_threadsafe(_without_exits(coroutine), loop)
+    return asyncio.run_coroutine_threadsafe(without_exits(coroutine), loop)
 
 
-async def _without_exits(work: Awaitable[T]) -> T:
+async def without_exits(work: Awaitable[T]) -> T:
     try:
         return await work
     except SystemExit as error:  # it would end the loop
@@ -54,26 +54,3 @@ class Bridge:
 
         self._jobs.put(job)
         return asyncio.wrap_future(outcome)
-
-    async def around(
-        self, step: Callable[[Callable[[], T]], T], work: Callable[[], Awaitable[T]]
-    ) -> T:
-        """Calls `step(fn)` there. If that calls `fn`, `work` is awaited here, in this very task."""
-        asked, answer = Future[None](), Future[T]()
-
-        def fn() -> T:
-            asked.set_result(None)
-            return answer.result()
-
-        saved = self.call(lambda: step(fn))
-        try:
-            either: list[asyncio.Future[Any]] = [saved, asyncio.wrap_future(asked)]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if asked.done():
-                answer.set_result(await _without_exits(work()))
-        except Exception as error:
-            answer.set_exception(error)
-        except BaseException as error:  # cancelled, and the other thread must not wait for ever
-            answer.set_exception(RuntimeError(f"it was interrupted ({type(error).__name__})"))
-            raise
-        return await saved

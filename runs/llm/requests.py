@@ -14,6 +14,9 @@ from runs.engine import Fatal, RetryLater
 from runs.engine.usage import Usage
 from runs.llm.errors import TooLong, Unacceptable
 
+# Too many requests, unavailable, and overloaded.
+BUSY = (429, 503, 529)
+
 
 def configured_model() -> Model:
     if not settings.CHECKPOINTS_MODEL:
@@ -54,14 +57,28 @@ async def answered(request: Awaitable[ModelResponse], usage: Usage) -> ModelResp
     """Counts the turn, or says whether trying again can help."""
     try:
         response = await request
-    except exceptions.ModelAPIError as error:
-        raise _classified(error) from error
-    tokens = response.usage
-    usage.add(turns=1, tokens_in=tokens.input_tokens, tokens_out=tokens.output_tokens)
+    except (exceptions.ModelAPIError, exceptions.FallbackExceptionGroup) as error:
+        raise classified(error) from error
+    count(response, usage)
     return response
 
 
-def _classified(error: exceptions.ModelAPIError) -> Exception:
+def count(response: ModelResponse, usage: Usage) -> None:
+    """An answer that a FallbackModel turned down was paid for too."""
+    billed = [response.usage, *(each.usage for each in response.failed_attempts or ())]
+    usage.add(
+        turns=1,
+        tokens_in=sum(each.input_tokens for each in billed if each),
+        tokens_out=sum(each.output_tokens for each in billed if each),
+    )
+
+
+def classified(error: Exception) -> Exception:
+    """A model's error as the engine's, which says whether to wait, try again or give up."""
+    if isinstance(error, exceptions.FallbackExceptionGroup):
+        return _most_hopeful([classified(each) for each in error.exceptions])
+    if not isinstance(error, exceptions.ModelAPIError):
+        return error
     status, body = getattr(error, "status_code", 0), getattr(error, "body", None)
     said = body.get("message", body) if isinstance(body, dict) else body
     reason = f"the model answered {status}" + (f": {said}" if said else "")
@@ -70,8 +87,17 @@ def _classified(error: exceptions.ModelAPIError) -> Exception:
         return TooLong(f"{reason} (see CHECKPOINTS_MODEL_CONTEXT)")
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return Fatal(reason)
-    if status == 429 or error.retry_after:
+    busy = isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelUnavailableError)
+    if busy or status in BUSY or error.retry_after:
         return RetryLater(reason, error.retry_after or 0)
     if 400 <= status < 500 and status not in (408, 409, 425):
         return (Unacceptable if status in (400, 413, 422) else Fatal)(reason)
     return ConnectionError(reason)
+
+
+def _most_hopeful(errors: list[Exception]) -> Exception:
+    """One model that answers is enough, so the first that may come back decides."""
+    reason = "every model failed: " + "; ".join(dict.fromkeys(map(describe, errors)))
+    if waits := [each.seconds for each in errors if isinstance(each, RetryLater)]:
+        return RetryLater(reason, min(waits))
+    return (Fatal if all(isinstance(each, Fatal) for each in errors) else ConnectionError)(reason)

@@ -1,0 +1,115 @@
+"""Tool calls that wait for a decision: from the agent's own handlers, or from a person."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
+from pydantic_ai.messages import ToolCallPart
+from pydantic_core import to_jsonable_python
+
+from ledger.base import values
+from runs.engine.waits.questions import MAX_DETAILS_CHARACTERS
+from runs.llm import effects, tool_context
+from runs.llm.turns import Conversation
+
+Handler = Callable[..., Awaitable[DeferredToolResults | None]]
+
+_RESULTS = TypeAdapter(DeferredToolResults)
+
+
+async def decide(
+    conversation: Conversation,
+    handler: Handler | None,
+    context: RunContext[Any],
+    *,
+    requests: DeferredToolRequests,
+) -> DeferredToolResults | None:
+    if conversation.steps.at_work:  # within a tool's step, where nothing can wait as a row
+        return await handler(context, requests=requests) if handler else None
+    results = DeferredToolResults()
+    if handler:
+        results = await _handled(conversation, handler, context, requests)
+    for call in requests.approvals:
+        if call.tool_call_id not in results.approvals:
+            await _ask(conversation, context, requests, call, results)
+    return results if results.approvals or results.calls else None
+
+
+async def _handled(
+    conversation: Conversation,
+    handler: Handler,
+    context: RunContext[Any],
+    requests: DeferredToolRequests,
+) -> DeferredToolResults:
+    async def handle() -> Any:
+        acts: tool_context.Acts = []
+        with tool_context.recording(context, acts) as recorder:
+            results = await handler(recorder, requests=requests) or DeferredToolResults()
+        # Wrapped, so that a plain value can't be read back as a retry or a failure.
+        results = replace(results, calls=_wrapped(results))
+        return {"results": _RESULTS.dump_python(results, mode="json"), "acts": [*map(list, acts)]}
+
+    saved = await conversation.steps.step(conversation.next_name("decision"), handle)
+    if conversation.steps.replaying:
+        await tool_context.do_again(context, saved["acts"])
+    return _RESULTS.validate_python(saved["results"])
+
+
+def _wrapped(results: DeferredToolResults) -> dict[str, Any]:
+    return DeferredToolResults(calls=results.calls).to_tool_call_results()
+
+
+async def _ask(
+    conversation: Conversation,
+    context: RunContext[Any],
+    requests: DeferredToolRequests,
+    call: ToolCallPart,
+    results: DeferredToolResults,
+) -> None:
+    run, options, steps = conversation.run, conversation.options, conversation.steps
+    name = f"{conversation.next_name('approval')}: {call.tool_name}"
+    # A question that was put stands, even if the option has been switched off since. And a run
+    # that had got past this point before the option was switched on keeps to its path.
+    if name not in conversation.attempt.saved and not options.ask_approval:
+        return
+    if not await steps.call(partial(run.changed, f"{conversation.prefix}ask_approval")):
+        return
+    details = _details(context, requests, call)
+    if len(values.encode(details)) > MAX_DETAILS_CHARACTERS:
+        results.approvals[call.tool_call_id] = ToolDenied(
+            "Its arguments are too long to be shown for approval, so it was not done."
+        )
+        return
+    about = f" for {details['subject']}" if "subject" in details else ""
+    answer = await steps.call(
+        lambda: run.ask(
+            name,
+            f"May the model call {call.tool_name}{about:.250}?",
+            details=details,
+            role=options.approval_role,
+            timeout=options.approval_timeout,
+        )
+    )
+    if answer.timed_out:
+        denial = "Nobody approved this call in time, so it was not done."
+    else:
+        denial = f"A person declined this call, so it was not done. {answer.note}".strip()
+    results.approvals[call.tool_call_id] = answer.approved or ToolDenied(denial)
+
+
+def _details(
+    context: RunContext[Any], requests: DeferredToolRequests, call: ToolCallPart
+) -> dict[str, Any]:
+    """What the tool will be given. If a replay brings anything else, `run.ask` asks again."""
+    details: dict[str, Any] = {"tool": call.tool_name}
+    tool = context.tools.get(call.tool_name)
+    if tool and (subject := effects.subject_from_deps(tool, context.deps)) is not None:
+        details["subject"] = str(subject)
+    details["arguments"] = requests.validated_args.get(call.tool_call_id, call.args_as_dict())
+    if why := requests.metadata.get(call.tool_call_id):
+        details["metadata"] = why
+    shown: dict[str, Any] = to_jsonable_python(details, fallback=str, bytes_mode="base64")
+    return shown
