@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from types import SimpleNamespace
 
-import httpx
 import pytest
 from pydantic_ai import AbstractToolset, Agent, RunContext
 from pydantic_ai.capabilities import ModelFallback
@@ -197,15 +197,14 @@ def test_the_librarys_ids_are_the_same_on_replay():
 class InternalError(Exception):
     """As the MCP client raises for a 503, whose status it leaves out."""
 
-    error = type("ErrorData", (), {"code": -32603})
+    error = SimpleNamespace(code=-32603)
 
 
-def unavailable():
-    request = httpx.Request("POST", "http://127.0.0.1/")
-    return httpx.HTTPStatusError("503", request=request, response=httpx.Response(503))
+class Unavailable(Exception):
+    response = SimpleNamespace(status_code=503, headers={})
 
 
-@pytest.mark.parametrize("error", [unavailable, InternalError, ConnectionRefusedError])
+@pytest.mark.parametrize("error", [Unavailable, InternalError, ConnectionRefusedError])
 @pytest.mark.parametrize("method", ["__aenter__", "get_tools"])
 def test_a_tool_servers_outage_is_waited_out_each_time(method, error):
     world, outages = World(), [*[True] * 6, False, False, True, False]
