@@ -7,6 +7,7 @@ from ledger.base.money import Money
 from ledger.base.reasons import Reason
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, State
+from ledger.proposals import may_ask_otherwise
 from ledger.protocol import answers
 
 _DEALT_WITH = "is no longer listed as needing a person"
@@ -196,7 +197,9 @@ def _next_send(entry: Entry) -> str:
 
 
 def _request_of(step: Any, entry: Entry) -> str:
-    """Or "" if it is not known, as it may not be for a step that 0.1.0 wrote."""
+    """Or "" if it is not known, as for a step that 0.1.0 wrote, or after a correction."""
+    if may_ask_otherwise(step):
+        return ""
     if step.request_json:
         return str(step.request_json)
     if step.run.reason == Reason.REQUEST_CHANGED:

@@ -1,27 +1,48 @@
 """Checks a correction of a run's input, as its first input was checked."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ledger.base import values
-from ledger.base.redaction import redact
+from ledger.base.redaction import MASK, describe, redact
 from runs.engine.agents import Agent, find_agent
 from runs.engine.creation import draft, stored_input
 from runs.engine.errors import InvalidInput
 from runs.models import Run
 
 SHOWN_CHARACTERS = 200
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
 class Change:
-    """One field, before and after, as text. `field` is its path, such as `address.city`."""
+    """One field, before and after. Its texts are made only when shown, since redacting is slow."""
 
-    field: str
-    before: str
-    after: str
+    path: tuple[str, ...]
+    old: Any
+    new: Any
+
+    @property
+    def field(self) -> str:
+        """Such as `address.city`."""
+        return _cut(".".join(self.path))
+
+    @property
+    def before(self) -> str:
+        return self._shown(self.old)
+
+    @property
+    def after(self) -> str:
+        return self._shown(self.new)
+
+    def _shown(self, value: Any) -> str:
+        if value is _ABSENT:
+            return "nothing"
+        # Some secrets are known only by the name that they go under.
+        labels = "".join(f'{name[-100:]}: "x"\n' for name in self.path)
+        return MASK if redact(labels) != labels else _cut(values.as_json(value))
 
     def __str__(self) -> str:
         return f"{self.field} from {self.before} to {self.after}"
@@ -49,18 +70,27 @@ def checked_correction(run: Run, given: Mapping[str, Any], without: Collection[s
     columns: dict[str, Any]
     if run.file_path and not run.snapshot_id:  # the rest is checked once a worker has read the file
         arguments = parameters.with_file(values.decode(input_json), None)
-        turn, columns = run.turn and agent.turn_for(arguments), {}
+        turn, columns = _turn_for(agent, arguments) if run.turn is not None else None, {}
     else:
         after = draft(agent, run.key, input_json, run.snapshot, id=run.pk)
         turn, columns = after.turn, {"steps_total": after.steps_total}
         if _has_its_agents_title(run, agent):
             columns["title"] = after.title
-    if run.turn is not None and turn != run.turn:
+    if None not in (run.turn, turn) and turn != run.turn:
         raise InvalidInput(
             f"{run} waits its turn under {run.turn!r} (one_at_a_time), which a correction can't "
             f"change to {turn!r}. Cancel this run, and start another."
         )
     return Correction(changes(run.input_json, input_json), {**columns, "input_json": input_json})
+
+
+def _turn_for(agent: Agent, arguments: dict[str, Any]) -> str | None:
+    try:
+        return agent.turn_for(arguments)
+    except Exception as error:
+        raise InvalidInput(
+            f"The one_at_a_time option of {agent.name} doesn't fit its input: {describe(error)}"
+        ) from error
 
 
 def _has_its_agents_title(run: Run, agent: Agent) -> bool:
@@ -72,25 +102,24 @@ def _has_its_agents_title(run: Run, agent: Agent) -> bool:
 
 
 def changes(before_json: str, after_json: str) -> list[Change]:
-    return _differences("", values.decode(before_json), values.decode(after_json))
+    return list(_differences((), values.decode(before_json), values.decode(after_json)))
 
 
-def _differences(path: str, before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
-    found = []
+def _differences(
+    path: tuple[str, ...], before: dict[str, Any], after: dict[str, Any]
+) -> Iterator[Change]:
     for name in before | after:
-        old, new = before.get(name), after.get(name)
+        old, new = before.get(name, _ABSENT), after.get(name, _ABSENT)
         if isinstance(old, dict) and isinstance(new, dict):
-            found += _differences(f"{path}{name}.", old, new)
-        elif (name in before) != (name in after) or not _same(old, new):
-            field = values.storable(path + name)
-            found.append(Change(field, _shown(before, name), _shown(after, name)))
-    return found
+            yield from _differences((*path, name), old, new)
+        elif old is _ABSENT or new is _ABSENT or not _same(old, new):
+            yield Change((*path, name), old, new)
 
 
 def _same(first: Any, second: Any) -> bool:
     return values.same(values.encode(first), values.encode(second))
 
 
-def _shown(fields: dict[str, Any], name: str) -> str:
-    text = redact(values.as_json(fields[name])) if name in fields else "nothing"
+def _cut(text: str) -> str:
+    text = values.storable(redact(text, most=10_000))
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"

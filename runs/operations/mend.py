@@ -1,7 +1,7 @@
 """Corrects a stopped run's input, sets its steps aside, or both, and resumes it in that commit.
 
-It locks the run and then its entries, as a worker does. So an amendment or a late confirmation
-comes either before the plan is judged, or after the run has let go of that entry.
+It locks the run, the children that were paused with it, and then its entries. So an amendment or a
+late confirmation comes either before the plan is judged, or after the run has let go of that entry.
 """
 
 from collections.abc import Collection, Mapping
@@ -9,21 +9,19 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
 from ledger.base import clock
 from ledger.base.redaction import typed_text
 from ledger.base.values import storable
-from ledger.models import Entry
+from ledger.models import MAY_STAND, Entry
 from ledger.models import State as EntryState
 from ledger.proposals import withdraw_proposal
 from runs.engine.errors import NotPossible
 from runs.models import Event, Mending, Question, Run, Step, Wait
 from runs.models.rates import Deferral
-from runs.operations import control
+from runs.operations import control, family
 from runs.status.mend import MendPlan, plan_mending
-
-CHANGES_LOGGED = 20
 
 
 @transaction.atomic
@@ -41,8 +39,9 @@ def mend(
     """Pass the `attempt` and the count of `mendings` that the person saw."""
     run = control.locked(run_id)
     check_it_has_not_moved_on(run, attempt, mendings)
-    used = Entry.objects.filter(pk__in=run.steps.values("entry"), undoes=None)
-    list(used.select_for_update(no_key=True).order_by("pk").values_list("pk"))
+    if run.is_paused:  # first, since a child that is still at work may be waiting for an entry
+        family.resume_children(run, by)
+    control.lock_entries(run)
     plan = plan_mending(run, from_step=from_step, input=input, without=without)
     if plan.obstacles:
         raise NotPossible(refusal(plan))
@@ -56,6 +55,8 @@ def mend(
         input_after_json=columns.get("input_json", ""),
     )
     columns = columns | _set_aside(run, plan.set_aside, mending)
+    if plan.correction:
+        _withdraw_proposals(run)
     for name, value in columns.items():
         setattr(run, name, value)
     run.save(update_fields=list(columns))
@@ -85,7 +86,7 @@ def _set_aside(run: Run, steps: QuerySet[Step], mending: Mending) -> dict[str, A
     Deferral.objects.filter(run=run, step_name__in=names).delete()
     Wait.objects.filter(step__in=aside, step__saved=0).delete()
     still_open = Question.objects.filter(step__in=aside, answered_at=None)
-    still_open.update(answered_at=mending.at, superseded=True)
+    still_open.update(answered_at=mending.at)
     # No shard is saved, so these hold no work, and what they spent has been added to the run.
     run.ranges.filter(range__batch__in=aside).delete()
     run.set_aside.filter(step_name__in=names).delete()
@@ -98,23 +99,35 @@ def _set_aside(run: Run, steps: QuerySet[Step], mending: Mending) -> dict[str, A
 
 
 def _let_go_of_entries(aside: QuerySet[Step]) -> None:
-    for step in aside.exclude(entry=None).select_related("entry").order_by("entry"):
-        entry = step.entry
-        assert entry
-        # The person has seen this refusal, so the next attempt sends anew, as after a Resume.
-        seen = entry.generation if entry.state == EntryState.REFUSED else None
-        aside.filter(pk=step.pk).update(entry=None, refusal_seen=seen)
-        if entry.proposed_json and entry.proposed_json == step.request_json:
-            withdraw_proposal(entry)
+    effects = aside.exclude(entry=None)
+    entries = Entry.objects.filter(pk__in=effects.values("entry"))
+    # If one turns out to stand after all, and no run has taken it by then, it is a loose end.
+    entries.exclude(state__in=MAY_STAND).update(abandoned=True)
+    proposed = [step.entry for step in _proposing(effects)]
+    # The person has seen these refusals, so the next attempt sends anew, as after a Resume.
+    refused = Entry.objects.filter(pk=OuterRef("entry"), state=EntryState.REFUSED)
+    effects.update(refusal_seen=Subquery(refused.values("generation")), entry=None)
+    for entry in filter(None, proposed):
+        withdraw_proposal(entry)
+
+
+def _withdraw_proposals(run: Run) -> None:
+    """They came from the old input. If the agent still makes one, it proposes it again."""
+    for step in list(_proposing(run.steps.all())):
+        assert step.entry
+        run.steps.filter(pk=step.pk).update(request_json=None)
+        withdraw_proposal(step.entry)
+
+
+def _proposing(steps: QuerySet[Step]) -> QuerySet[Step]:
+    found = steps.filter(request_json=F("entry__proposed_json"), request_json__gt="")
+    return found.select_related("entry").order_by("entry")
 
 
 def _account(plan: MendPlan, mending: Mending) -> str:
     said = []
     if plan.correction:
-        changes = plan.correction.changes
-        more = len(changes) - CHANGES_LOGGED
-        listed = "; ".join(map(str, changes[:CHANGES_LOGGED]))
-        said.append(f"Changed {listed}{f'; and {more:,} more' if more > 0 else ''}.")
+        said.append(f"Changed {'; '.join(plan.changed)}.")
     if plan.from_step:
         count = mending.steps.count()
         said.append(

@@ -1,6 +1,10 @@
 """A ledger entry as it concerns one run, since several runs may use it one after another."""
 
+from collections.abc import Iterator
 from copy import copy
+from operator import attrgetter
+
+from django.db.models import QuerySet
 
 from ledger.base.money import Money
 from ledger.book import Book
@@ -39,9 +43,9 @@ def as_used_by(run: Run, step: Step) -> Entry:
     let_go = step.state in (REFUSED, GIVEN_UP)
     if entry.undoes_id or (not let_go and (took_it or reads_it)):
         return entry
-    every = list(entry.sends.order_by("pk"))
+    every = sorted(entry.sends.all(), key=attrgetter("pk"))
     sends = [each for each in every if each.is_from(run.pk)]
-    keys, book = {each.key for each in sends}, Book(entry)
+    keys, book = {each.key for each in sends}, book_of(entry)
     # A key that got through only in another run's send is that run's.
     keys -= _got_through(every) - _got_through(sends)
     taken = _taken(step, book)
@@ -56,9 +60,26 @@ def as_used_by(run: Run, step: Step) -> Entry:
         refused = step.state == REFUSED or (sends and sends[-1].outcome == State.REFUSED)
         entry.state = State.UNKNOWN if doubted else State.REFUSED if refused else State.UNSENT
         entry.confirmation_id, entry.confirmed_at = "", None
-        sent = entry.request_under(sends[-1].key) if sends else ""
+        sent = _request_of(entry, sends[-1].key, every) if sends else ""
         entry.request_json, entry.accepted_json = step.request_json or sent or "{}", ""
     return entry
+
+
+def with_their_histories(steps: QuerySet[Step]) -> Iterator[Step]:
+    """The effects among them, with all that `as_used_by` reads fetched for many at a time."""
+    effects = steps.exclude(entry=None).select_related("entry")
+    return effects.prefetch_related("checkpoints", "entry__sends", "entry__movements").iterator(500)
+
+
+def book_of(entry: Entry) -> Book:
+    return Book(entry, sorted(entry.movements.all(), key=attrgetter("pk")))
+
+
+def _request_of(entry: Entry, key: str, sends: list[Send]) -> str:
+    """`Entry.request_under`, from the sends that are in hand."""
+    if key == entry.key:
+        return entry.request_under(key)
+    return next(each.request_json for each in sends if each.key == key) or ""
 
 
 def _got_through(sends: list[Send]) -> set[str]:
@@ -67,7 +88,8 @@ def _got_through(sends: list[Send]) -> set[str]:
 
 
 def _taken(step: Step, book: Book) -> Movement | None:
-    last = step.checkpoints.filter(number=step.saved).first() if step.saved else None
+    every = step.checkpoints.all() if step.saved else ()
+    last = next((each for each in every if each.number == step.saved), None)
     saved = Saved.read(last.value_json if last else None)
     if given_up := book.by_id(saved.movement_id):
         return book.as_corrected(given_up)

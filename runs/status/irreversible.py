@@ -2,17 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import merge
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Concat
 
-from ledger.book import Book
-from ledger.models import MAY_STAND, UNSETTLED, Entry
+from ledger.models import DID_NOT_HAPPEN, MAY_STAND, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.engine.receipts import GIVEN_UP, UNDO_OF
-from runs.models import Question, Run, ShardOutput, Step
-from runs.status.entries import as_used_by
+from runs.models import Child, Question, Run, ShardOutput, Step
+from runs.status.entries import as_used_by, book_of, with_their_histories
 
-_START_ANEW = "cancel this run and start another"
+_LATER, _START_ANEW = "Redo from a later step", "cancel this run and start another"
+_DONE: dict[str, str] = {
+    Step.Kind.TRANSACTION: "has committed its transaction",
+    Step.Kind.CHILDREN: "has started children",
+    Step.Kind.SHARDS: "has saved shards",
+    Step.Kind.WAIT: "has read a signal, which won't come again",
+    Step.Kind.ASK: "has an answer from {by}",
+    Step.Kind.EFFECT: "is part of an undo that the run has begun",
+}
 
 
 @dataclass(frozen=True)
@@ -29,23 +38,45 @@ class Obstacle:
 
 def against_a_correction(run: Run) -> Iterator[Obstacle]:
     """The ledger compares an effect's request with the one that it has. Nothing compares these."""
-    kinds = (Step.Kind.TRANSACTION, Step.Kind.CHILDREN, Step.Kind.SHARDS)
-    for step in run.steps.filter(kind__in=kinds).order_by("pk"):
-        if done := _made_from_the_input(step):
-            what = f"The step {step.name!r} {done}, from the input as it is."
-            yield Obstacle(step, what, f"Resume it as it is, or {_START_ANEW}.")
+    for step in run.steps.filter(_made_from_the_input()).order_by("pk").iterator():
+        what = f"The step {step.name!r} {_DONE[step.kind]}, from the input as it is."
+        yield Obstacle(step, what, f"Resume it as it is, or {_START_ANEW}.")
 
 
 def against_a_redo(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
     """The latest first, since a redo from any step after that one is possible."""
-    later = "Redo from a later step"
-    for step in steps.exclude(kind=Step.Kind.STEP).select_related("entry").order_by("-pk"):
-        if done := _made_from_the_input(step) or _taken_in(run, step):
-            yield Obstacle(step, f"The step {step.name!r} {done}.", f"{later}, or {_START_ANEW}.")
-        elif entry := standing_effect(run, step):
-            settle = entry.state in UNSETTLED
-            admin = "settle whether it happened" if settle else "undo it, or record it as reversed"
-            yield Obstacle(step, stands(entry), f"{later}, or first have an admin {admin}.", entry)
+    steps = steps.order_by("-pk")
+    found = (_steps_in_the_way(run, steps), _effects_in_the_way(run, steps))
+    return merge(*found, key=lambda each: -each.step.pk)
+
+
+def _steps_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
+    given = (Question.Outcome.APPROVED, Question.Outcome.DECLINED)
+    answers = Question.objects.filter(step=OuterRef("pk"), outcome__in=given)
+    given_up = run.steps.filter(state=GIVEN_UP)
+    undos = given_up.annotate(undo=Concat(Value(UNDO_OF), "name")).values("undo")
+    in_the_way = (
+        _made_from_the_input()
+        | Q(kind=Step.Kind.WAIT, name__in=run.signals.values("read_by"))
+        | Q(Exists(answers), kind=Step.Kind.ASK)
+        | Q(Q(state=GIVEN_UP) | Q(name__in=undos), kind=Step.Kind.EFFECT)
+    )
+    by = Subquery(answers.order_by("-pk").values("by")[:1])
+    for step in steps.filter(in_the_way).annotate(answered_by=by).iterator():
+        done = _DONE[step.kind].format(by=step.answered_by)
+        yield Obstacle(step, f"The step {step.name!r} {done}.", f"{_LATER}, or {_START_ANEW}.")
+
+
+def _effects_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
+    for step in with_their_histories(steps.filter(entry__undoes=None).exclude(state=GIVEN_UP)):
+        if entry := standing_effect(run, step):
+            if entry.state in UNSETTLED:
+                admin = "settle whether it happened"
+            elif entry.state == EntryState.REVERSING:
+                admin = "see that undo through"
+            else:
+                admin = "undo it, or record it as reversed"
+            yield Obstacle(step, stands(entry), f"{_LATER}, or first have an admin {admin}.", entry)
 
 
 def standing_effect(run: Run, step: Step) -> Entry | None:
@@ -56,7 +87,11 @@ def standing_effect(run: Run, step: Step) -> Entry | None:
     if entry.state in MAY_STAND:
         return entry
     # After "do it again", the entry is unsent, and yet an earlier key of this run may stand.
-    book, keys = Book(step.entry), {each.key for each in entry.sends.all() if each.is_from(run.pk)}
+    ours = (each for each in entry.sends.all() if each.is_from(run.pk))
+    book, keys = (
+        book_of(step.entry),
+        {each.key for each in ours if each.outcome not in DID_NOT_HAPPEN},
+    )
     for effect in book.effects:
         if effect.key in keys and book.stands(effect):
             entry.state, entry.confirmation_id = EntryState.CONFIRMED, effect.confirmation_id
@@ -77,30 +112,11 @@ def stands(entry: Entry) -> str:
     return f"{named} has happened, as {entry.confirmation_id}."
 
 
-def _made_from_the_input(step: Step) -> str:
-    match step.kind:
-        case Step.Kind.TRANSACTION if step.saved:
-            return "has committed its transaction"
-        case Step.Kind.CHILDREN if step.children.exists():
-            return "has started children"
-        case Step.Kind.SHARDS:
-            parts = Step.objects.filter(Q(pk=step.pk) | Q(run__range__batch=step))
-            return "has saved shards" if ShardOutput.objects.filter(step__in=parts).exists() else ""
-    return ""
-
-
-def _taken_in(run: Run, step: Step) -> str:
-    given = (Question.Outcome.APPROVED, Question.Outcome.DECLINED)
-    match step.kind:
-        case Step.Kind.WAIT if run.signals.filter(read_by=step.name).exists():
-            return "has read a signal, which won't come again"
-        case Step.Kind.ASK if answer := step.questions.filter(outcome__in=given).last():
-            return f"has an answer from {answer.by}"
-        case Step.Kind.EFFECT if step.state == GIVEN_UP or _is_an_undo(run, step):
-            return "is part of an undo that the run has begun"
-    return ""
-
-
-def _is_an_undo(run: Run, step: Step) -> bool:
-    undone = run.steps.filter(name=step.name.removeprefix(UNDO_OF), state=GIVEN_UP)
-    return step.name.startswith(UNDO_OF) and undone.exists()
+def _made_from_the_input() -> Q:
+    shards, of_a_batch = ShardOutput.objects.all(), Q(kind=Step.Kind.SHARDS)
+    return (
+        Q(kind=Step.Kind.TRANSACTION, saved__gt=0)
+        | Q(Q(kind=Step.Kind.CHILDREN), Exists(Child.objects.filter(step=OuterRef("pk"))))
+        | Q(of_a_batch, Exists(shards.filter(step=OuterRef("pk"))))
+        | Q(of_a_batch, Exists(shards.filter(step__run__range__batch=OuterRef("pk"))))
+    )

@@ -1,28 +1,37 @@
 """What a mending would keep, do again and send, or what stands in its way."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
 from ledger.base import values
-from ledger.models import DID_NOT_HAPPEN
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.engine.corrections import Correction, checked_correction
 from runs.engine.errors import InvalidInput, NotPossible
-from runs.engine.receipts import LET_GO
+from runs.engine.receipts import GIVEN_UP, LET_GO, REFUSED
 from runs.models import Checkpoint, Run, Step
 from runs.models.run import LEDGER_RUN_PREFIX
 from runs.models.states import STOPPED
 from runs.status import irreversible
-from runs.status.entries import as_used_by
+from runs.status.entries import as_used_by, with_their_histories
 from runs.status.irreversible import Obstacle
+from runs.status.resume import final_refusal
 
-NAMED = 5
+NAMED, CHANGES_NAMED = 5, 20
+
+
+class _Effect(NamedTuple):
+    step: Step
+    # As it is now, whichever run last used it.
+    entry: Entry
+    # What this run has done of it that may stand.
+    standing: Entry | None
 
 
 @dataclass
@@ -34,42 +43,49 @@ class MendPlan:
     @cached_property
     def obstacles(self) -> list[Obstacle]:
         """The first few. With any, nothing is mended."""
-        against = irreversible.against_a_correction(self.run) if self.correction else ()
-        return list(
-            islice(chain(against, irreversible.against_a_redo(self.run, self._since)), NAMED)
+        found = chain(
+            irreversible.against_a_correction(self.run) if self.correction else (),
+            irreversible.against_a_redo(self.run, self._since) if self.from_step else (),
+            self._against_resuming(),
         )
+        return list(islice(found, NAMED))
 
     @cached_property
     def set_aside(self) -> QuerySet[Step]:
         """A correction also clears away what was asked for on the old input, and never happened."""
         if not self.correction:
             return self._since
-        unsent = [step.pk for step in self._effects if self._surely_did_not_happen(step)]
+        unsent = [each.step.pk for each in self._effects if self._surely_did_not_happen(each)]
         stale = Q(pk__in=unsent) | Q(kind=Step.Kind.SHARDS)
         return self.run.steps.filter(stale | Q(pk__in=self._since.values("pk"))).order_by("pk")
 
     @property
     def changed(self) -> list[str]:
         """This and the next three are lines for people."""
-        return list(map(str, self.correction.changes)) if self.correction else []
+        changes = self.correction.changes if self.correction else []
+        more = len(changes) - CHANGES_NAMED
+        return [*map(str, changes[:CHANGES_NAMED]), *[f"and {more:,} more"] * (more > 0)]
 
     @cached_property
     def kept(self) -> list[str]:
-        others = self.run.steps.exclude(pk__in=self.set_aside.values("pk"))
-        effects = others.filter(kind=Step.Kind.EFFECT).exclude(LET_GO).select_related("entry")
-        found = (irreversible.standing_effect(self.run, step) for step in effects.order_by("pk"))
-        standing = list(filter(None, found))
+        own = [each for each in self._effects if each.step.state not in (REFUSED, GIVEN_UP)]
+        standing = [each.standing for each in own if each.standing]
         said = [irreversible.stands(entry) for entry in standing[:NAMED]]
         if len(standing) > NAMED:
             said.append(f"So it is with {len(standing) - NAMED:,} more in the ledger.")
-        if standing:
+        again = sum(each.entry.state in DID_NOT_HAPPEN for each in own if each.standing)
+        if standing and not again:
             said.append("Nothing that has happened is done twice.")
-        if standing and self.correction:
+        if self.correction and again < len(standing):
             said.append("If the correction changes one of those requests, the run blocks there.")
-        saved = others.filter(saved__gt=0).exclude(kind=Step.Kind.EFFECT, state=Step.State.DONE)
-        if names := _named(saved.order_by("pk")):
+        others = self.run.steps.exclude(pk__in=self.set_aside.values("pk"))
+        done = Q(state=Step.State.DONE) & ~Q(kind__in=[Step.Kind.EFFECT, Step.Kind.CHANGED])
+        saved = others.filter(done | LET_GO).order_by("pk")
+        if names := _named(saved):
             old = " What they saved came from the old input." if self.correction else ""
             said.append(f"Saved steps are not done again: {names}.{old}")
+        if self.correction and others.filter(kind=Step.Kind.ASK).exists():
+            said.append("If the correction changes a question or its details, it is asked again.")
         return said
 
     @cached_property
@@ -81,31 +97,35 @@ class MendPlan:
     def sent(self) -> list[str]:
         """No amount is named, since only the agent can work out the new request."""
         aside = set(self.set_aside.filter(kind=Step.Kind.EFFECT).values_list("pk", flat=True))
-        said = []
-        for step in self._effects:
-            entry = as_used_by(self.run, step)
-            if entry.state == EntryState.REVERSED and (step.pk in aside or step.state == "done"):
-                said.append(
-                    f"The {entry} is undone. If the agent asks for it again, the run blocks "
-                    "until an admin records that it should be done again."
-                )
-            elif step.pk in aside or self._surely_did_not_happen(step):
-                unless = ", unless that is one refused for good" if entry.final_refusals else ""
-                said.append(f"The {entry}, with the request that the agent now makes{unless}.")
+        asked = (
+            each
+            for each in self._effects
+            if each.step.pk in aside or each.step.state not in (REFUSED, GIVEN_UP)
+        )
+        said = list(filter(None, map(_what_becomes_of, asked)))
         more = [f"And {len(said) - NAMED:,} more."] if len(said) > NAMED else []
         return [*said[:NAMED], *more, "Whatever the agent asks for that it had not reached yet."]
 
     @cached_property
-    def _effects(self) -> list[Step]:
-        return list(self.run.steps.exclude(entry=None).select_related("entry").order_by("pk"))
+    def _effects(self) -> list[_Effect]:
+        return [
+            _Effect(step, step.entry, irreversible.standing_effect(self.run, step))
+            for step in with_their_histories(self.run.steps.order_by("pk"))
+            if step.entry
+        ]
 
-    def _surely_did_not_happen(self, step: Step) -> bool:
+    def _surely_did_not_happen(self, effect: _Effect) -> bool:
         """A refusal that `run.try_effect` has saved is a saved step like any other."""
-        assert step.entry
-        if step.entry.undoes_id or step.state in (Step.State.REFUSED, Step.State.GIVEN_UP):
+        if effect.standing or effect.entry.undoes_id or effect.step.state in (REFUSED, GIVEN_UP):
             return False
-        unsent = as_used_by(self.run, step).state in DID_NOT_HAPPEN
-        return unsent and not irreversible.standing_effect(self.run, step)
+        return as_used_by(self.run, effect.step).state in DID_NOT_HAPPEN
+
+    def _against_resuming(self) -> Iterator[Obstacle]:
+        """A mending ends with a Resume, which is off at a step that is refused for good."""
+        at = self.run.steps.filter(name=self.run.step_name).select_related("entry").first()
+        if at and final_refusal(self.run, at) and not self.set_aside.filter(pk=at.pk).exists():
+            what = f"The {at.entry} was refused for good, and this would not change its request."
+            yield Obstacle(at, what, "Cancel this run, or have an admin review it.", at.entry)
 
     @cached_property
     def _since(self) -> QuerySet[Step]:
@@ -113,13 +133,44 @@ class MendPlan:
         steps, step = self.run.steps.order_by("pk"), self.from_step
         if step is None:
             return steps.none()
-        together = steps.filter(parallel_call=step.parallel_call).exclude(parallel_call=None)
-        since = Q(pk__gte=together.aggregate(first=Min("pk"))["first"] or step.pk)
-        # After a deploy or a correction, a step that failed earlier may come later on the path.
-        if first := step.checkpoints.filter(number=1).values_list("created_at", flat=True).first():
-            later = Checkpoint.objects.filter(step=OuterRef("pk"), number=1, created_at__gt=first)
-            since |= Q(Exists(later))
+        call = step.parallel_call
+        position = steps.filter(pk=step.pk) if call is None else steps.filter(parallel_call=call)
+        first = position.aggregate(row=Min("pk"), saved_at=Min("checkpoints__created_at"))
+        since = Q(pk__gte=first["row"])
+        # A deploy or a correction can put a new step before one that had already failed. That one
+        # has the older row, but is saved later or not at all.
+        if at := first["saved_at"]:
+            saved = Checkpoint.objects.filter(step=OuterRef("pk"), created_at__lte=at)
+            since |= Q(~Exists(saved)) & ~Q(state=Step.State.RELEASED)
         return steps.filter(since)
+
+
+def _what_becomes_of(effect: _Effect) -> str:
+    """If the agent asks for it. Empty if it is the run's own, and done."""
+    entry = effect.entry
+    if entry.undoes_id:
+        unfinished = entry.state != EntryState.CONFIRMED and not entry.called_off
+        return f"The {entry}, which the run has begun, is seen through." * unfinished
+    if entry.state in (EntryState.REVERSING, EntryState.REVERSED):
+        being = "being " * (entry.state == EntryState.REVERSING)
+        return (
+            f"The {entry} is {being}undone. If the agent asks for it again, the run blocks "
+            "until an admin records that it should be done again."
+        )
+    if entry.state in DID_NOT_HAPPEN and entry.contradicted:
+        return f"The {entry} is not sent until an admin has reviewed its entry."
+    if entry.state in DID_NOT_HAPPEN:
+        again = " again, as an admin has recorded" if effect.standing else ""
+        unless = ", unless that is one refused for good" if entry.final_refusals else ""
+        return f"The {entry}{again}, with the request that the agent now makes{unless}."
+    if not effect.standing:
+        return (
+            f"The {entry} is in the ledger already, with another request. "
+            "Unless the agent now makes that one, the run blocks there."
+        )
+    if entry.state in UNSETTLED:
+        return f"The {entry} is settled first, and is sent again only if it can't happen twice."
+    return ""
 
 
 def plan_mending(
@@ -145,6 +196,8 @@ def plan_mending(
 def why_not(run: Run) -> str:
     if run.agent.startswith(LEDGER_RUN_PREFIX):
         return f"{run} is the ledger's own, and can't be mended. Amend its entry instead."
+    if run.range_of_id:
+        return f"{run} is part of another run, and can't be mended by itself."
     if run.is_final:
         ended = "has succeeded" if run.state == "succeeded" else "was cancelled"
         return f"{run} {ended}, which is final, so it can't be mended."

@@ -10,8 +10,11 @@ def why_closed(question: Question) -> str:
             return ""
         question.refresh_from_db()  # It may have been answered since it was read.
     if question.superseded:
-        after = Question.objects.filter(step=question.step_id, pk__gt=question.pk).earliest("pk")
-        return f"The run has asked again. {after.why_again}"
+        later = Question.objects.filter(step=question.step_id, pk__gt=question.pk)
+        if after := later.order_by("pk").first():
+            return f"The run has asked again. {after.why_again}"
+    if not question.outcome and (mending := question.step.mending):
+        return f"Its step was set aside by {mending.by}, so it needs no answer."
     if question.outcome == Question.Outcome.TIMED_OUT:
         return "Its time ran out before anyone answered."
     if question.outcome:
