@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission, User
 from django.db import DEFAULT_DB_ALIAS, transaction
 
@@ -30,6 +31,7 @@ def grant_new_permissions(using: str = DEFAULT_DB_ALIAS, **sent: Any) -> None:
         sent["apps"].get_model("auth", "Group")
     except (KeyError, LookupError):  # a flush, or a migration that stopped short of the groups
         return
+    create_permissions(using=using, **sent)  # Django's own receiver comes after this one
     for role in ROLES:
         if group := Group.objects.using(using).filter(name=f"{role}s").first():
             _grant(group, role)

@@ -6,11 +6,11 @@ from django.db.models import Count, Q, Sum
 
 from ledger.models import UNSETTLED, Entry, Movement, Send
 from runs.engine.batches.outputs import Export
-from runs.models import Run
+from runs.models import Run, Step
 from runs.status.loose_ends import loose_end_ids
 from tests.chaos import work
 from tests.chaos.providers import REFUND, is_sold_out, name_of
-from tests.support.inline import STAGES
+from tests.support.inline import ORDER, STAGES
 
 
 def effects(provider, orders, person):
@@ -94,6 +94,28 @@ def runs(provider, orders, person):
         spoiled = sum(provider.spoiled[page] for page in pages)  # each is tried again
         if not all(fetches) or sum(fetches) - spoiled >= work.SOURCES + run.attempt:
             yield f"{run} made {fetches} fetches in {run.attempt} attempts."
+
+
+def mendings(provider, person):
+    """A customer is told at the corrected address, and nothing that a run did is set aside."""
+    told = {
+        each["subject"]: each["request"]["email"]
+        for each in provider.effects
+        if each["action"] == "notification"
+    }
+    for run in Run.objects.filter(agent="fulfillment", state="succeeded"):
+        email = run.input["email"]
+        if told.get(run.input["order_id"]) != email:
+            yield f"{run} has the address {email}, and {told.get(run.input['order_id'])} was told."
+        if email != ORDER["email"] and run.key not in person.corrected:
+            yield f"Nobody asked for {run} to go to {email}."
+    for step in Step.objects.filter(run=None, saved__gt=0, kind__in=["effect", "commit"]):
+        action, _, subject = step.name.partition(":")
+        if not (action == "payment" and subject in person.refunded):
+            yield f"{step.mending.run} had done {step}, and it was set aside."
+    for run in Run.objects.filter(mendings__isnull=False, state="succeeded").distinct():
+        if run.steps_done != run.steps.count():
+            yield f"{run} counts {run.steps_done} of its {run.steps.count()} steps."
 
 
 def logs(processes):

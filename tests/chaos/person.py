@@ -1,16 +1,19 @@
-"""The person on duty, who pauses, cancels and refunds orders, and later clears up."""
+"""The person on duty, who pauses, mends, cancels and refunds orders, and later clears up."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+
+from django.db import transaction
 
 from ledger import amendments
 from ledger.models import UNSETTLED, Entry
 from runs.engine.errors import NotPossible
 from runs.engine.ledger_runs import start_undo
-from runs.models import Child, Run
+from runs.models import Child, Run, Step
 from runs.models.run import NEVER
-from runs.models.states import MOVING, STOPPED
+from runs.models.states import DUE, MOVING, STOPPED
 from runs.operations import control
+from runs.operations.mend import mend
 from runs.status.loose_ends import loose_end_ids
 from runs.status.run import run_statuses
 from tests.chaos import nights
@@ -25,7 +28,7 @@ class Person:
         self.chance, self.provider = chance, provider
         self.meddled, self.helped = Counter(), Counter()
         # Noted before asking, since an outage can hide a commit.
-        self.cancelled, self.refunded = set(), set()
+        self.cancelled, self.refunded, self.corrected = set(), set(), set()
 
     def meddle(self, orders_started):
         """Keeps in step with the orders, as far as there are any to act on."""
@@ -33,6 +36,7 @@ class Person:
         shares |= {self.checkout_pauses: 20, self.checkout_resumes: 20, self.bill_resumes: 80}
         shares |= {self.billing_resumes: 50, self.billing_pauses: 50, self.billing_cancels: 250}
         shares |= {self.night_resumes: 100, self.night_pauses: 100}
+        shares |= {self.corrections: 40, self.order_redos: 100, self.bill_redos: 80}
         for act, orders_each in shares.items():
             for _ in range(min(orders_started // orders_each - self.meddled[act.__name__], 3)):
                 with suppress(NotPossible, amendments.NotAmended):  # it has moved on meanwhile
@@ -83,6 +87,37 @@ class Person:
     def night_resumes(self):
         run = self._any(whole_runs().filter(agent=nights.AGENT, state="paused"))
         return run and control.resume(run, BY)
+
+    def corrections(self):
+        """Of the address of an order that has no twin, and whose customer has not been told."""
+        untold = _orders(self.chance.choice(["queued", "waiting", "paused", "paused"]))
+        untold = untold.exclude(steps__name__startswith="notification")
+        with _stopped(self._any(untold.exclude(key__regex=r"(^0|[02468]0| again)$"))) as run:
+            if not run or run.steps.filter(name__startswith="notification").exists():
+                return None
+            self.corrected.add(run.key)
+            email = f"moved-{run.mendings.count()}-{run.key}@example.com"
+            return mend(run.pk, BY, input={"email": email})
+
+    def order_redos(self):
+        """From any step. Most are refused, since a payment stands or may."""
+        runs = _orders(self.chance.choice(["waiting", *STOPPED]))
+        return self._redo(Step.objects.filter(run__in=runs))
+
+    def bill_redos(self):
+        bills = Run.objects.filter(agent="bill", state="waiting")
+        return self._redo(Step.objects.filter(run__in=bills.filter(steps__name="tax")))
+
+    def _redo(self, steps):
+        step = Step.objects.filter(pk=self._any(steps)).first()
+        with _stopped(step and step.run_id) as run:
+            if not (run and run.steps.filter(pk=step.pk).exists()):
+                return None
+            try:
+                return mend(run.pk, BY, from_step=step.name)
+            except NotPossible:
+                self.meddled["redos that were refused"] += 1
+                raise
 
     def refunds(self):
         runs = _orders(self.chance.choice(["cancelled", "cancelled", "succeeded"]))
@@ -136,6 +171,16 @@ class Person:
     def _any(self, rows):
         latest = list(rows.order_by("-pk").values_list("pk", flat=True)[:200])
         return self.chance.choice(latest) if latest else None
+
+
+@contextmanager
+def _stopped(run_id):
+    """Gives the run, paused if it had not stopped. A refusal takes that pause back."""
+    with transaction.atomic():
+        run = run_id and control.locked(run_id)
+        if run and run.state in DUE:
+            run = control.pause(run_id, BY)
+        yield run if run and run.state in STOPPED else None
 
 
 def _timed_checkouts():

@@ -68,6 +68,7 @@ def storm(options, postgres, provider):
             *(f"{person.helped[what]} {what}." for what in needless),
             *judge.ledger(provider),
             *judge.runs(provider, options.orders, person),
+            *judge.mendings(provider, person),
             *judge_nights.tables(options.orders),
             *judge_waits.checkouts(provider, options.orders, weather.outside),
             *judge_waits.families(provider, options.orders),

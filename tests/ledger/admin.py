@@ -11,13 +11,16 @@ from functools import partial
 
 from ledger import amendments
 from ledger.amendments import Earlier, Kind
+from ledger.base.money import Money
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, State
 from ledger.pages.consequences import consequence, consequence_for
 from runs.engine import ledger_runs
+from runs.engine.errors import InvalidInput, NotPossible
 from runs.engine.receipts import LET_GO
 from runs.models.states import MOVING
 from runs.operations import control
-from tests.ledger.world import PRICES
+from runs.operations.mend import mend
+from tests.ledger.world import PRICES, terms
 
 SIGNED = {"by": "admin", "reason": "read the provider's record"}
 OF_THE_ENTRY = {
@@ -40,6 +43,10 @@ EVERY_WORD = {
     *(f"undo: {name}" for name in OF_AN_UNDO),
     *(f"earlier: {name}" for name in OF_AN_EARLIER_ONE),
 }
+
+
+class ChargeSetAside(AssertionError):
+    pass
 
 
 @dataclass
@@ -65,6 +72,8 @@ class Admin:
         self.chosen = set()  # the charges that are said to be the order's, though no run made them
         # For a run: each form's amounts and charge, and how many requests had been sent by then.
         self.promised = defaultdict(list)
+        # For a run: each price that was corrected, and how many requests had been sent by then.
+        self.replaced = defaultdict(list)
 
     def true_id(self, confirmation_id):
         return self.typos.get(confirmation_id, confirmation_id)
@@ -116,8 +125,25 @@ class Admin:
                 self.left_standing.add(entry.confirmation_id)
         elif kind in amendments.LEAD_TO_A_SEND and not earlier:
             named = re.search(r"will be (?:charged|refunded) (.*?)(?: again|\. )", form)[1]
-            for run in self._users(entry):
+            for run in self._users(entry) if not named.startswith("whatever") else ():
                 self._promise(run, named.split(" or "), None)
+
+    def mend(self, run, price=None, *, redoes=False):
+        """Tries it whatever stands, since the product must be the one to refuse."""
+        step = f"payment:{self.world.order}"
+        asked = {"from_step": step if redoes else None, "input": price and terms(price)}
+        try:
+            mend(run.pk, "admin", **asked)
+        except (NotPossible, InvalidInput):
+            return False
+        if price:
+            self.replaced[run.pk].append((Money.of(**run.input), len(self.world.sent)))
+            self.promised.pop(run.pk, None)
+        if not run.steps.filter(name=step).exists():
+            self.world.forget_its_branch(run)
+            if run.pk in map(self.world.made_by.get, self.gateway.standing()):
+                raise ChargeSetAside(f"A charge of {run} stands: {self.gateway.record}")
+        return True
 
     def cancel(self, run):
         """What was said of a charge before a cancel says nothing of this one."""

@@ -137,7 +137,8 @@ def what_was_named_was_sent(world, admin):
             if charge and money != charge.money:
                 raise OtherAmountSent(f"{money} was refunded of {charge}")
             continue
-        if money != (wanted := asked.get(run_id, money)):
+        earlier = (price for price, until in admin.replaced[run_id] if number < until)
+        if money != (wanted := next(earlier, asked.get(run_id, money))):
             raise OtherAmountSent(f"A run asked for {wanted}, and {money} was sent")
         for amounts, charge, since in admin.promised[run_id]:
             if number >= since and (str(money) not in amounts or charge not in (None, refund_of)):

@@ -40,6 +40,10 @@ PRICES = [Money.of(*each) for each in [(10000, "usd"), (6001, "usd"), (95000, "e
 _here = threading.local()
 
 
+def terms(price):
+    return {"amount": price.minor_units, "currency": price.currency.lower()}
+
+
 class Killed(Unwinding):
     pass
 
@@ -60,6 +64,7 @@ class Worker:
         self, claimed, reply, *, lookup_fails=False, ships=True, dies=None, freezes=None, nth=1
     ):
         self.claim, self.reply, self.lookup_fails, self.ships = claimed, reply, lookup_fails, ships
+        self.is_outdated = False  # its run's step has been set aside since it began
         self.heard = set()  # the IDs that the provider has given it
         self.dies, self.freezes, self.nth = dies, freezes, nth
         self.passed, self.dead, self.key_in_flight = Counter(), False, None
@@ -135,6 +140,7 @@ class World(ExitStack):
         self.workers = []
         self.receipts = []  # (run's ID, what it was told, how many requests had been sent by then)
         self.sent = []  # (run's ID, money, the charge that it refunds) of every request
+        self.made_by = {}  # the run's ID for each ID that the provider gave out at its request
         real = clock.now
         self.enter_context(patch.object(clock, "now", lambda: real() + self.ahead))
         self.enter_context(
@@ -181,7 +187,8 @@ class World(ExitStack):
 
         def branching(run, amount: int, currency: str, *, refunds):
             paid = run.try_effect(pay, self.order, amount=amount, currency=currency)
-            self.receipts.append((run.id, paid, len(self.sent)))
+            if not _here.worker.is_outdated:
+                self.receipts.append((run.id, paid, len(self.sent)))
             if refunds and not paid.refused:
                 run.undo(paid)
             if not _here.worker.ships:
@@ -201,13 +208,15 @@ class World(ExitStack):
         self.sent.append((worker.claim.run_id, money, refund_of))
         worker.key_in_flight = call.key
         worker.reach("request")
-        worker.key_in_flight = None
+        worker.key_in_flight, before = None, self.gateway.find(call.key)
         try:
             worker.heard.add(
                 found := self.gateway.receive(call.key, money, refund_of, worker.reply)
             )
             return found
         finally:
+            if not before and (done := self.gateway.find(call.key)):
+                self.made_by[done.id] = worker.claim.run_id
             worker.reach("answer")
 
     def _look_up(self, key):
@@ -229,8 +238,13 @@ class World(ExitStack):
         return self.entries().get(action="payment")
 
     def start(self, price=PRICES[0], does="pay"):
-        terms = {"amount": price.minor_units, "currency": price.currency.lower()}
-        return start(f"{does}-{self.order}", input=terms)
+        return start(f"{does}-{self.order}", input=terms(price))
+
+    def forget_its_branch(self, run):
+        """A person has set its step aside, so it may be told something else from now on."""
+        self.receipts = [each for each in self.receipts if each[0] != run.pk]
+        for worker in self.frozen:
+            worker.is_outdated |= worker.claim.run_id == run.pk
 
     def confirmed_ids(self):
         """Those that the provider gave to a worker which lived to tell."""

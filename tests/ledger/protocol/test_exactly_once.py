@@ -24,9 +24,10 @@ from ledger.reconciliation import compare_all
 from runs.engine import branching, ledger_runs
 from runs.engine.receipts import Saved
 from runs.operations import control
+from runs.status import irreversible
 from runs.status.loose_ends import loose_ends
 from tests.ledger import audit as auditing
-from tests.ledger.admin import EVERY_WORD, Admin
+from tests.ledger.admin import EVERY_WORD, Admin, ChargeSetAside
 from tests.ledger.audit import DoesNotAddUp, IdLost, NotOnHome, OtherAmountSent, audit
 from tests.ledger.gateway import KEY_LIFE, KINDS, HappenedTwice, Reply
 from tests.ledger.world import PRICES, SETTLES_AFTER, TIMEOUT, World
@@ -45,6 +46,8 @@ LEAD_ON = {"again", "undo", "earlier: undo"}
 
 prices = st.sampled_from(PRICES)
 agents = st.sampled_from(["pay", "refund", "try"])
+# The price that it is corrected to, and whether it is redone from its payment.
+mendings = st.just((None, True)) | st.tuples(prices, st.booleans())
 which = st.integers(0, 5)
 # A confirmation ends the doubt, and with it the interest, so most replies are not one.
 replies = st.sampled_from([Reply.DROP, Reply.REFUSE, Reply.LOSE, *Reply])
@@ -81,8 +84,9 @@ class Order(RuleBasedStateMachine):
         pause=st.sampled_from([A_WHILE, KEY_LIFE * 2]),
         short_path=st.booleans(),
         does=agents,
+        mending=st.none() | mendings,
     )
-    def the_order_comes_in(self, refunding, rival, trouble, pause, short_path, does):
+    def the_order_comes_in(self, refunding, rival, trouble, pause, short_path, does, mending):
         """Most histories begin in trouble, since few would get there by chance."""
         self.pause = pause
         if not short_path:
@@ -97,6 +101,8 @@ class Order(RuleBasedStateMachine):
             self.a_worker_freezes(0, Reply.OK, ("request", 1), reaped=True)
         else:
             self.workers_try(0, trouble, lookup_fails=False, ships=True)
+        if mending:
+            self.a_run_is_mended(0, mending, None)
 
     @rule(
         index=which,
@@ -156,6 +162,23 @@ class Order(RuleBasedStateMachine):
         self.admin.cancel(run)
         self.world.attempt(self.world.start(does="refund"), reply)
 
+    @rule(index=which, how=mendings, then=st.sampled_from([None, "cancelled"]) | replies)
+    def a_run_is_mended(self, index, how, then):
+        """It is judged before its next attempt too, while its entry may have no step."""
+        runs = self.world.unfinished().filter(for_entry=None).exclude(state="running")
+        if not (run := pick(runs, index)):
+            return
+        if run.is_moving:
+            control.pause(run.pk, "operator")
+        price, redoes = how
+        was_mended = self.admin.mend(run, price, redoes=redoes)
+        self.story.append(f"The mending {how} is {'made' if was_mended else 'refused'}.")
+        self.all_is_well()
+        if then == "cancelled":
+            self.admin.cancel(run)
+        elif then:
+            self.world.attempt(run, then, ships=False)
+
     @rule(index=which)
     def an_operator_checks_with_the_provider(self, index):
         if entry := pick(self.world.entries(), index):
@@ -207,6 +230,8 @@ class Order(RuleBasedStateMachine):
                 (self.the_order_is_placed_again, dice.choice(PRICES), reply),
                 (self.a_run_branches, PRICES[0], dice.choice(["try", "refund"]), [reply], False),
                 (self.a_run_is_cancelled, index),
+                (self.a_run_is_mended, index, (None, True), dice.choice([None, reply])),
+                (self.a_run_is_mended, index, (dice.choice(PRICES), False), reply),
                 (self.a_worker_freezes, index, Reply.OK, late, True),
                 (self.a_lost_worker_is_heard_of, index),
             ]
@@ -427,6 +452,43 @@ def test_the_audit_finds_a_refund_of_what_another_run_used(monkeypatch):
     order.world.attempt(order.world.start())
     with order.world, pytest.raises(auditing.RefundedUnderAnother):
         order.a_run_branches(PRICES[0], "refund", [Reply.OK], ships=True)
+
+
+@pytest.mark.parametrize("does", ["pay", pytest.param("try", marks=pytest.mark.thorough)])
+def test_a_history_of_mendings_adds_up(does):
+    order = Order("both")
+    world = order.world
+    try:
+        world.attempt(run := world.start(does=does), Reply.REFUSE, ships=False)
+        order.a_run_is_mended(0, (None, True), Reply.NOT_SENT)
+        order.a_run_is_mended(0, (PRICES[1], False), Reply.DROP)
+        order.a_run_is_mended(0, (None, True), Reply.OK)
+        order.a_run_is_mended(0, (PRICES[2], False), None)
+        order.an_admin_says("again")
+        world.attempt(run, ships=False)
+        order.all_is_well()
+        assert run.mendings.count() == 3
+        assert [done.money for done in world.gateway.record] == PRICES[1:3]
+    finally:
+        order.teardown()
+
+
+def test_without_its_guard_a_redo_crosses_a_charge(monkeypatch):
+    monkeypatch.setattr(irreversible, "standing_effect", lambda run, step: None)
+    with pytest.raises(ChargeSetAside):
+        explore("neither", 500, steps=1)
+
+
+def test_the_audit_finds_a_form_that_names_the_price_from_before_a_correction(monkeypatch):
+    monkeypatch.setattr(consequences, "may_ask_otherwise", lambda step: False)
+    order = Order("key")
+    with order.world as world:
+        world.attempt(run := world.start(), ships=False)
+        order.a_run_is_mended(0, (PRICES[1], False), None)
+        order.an_admin_says("again")
+        world.attempt(run)
+        with pytest.raises(OtherAmountSent):
+            order.all_is_well()
 
 
 def something_happens_twice(kind, monkeypatch):
