@@ -473,10 +473,13 @@ def test_a_history_of_mendings_adds_up(does):
         order.teardown()
 
 
-def test_without_its_guard_a_redo_crosses_a_charge(monkeypatch):
+@pytest.mark.parametrize("reply", [Reply.OK, Reply.DROP])
+def test_without_its_guard_a_redo_crosses_a_charge(monkeypatch, reply):
     monkeypatch.setattr(irreversible, "standing_effect", lambda run, step: None)
-    with pytest.raises(ChargeSetAside):
-        explore("neither", 500, steps=1)
+    order = Order("neither")
+    order.workers_try(0, [reply], lookup_fails=False, ships=False)
+    with order.world, pytest.raises(ChargeSetAside):
+        order.a_run_is_mended(0, (None, True), None)
 
 
 def test_the_audit_finds_a_form_that_names_the_price_from_before_a_correction(monkeypatch):
