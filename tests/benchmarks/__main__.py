@@ -30,7 +30,7 @@ USUAL = {
     "limit": ("postgres",),
     "research": ("postgres",),
 }
-ONLY_BY_NAME = {"throughput": ("postgres",)}
+ONLY_BY_NAME = {"throughput": ("postgres",), "answers": ("sqlite",)}
 BENCHMARKS = USUAL | ONLY_BY_NAME
 PROGRAM = """
 import django
