@@ -40,7 +40,7 @@ def serving(folder):
 def sources_of(questions):
     with serving(DOCS / PACKAGES[questions["manual"]] / "html") as host:
         urls = [f"http://{host}/{page}.html" for page in questions["pages"]]
-        return [web.fetch(url, allow=[host]) for url in urls]
+        return [web.fetch(url, allow=[host], outline=True) for url in urls]
 
 
 def words(text):

@@ -77,7 +77,7 @@ def read_all(run: RunContext, urls: list[str], again: int = 0) -> list[dict[str,
 def read(url: str) -> dict[str, str]:
     try:
         with _fetching:
-            return web.fetch(url, allow=settings.CHECKPOINTS_FETCH_ALLOW)
+            return web.fetch(url, allow=settings.CHECKPOINTS_FETCH_ALLOW, outline=True)
     except (web.Gone, web.NotAllowed) as error:  # no retry can help
         raise Fatal(str(error)) from None
     except web.Busy as error:  # a few waits, and not days of them, since the report can do without

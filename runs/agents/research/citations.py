@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from runs.agents.research.passages import passages_of, terms_of
+from runs.agents.research.passages import passages_of
+from runs.agents.research.terms import terms_of
 
 # The share of a sentence's words that two neighbouring passages must hold. A sentence that cites
 # nothing is tried against every source, so it needs more.

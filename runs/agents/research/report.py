@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from runs.agents.research.citations import Checker, Claim
-from runs.agents.research.passages import Passage, best, passages_of
+from runs.agents.research.passages import Passage, passages_in
+from runs.agents.research.ranking import best
+from runs.providers.web import Kind
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKUP = re.compile(r"[\\`*\[\]<>~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^#")
@@ -17,19 +19,20 @@ def write_report(
     """Markdown that depends only on the arguments. A source with an "error" was not read."""
     read = {number: source for number, source in enumerate(sources, 1) if "error" not in source}
     # A passage that several sources share is quoted once, from the first.
-    passages: dict[str, Passage] = {}
+    passages: dict[Passage, int] = {}
     for number, source in read.items():
-        for text in passages_of(source.get("text", "")):
-            passages.setdefault(text, Passage(number, text))
+        for passage in passages_in(source):
+            passages.setdefault(passage, number)
     blocks = [f"# {_as_text(question)}"]
     if synthesis:
         blocks += _answer(
             synthesis, {number: page.get("text", "") for number, page in read.items()}
         )
     blocks.append("## Extracts")
-    if extracts := best(question, list(passages.values())):
+    if extracts := best(question, list(passages)):
         blocks.append("Quoted from the sources, best match first.")
-        blocks += [f'> "{_as_text(text)}" [{number}]' for number, text in extracts]
+        for passage in extracts:
+            blocks += [*_context(passage), f'> "{_as_text(passage.text)}" [{passages[passage]}]']
     elif read:
         blocks.append("No passage in the sources matches the question.")
     else:
@@ -37,6 +40,18 @@ def write_report(
     blocks += ["## Sources", f"Read {len(read)} of {len(sources)}."]
     blocks += [_source_entry(number, source) for number, source in enumerate(sources, 1)]
     return "\n\n".join(blocks) + "\n"
+
+
+def _context(passage: Passage) -> list[str]:
+    """Where a quotation stands in its source. It is kept outside the quotation marks."""
+    labels = [_as_text(text) for kind, text in passage.under if kind != Kind.COLUMNS]
+    headers = [_as_text(text) for kind, text in passage.under if kind == Kind.COLUMNS]
+    parts = [
+        *([f"On page {passage.page}"] if passage.page else []),
+        *([f"Under {' › '.join(labels)}"] if labels else []),
+        *([f"Columns: {' / '.join(headers)}"] if headers else []),
+    ]
+    return [" · ".join(parts)] if parts else []
 
 
 def _answer(synthesis: Mapping[str, str], texts: dict[int, str]) -> list[str]:

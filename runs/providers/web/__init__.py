@@ -5,18 +5,22 @@ from collections.abc import Sequence
 
 from runs.providers.web.deadline import Deadline
 from runs.providers.web.errors import Busy, Down, Gone, NotAllowed
+from runs.providers.web.outline import Kind, Line, lines_of
 
-__all__ = ["Busy", "Down", "Gone", "NotAllowed", "fetch", "warm_up"]
+__all__ = ["Busy", "Down", "Gone", "Kind", "Line", "NotAllowed", "fetch", "lines_of", "warm_up"]
 
 # Parsing takes a core and many times the page's size. With more at once, each would only be slower.
 _parsing = threading.Semaphore(2)
 
 
-def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[str, str]:
+def fetch(
+    url: str, *, allow: Sequence[str] = (), seconds: float = 30, outline: bool = False
+) -> dict[str, str]:
     """Return the url as given, its title and its text, or raise Gone, Down or NotAllowed.
 
     Each hop gets one request, so retrying is the caller's decision. `allow` lists the hosts,
-    addresses and networks that may be fetched although they are not public.
+    addresses and networks that may be fetched although they are not public. With `outline`,
+    the result also holds what `lines_of` needs.
     """
     # Every command imports this package; only one that fetches should pay for urllib3.
     from runs.providers.web.documents import read_document
@@ -25,8 +29,10 @@ def fetch(url: str, *, allow: Sequence[str] = (), seconds: float = 30) -> dict[s
     deadline = Deadline(seconds)
     body = download(url, allow, deadline)
     with deadline.queued_for(_parsing):
-        title, text = read_document(body, deadline)
-    return {"url": url, "title": title, "text": text}
+        document = read_document(body, deadline)
+    source = {"url": url, "title": document.title, "text": document.text}
+    layout = {"outline": document.outline, "pages": document.pages} if outline else {}
+    return source | {name: value for name, value in layout.items() if value}
 
 
 def warm_up() -> None:

@@ -9,18 +9,18 @@ from w3lib.encoding import html_to_unicode
 
 from runs.providers.web.deadline import Deadline
 from runs.providers.web.errors import Down, Gone
+from runs.providers.web.plain import outline_of_csv, outline_of_markdown
+from runs.providers.web.text import MAX_TEXT, clean
 
-MAX_TEXT = 1_000_000
 MAX_TITLE = 200
 
 _HTML = {"text/html", "application/xhtml+xml"}
 _PDF = {"application/pdf", "application/x-pdf"}
-_TEXT = {"text/plain", "text/markdown", "text/x-markdown", "text/x-rst", "text/csv"}
+_MARKDOWN = {"text/markdown", "text/x-markdown"}
+_TEXT = {*_MARKDOWN, "text/plain", "text/x-rst", "text/csv"}
 _UNLABELLED = {"application/octet-stream", "binary/octet-stream"}
 
 _STARTS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|title|p>)", re.I)
-# PostgreSQL stores neither NUL nor half a surrogate pair, and terminals obey control codes.
-_UNSTORABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Download(NamedTuple):
@@ -30,22 +30,31 @@ class Download(NamedTuple):
     body: bytes
 
 
+class Document(NamedTuple):
+    title: str
+    text: str
+    outline: str = ""
+    pages: str = ""  # where in the text each page of a PDF begins
+
+
 def check_readable(media_type: str) -> None:
     if media_type not in _HTML | _PDF | _TEXT | _UNLABELLED:
         name = re.sub(r"[^a-z0-9/.+-]", "", media_type)[:80]
         raise Gone(f"the page is {name}, not HTML, PDF or plain text")
 
 
-def read_document(download: Download, deadline: Deadline) -> tuple[str, str]:
-    """The title and text. A document with no title is named after its file, or its host."""
-    title, text = _read(download, deadline)
-    if not (text := _clean(text).strip()[:MAX_TEXT]):
+def read_document(download: Download, deadline: Deadline) -> Document:
+    """A document with no title is named after its file, or its host."""
+    document = _read(download, deadline)
+    if not (text := document.text[:MAX_TEXT]).strip():
         raise Gone("the page has no readable text")
     file_name = unquote(download.url.partition("?")[0].rstrip("/").rpartition("/")[2])
-    return " ".join((_clean(title).strip() or _clean(file_name)).split())[:MAX_TITLE], text
+    title = " ".join((clean(document.title).strip() or clean(file_name)).split())[:MAX_TITLE]
+    outline = document.outline[: 2 * (text.count("\n") + 1)]
+    return document._replace(title=title, text=text, outline=outline)
 
 
-def _read(download: Download, deadline: Deadline) -> tuple[str, str]:
+def _read(download: Download, deadline: Deadline) -> Document:
     media_type, body = download.media_type, download.body
     if media_type in _PDF or body.startswith(b"%PDF-"):
         return _read_pdf(body, deadline)
@@ -53,38 +62,46 @@ def _read(download: Download, deadline: Deadline) -> tuple[str, str]:
     if media_type in _HTML or (is_unlabelled and _STARTS_AS_HTML.match(body)):
         from runs.providers.web.pages import read_html
 
-        return read_html(_clean(_decode(download)))
+        return Document(*read_html(_decode(download)))
     if is_unlabelled and re.search(rb"[\x00-\x08]", body[:4096]):
         raise Gone("the page is binary data, not HTML, PDF or plain text")
-    return "", _decode(download)
+    text = _decode(download).strip()[:MAX_TEXT]
+    # Code hosts serve these files as plain text, so the name counts too.
+    path = download.url.partition("?")[0].lower()
+    if media_type in _MARKDOWN or path.endswith(".md"):
+        return Document("", text, outline_of_markdown(text))
+    if media_type == "text/csv" or path.endswith(".csv"):
+        return Document("", text, outline_of_csv(text))
+    return Document("", text)
 
 
 def _decode(download: Download) -> str:
     """The text as a browser would show it, so a wrong header is believed."""
-    return html_to_unicode(download.content_type, download.body, url=download.url)[1]
+    return clean(html_to_unicode(download.content_type, download.body, url=download.url)[1])
 
 
-def _read_pdf(body: bytes, deadline: Deadline) -> tuple[str, str]:
+def _read_pdf(body: bytes, deadline: Deadline) -> Document:
     from pypdf import PdfReader
     from pypdf.errors import DependencyError, FileNotDecryptedError
 
-    pages, length = [], 0
+    pages, starts, length = [], [], 0
     try:
         reader = PdfReader(io.BytesIO(body))
         for page in reader.pages:
             deadline.remaining()
-            pages.append(page.extract_text())
-            if (length := length + len(pages[-1])) >= MAX_TEXT:
-                break
+            starts.append(str(length))
+            if text := clean(page.extract_text()).strip():
+                pages.append(text)
+                if (length := length + len(text) + 2) >= MAX_TEXT:
+                    break
         title = reader.metadata.title if reader.metadata else None
     except Down:
         raise
-    except (FileNotDecryptedError, DependencyError) as error:
-        raise Gone("the PDF is encrypted") from error
+    except FileNotDecryptedError as error:
+        raise Gone("the PDF is encrypted, and needs a password") from error
+    except DependencyError as error:
+        raise Gone(f"the PDF needs a library that is not installed ({error})") from error
     except Exception as error:  # pypdf meets a damaged file with errors of every kind
         raise Gone("the PDF is damaged") from error
-    return title if isinstance(title, str) else "", "\n\n".join(pages)
-
-
-def _clean(text: str) -> str:
-    return _UNSTORABLE.sub("", re.sub(r"\r\n?|[\x0b\x0c\x85]", "\n", text))
+    title = title if isinstance(title, str) else ""
+    return Document(title, "\n\n".join(pages), pages=" ".join(starts))

@@ -5,7 +5,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from runs.providers.web import Gone
-from tests.runs.providers.test_web_server import answer, fetch_answer
+from tests.runs.providers.test_web_server import answer, fetch_answer, serving
 
 RUSSIAN = "Контрольная точка сохраняет результат шага, чтобы работа продолжилась после сбоя."
 
@@ -15,20 +15,21 @@ def read(body, content_type="text/html", path="/"):
     return page["title"], page["text"]
 
 
-def pdf(text, password=None):
+def pdf(*pages, password=None, algorithm=None):
     def names(**entries):
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
 
     writer = PdfWriter()
-    page = writer.add_blank_page(300, 100)
     font = names(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    page[NameObject("/Resources")] = names(Font=names(F1=font))
-    content = DecodedStreamObject()
-    content.set_data(f"BT /F1 12 Tf 10 50 Td ({text}) Tj ET".encode())
-    page.replace_contents(content)
+    for text in pages:
+        page = writer.add_blank_page(300, 100)
+        page[NameObject("/Resources")] = names(Font=names(F1=font))
+        content = DecodedStreamObject()
+        content.set_data(f"BT /F1 12 Tf 10 50 Td ({text}) Tj ET".encode())
+        page.replace_contents(content)
     writer.add_metadata({"/Title": "Recovery"})
-    if password:
-        writer.encrypt(password)
+    if password is not None:
+        writer.encrypt(password, "the owner's", algorithm=algorithm)
     writer.write(file := io.BytesIO())
     return file.getvalue()
 
@@ -71,11 +72,15 @@ def test_a_short_page_is_read_plainly():
         ("café".encode(), "text/html; charset=iso-8859-1", "cafÃ©"),
         ("café".encode(), "text/html", "café"),
         ("髙橋".encode("cp932"), "text/html; charset=windows-31j", "髙橋"),
+        (b'<meta charset="windows-31j">' + "①髙橋".encode("cp932"), "text/html", "①髙橋"),
+        ("髙橋".encode("cp932") + b"\xff", "text/html; charset=x-sjis", "髙橋\ufffd"),
+        ("Łódź".encode("cp1250") + b"\x81.", "text/html; charset=windows-1250", "Łódź."),
+        (b"<meta charset=windows-1250>\x98" + "Łódź".encode("cp1250"), "text/html", "Łódź"),
         (b"plain", "text/plain; charset=nonsense", "plain"),
         (b"one\x00\r\ntwo\x1b", "text/plain", "one\ntwo"),
         (b"<html><p>unlabelled</p>", None, "unlabelled"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_bytes_become_the_right_text(body, content_type, text):
     assert read(body, content_type)[1] == text
@@ -84,6 +89,20 @@ def test_bytes_become_the_right_text(body, content_type, text):
 @pytest.mark.parametrize("content_type", ["application/pdf", "application/octet-stream"])
 def test_a_pdf_is_read(content_type):
     assert read(pdf("The log is replayed."), content_type) == ("Recovery", "The log is replayed.")
+
+
+@pytest.mark.parametrize("algorithm", ["RC4-128", "AES-128", "AES-256"])
+def test_a_protected_pdf_is_read_unless_it_needs_a_password(algorithm):
+    assert read(pdf("Open.", password="", algorithm=algorithm)) == ("Recovery", "Open.")
+    with pytest.raises(Gone, match="needs a password"):
+        read(pdf("Hidden.", password="secret", algorithm=algorithm))
+
+
+def test_an_outline_is_given_only_when_asked_for_and_is_cut_with_the_text():
+    page = b"<h1>Log</h1>" + (b"<p>" + b"a" * 9999) * 101
+    with serving({"/": answer(page, Content_Type="text/html")}) as site:
+        assert set(site.fetch()) == {"url", "title", "text"}
+        assert site.fetch(outline=True)["outline"] == "h0" + "p1" * 100
 
 
 def test_long_text_is_cut_and_named_after_its_file():

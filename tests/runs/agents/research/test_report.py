@@ -1,6 +1,7 @@
 import pytest
 
-from runs.agents.research.passages import MAX_EXTRACTS, MAX_PASSAGE
+from runs.agents.research.passages import MAX_PASSAGE
+from runs.agents.research.ranking import MAX_EXTRACTS
 from runs.agents.research.report import write_report
 
 
@@ -87,3 +88,25 @@ def test_fetched_text_stays_text(fetched, written):
 def test_only_a_web_address_becomes_a_link():
     report = write_report("log", [{"url": "javascript:x\n# <b>", "error": "bad"}])
     assert report.endswith("1. Not read: javascript:x \\# \\<b\\> (bad)\n")
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted", "other"),
+    [
+        ("Who configures it?", "Configuration is for admins.", "Tea is hot."),
+        ("Wie viele Tage?", "Es dauert einen Tag.", "Der Tee ist heiß."),
+        ("¿Cuántos meses?", "Dura un mes.", "El té está caliente."),
+        ("Ou sont les ecoles ?", "L'école est ici.", "Du thé chaud."),
+        ("Где ЖУРНАЛ?", "Журнал на диске.", "Чай горячий."),
+        ("ログはどこですか", "ログはディスクにある。", "お茶は熱い。"),
+        ("로그는 어디에 있나요", "로그를 디스크에 쓴다.", "차가 뜨겁다."),
+        ("किताब कहाँ", "किताब मेज़ पर है।", "चाय गरम है।"),
+        ('"log" AND NEAR(x* ^y) text:-', "Keep the log.", "Tea is hot."),
+    ],
+)
+def test_a_question_in_any_language_finds_its_passage(question, wanted, other):
+    assert extracts(question, other, wanted) == [f'"{wanted}" [2]']
+
+
+def test_a_question_with_no_words_matches_nothing():
+    assert extracts("???", "Keep the log.") == []

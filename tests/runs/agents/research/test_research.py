@@ -62,9 +62,12 @@ def test_a_run_that_began_one_source_at_a_time_fetches_only_the_rest(database, s
     with Hosts(2) as hosts:
         urls = [host.page(name) for host in hosts for name in "ab"]
 
+        def with_no_outline(url):
+            return web.fetch(url, allow=[Hosts.network])
+
         def as_in_0_1_0(run):
             for number, url in enumerate(urls, 1):
-                run.step(f"source {number}: {url}", read, url, retries=0)
+                run.step(f"source {number}: {url}", with_no_outline, url, retries=0)
 
         hosts[1].fail("b", 503)
         run = ran(as_in_0_1_0)
@@ -72,7 +75,9 @@ def test_a_run_that_began_one_source_at_a_time_fetches_only_the_rest(database, s
         Run.objects.filter(pk=run.pk).update(agent="research", input_json=like.input_json)
         like.delete()
 
-        assert "Read 4 of 4" in resumed(run).result["report"]
+        report = resumed(run).result["report"]
+        assert "Read 4 of 4" in report
+        assert 'crash." [1]' in report
         assert [host.asked() for host in hosts] == [{"a": 1, "b": 1}, {"a": 1, "b": 2}]
 
 
