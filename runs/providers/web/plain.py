@@ -2,6 +2,9 @@
 
 from runs.providers.web.outline import Kind, Mark, write_outline
 
+# The parser can take over 400 bytes for each character, so a longer file is read as plain text.
+MAX_MARKDOWN = 200_000
+
 
 def outline_of_csv(text: str) -> str:
     lines = text.count("\n") + 1
@@ -9,6 +12,8 @@ def outline_of_csv(text: str) -> str:
 
 
 def outline_of_markdown(text: str) -> str:
+    if len(text) > MAX_MARKDOWN:
+        return ""
     from markdown_it import MarkdownIt
 
     marks = [Mark(Kind.WRAPPED)] * (text.count("\n") + 1)

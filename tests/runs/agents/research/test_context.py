@@ -131,6 +131,9 @@ def test_markdown_and_csv_keep_their_headings_and_headers():
         r"Under \# Fares · Columns: Day | Fare",
         '> "Sunday | 9" [1]',
     ]
+    assert extracts("Sunday", f"# Fares\n\nNo Sunday.\n\n{'a' * 200_000}", "text/markdown") == [
+        '> "No Sunday." [1]'
+    ]
     text = "day,fare\r\nfriday,8\r\nsunday,9\r\n"
     assert extracts("Sunday", text, "text/csv") == ["Columns: day,fare", '> "sunday,9" [1]']
 
