@@ -9,13 +9,12 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 
 from ledger.base import values
-from ledger.models import Entry
 from ledger.pages.access import MEND, allow, author
 from ledger.pages.rendering import render
 from ledger.pages.submissions import Stale, check_shown, tell
 from runs.engine.errors import InvalidInput, NotPossible
 from runs.models import Run
-from runs.operations import control
+from runs.operations import control, family
 from runs.operations.mend import check_it_has_not_moved_on, mend
 from runs.pages.mend_form import MendForm
 from runs.pages.mendings import whole_inputs
@@ -55,11 +54,13 @@ def _mended(request: HttpRequest, run_id: UUID) -> bool:
     run = control.locked(run_id)
     attempt, mendings = _seen(request, "attempt"), _seen(request, "mendings")
     check_it_has_not_moved_on(run, attempt, mendings)
-    used = Entry.objects.filter(pk__in=run.steps.values("entry"), undoes=None)
-    list(used.select_for_update(no_key=True).order_by("pk").values_list("pk"))
+    if run.is_paused:  # its children are locked before its entries
+        family.resume_children(run, author(request))
+    control.lock_entries(run)
     form = MendForm(run, run.input, request.POST)
     plan = _plan(form)
     if not plan or plan.obstacles or not (why := form.cleaned_data["why"]):
+        transaction.set_rollback(True)
         return False
     check_shown(request, _facts(plan), run)
     why = why.replace("\r\n", "\n")

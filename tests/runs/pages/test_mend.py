@@ -248,6 +248,22 @@ def test_a_run_that_has_moved_on_is_not_mended(admin, move, said):
     assert (page.value("why").strip(), Mending.objects.count()) == ("Typed.", 0)
 
 
+def test_a_press_that_mends_nothing_leaves_a_parents_children_paused(admin):
+    @agent("mend-napper")
+    def napper(run):
+        run.sleep("nap", 3600)
+
+    def parent(run):
+        run.children("naps", "mend-napper", [{}])
+
+    run = control.pause(ran(parent).pk, "ada")
+    form = (
+        mend_tab(admin, run).form(PLAN).fill(review=None, confirm="", step_name="naps", why="So.")
+    )
+    assert "has started children" in words(form.press())
+    assert set(Run.objects.values_list("state", flat=True)) == {"paused"}
+
+
 def test_the_picker_copes_with_10000_steps(admin):
     run = misled()
     with CaptureQueriesContext(connection) as few:
