@@ -5,12 +5,13 @@ import pytest
 from django.db.models import Sum
 from django.db.models.functions import Length
 from pydantic import BaseModel
-from pydantic_ai import Agent, BinaryContent, ModelRetry
+from pydantic_ai import Agent, BinaryContent, ModelRetry, Tool
 
 from ledger.actions import action
 from runs.engine import Fatal
 from runs.llm import ask, durable, effect_tool, record_loop
 from runs.models import Step
+from runs.operations import answers
 from runs.operations.mend import mend
 from tests.runs.llm.test_durable import echo, in_turn, talking
 from tests.support.forms import Tab
@@ -100,6 +101,18 @@ def test_a_tools_step_shows_until_a_later_turn_has_its_result(model, read):
     assert results[:2] == ["Go.", "lost"]
     assert "voucher-9" in results[2]
     assert results[3:] == ["sound", "Done."]
+
+
+def test_an_approval_shows_as_it_waits_and_then_as_the_model_heard_it(model, read):
+    model.script = in_turn(calls("echo", text="a"), "Sorry.")
+    run = ran(talking(Agent(tools=[Tool(echo, requires_approval=True)]), ask_approval=True))
+    assert run.step_name in read(run).says
+
+    name = run.questions.get().name
+    answers.answer(run.pk, name, "operator", approved=False, note="Too much.", roles=["operator"])
+    *_, (label, text), last = said(read(finish(run)))
+    assert (label, "Too much." in text) == ("Not approved: echo", True)
+    assert last == ("The model answers", "Sorry.")
 
 
 def test_each_ask_stays_with_its_own_step(model):
