@@ -18,7 +18,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry
 from runs.engine.receipts import LET_GO
-from runs.models import Alert, BulkResume, Child, Run, Snapshot, State, Step
+from runs.models import Alert, BulkResume, Child, Run, Schedule, Snapshot, State, Step
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
 from runs.status.loose_ends import loose_ends
@@ -44,6 +44,7 @@ def pruning(days: float) -> Iterator[int]:
     now = clock.now()
     if days:
         cutoff = now - timedelta(days=days)
+        Schedule.note_pruning(cutoff)
         yield from _prune_runs(cutoff)
         dismissed = Q(next_try_at=None, sent_at=None, last_seen_at__lt=cutoff)
         yield from _in_batches(

@@ -30,7 +30,7 @@ from runs.models.states import MOVING
 from runs.operations import control
 from runs.schedules import calendar, keys
 from runs.status.night_files import is_tried_with_a_new_file
-from runs.status.nights import MISSED_KEPT, PENDING, day_of, takes_its_slot
+from runs.status.nights import MISSED_KEPT, PENDING, day_of, paused_night, takes_its_slot
 
 log = get_logger(__name__)
 
@@ -125,7 +125,7 @@ def _go_on_with_backfill(schedule: Schedule, now: datetime) -> None:
     turn = schedule.backfill.order_by("at").first()
     if not turn or _is_going(schedule) or schedule.nights.filter(state__in=PENDING).exists():
         return
-    if schedule.queue not in Worker.served_queues(now):
+    if schedule.queue not in Worker.served_queues(now) or paused_night(schedule.pk):
         return
     turn.delete()
     known = schedule.nights.filter(Q(slot=turn.slot) | Q(at=turn.at)).first()

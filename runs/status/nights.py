@@ -171,6 +171,12 @@ def next_night(schedule: Schedule, now: datetime) -> NightRow | None:
     return None
 
 
+def paused_night(schedule_id: int) -> Night | None:
+    """It holds back its schedule's backfill: whoever paused it wants no other in its place."""
+    paused = Run.objects.filter(pk=OuterRef("run"), state=State.PAUSED)
+    return Night.objects.filter(Exists(paused), schedule=schedule_id).order_by("at").first()
+
+
 def backfills(now: datetime) -> dict[int, str]:
     """A sentence for each schedule that has one under way."""
     rows = BackfillNight.objects.values_list("schedule", "schedule__queue")
@@ -179,6 +185,7 @@ def backfills(now: datetime) -> dict[int, str]:
     return {
         schedule_id: f"Its backfill has {left} night{'' if left == 1 else 's'} still to start, "
         f"from {first}."
+        + (f" It waits while {held.slot} is paused." if (held := paused_night(schedule_id)) else "")
         + ("" if queue in served else f" No worker is running for the {queue} queue.")
         for schedule_id, queue, left, first in found
     }

@@ -92,9 +92,11 @@ def named_encoding(name: str | None, *, with_a_file: bool) -> str:
 
 def warnings_about(snapshot: Snapshot, *, has_a_key: bool) -> list[str]:
     """For a run that has started. Its key would refuse the same file read in another way."""
-    header = header_notice(snapshot.name, Layout.from_stored(snapshot.layout_json))
+    layout = Layout.from_stored(snapshot.layout_json)
+    notices = [snapshot.encoding_notice, header_notice(snapshot.name, layout)]
+    notices += [f"{snapshot.name} {caution}." for caution in layout.cautions]
     again = " Starting again needs a new key, unless this run is cancelled first."
-    return [each + again * has_a_key for each in (snapshot.encoding_notice, header) if each]
+    return [each + again * has_a_key for each in notices if each]
 
 
 def note_reading(run_id: UUID, snapshot: Snapshot, *, has_a_key: bool) -> None:

@@ -215,6 +215,8 @@ def test_the_preview_warns_of_merged_cells_and_hidden_rows(operator, book):
     book.write_bytes(saved(stock))
     says = previewed(operator, book).says
     assert ("such as B2:B3" in says, "such as row 3" in says) == (True, True)
+    merged, hidden = notices(start("stocktake", file=book))
+    assert ("such as B2:B3" in merged, "such as row 3" in hidden) == (True, True)
 
 
 @pytest.mark.parametrize(

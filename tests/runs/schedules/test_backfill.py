@@ -3,6 +3,8 @@
 import pytest
 
 from runs.models import Night, Run, Schedule
+from runs.operations import control
+from runs.operations.retention import pruning
 from runs.schedules import editing, scheduler
 from tests.support.commands import checkpoints
 from tests.support.forms import Tab, signed_in
@@ -122,3 +124,29 @@ def test_a_night_whose_run_may_be_forgotten_is_not_run_again(schedule, scheduled
 def test_a_bad_range_is_refused(changes, dates, said):
     Schedule.objects.update(**changes)
     assert said in backfill(*dates, "--yes").stderr
+
+
+@pytest.mark.both_databases
+def test_a_night_that_was_pruned_early_is_not_offered_again(at):
+    backfill(2, 2, "--yes")
+    let_it_run()
+    at("2100-01-01 12:00")
+    assert sum(pruning(1)) == 1
+    at("2020-01-10 12:00")
+
+    pruned, later, _ = backfill(2, 3).stdout.splitlines()
+    assert ("have been pruned" in pruned, "will run" in later) == (True, True)
+
+
+@pytest.mark.parametrize("ending", [control.resume, control.cancel])
+def test_a_paused_night_holds_back_the_rest(ending):
+    backfill(1, 3, "--yes")
+    scheduler.fire_due()
+    control.pause((first := Run.objects.get()).pk, "ada")
+    let_it_run()
+    assert started() == [1]
+    assert "waits while 2020-01-01 is paused" in checkpoints("schedule", "list").stdout
+
+    ending(first.pk, "ada")
+    let_it_run()
+    assert started() == [1, 2, 3]
