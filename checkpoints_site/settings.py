@@ -170,6 +170,8 @@ LOGGING = {
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
+        # An author's own INFO lines are wanted on a step's page. A library's may quote a key.
+        **{module.partition(".")[0]: {"level": "INFO"} for module in CHECKPOINTS_AGENTS},
         "axes": {"level": "ERROR"},
         "django": {"handlers": [], "level": "ERROR"},
         "runs": {"level": "INFO"},

@@ -12,14 +12,14 @@ log = logging.getLogger(__name__)
 def logs_and_hangs(run, folder: str, timeout: float):
     def second():
         number = len(list(Path(folder).iterdir())) + 1
-        log.warning("%s, try %d", run.key, number)
+        log.info("%s, try %d", run.key, number)
         Path(folder, str(number)).touch()
         if number == 1:
             raise ValueError("not yet")
         if number == 2:
             time.sleep(600)
 
-    run.step("first", log.warning, f"{run.key}, first")
+    run.step("first", log.info, f"{run.key}, first")
     run.step("second", second, timeout=timeout)
 
 
