@@ -31,6 +31,7 @@ CHECKPOINTS_MODEL = _given.model
 CHECKPOINTS_MODEL_URL = _given.model_url
 CHECKPOINTS_MODEL_KEY = _given.model_key
 CHECKPOINTS_MODEL_CONTEXT = int(_given.model_context)
+CHECKPOINTS_MODEL_OUTPUT = int(_given.model_output)
 CHECKPOINTS_MAX_TOKENS = int(_given.max_tokens)
 CHECKPOINTS_KEEP_DAYS = _given.keep_days
 CHECKPOINTS_PROVIDERS = {

@@ -145,7 +145,7 @@ def _turn(
 
 def _output_tokens() -> int:
     usual = min(settings.CHECKPOINTS_MODEL_CONTEXT // 4, OUTPUT_TOKENS)
-    return int(getattr(settings, "CHECKPOINTS_MODEL_OUTPUT", 0) or usual)
+    return int(settings.CHECKPOINTS_MODEL_OUTPUT or usual)
 
 
 def _why_unfinished(response: ModelResponse) -> str:
