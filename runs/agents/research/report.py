@@ -61,7 +61,7 @@ def _answer(synthesis: Mapping[str, str], texts: dict[int, str]) -> list[str]:
     claims = [claim for paragraph in paragraphs for claim in paragraph]
     unread = (
         synthesis.get("refused")
-        and f"The model refused some of the text: {_as_text(synthesis['refused'])}"
+        and f"Some of the text got no notes: {_as_text(synthesis['refused'])}"
     )
     if not claims:
         return [

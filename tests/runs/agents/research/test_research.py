@@ -160,5 +160,5 @@ def test_a_citation_stands_only_if_its_source_bears_it_out(sentence, sources, fa
 def test_a_chunk_that_the_model_refuses_is_halved_and_then_named(database, provider, model):
     provider.fail("long", (200, "fine " * 400 + "forbidden"))
     model.script = lambda request: (400, {}) if "forbidden" in prompt_of(request) else "It is fine."
-    assert "The model refused some of the text" in research(provider, "long").result["report"]
+    assert "Some of the text got no notes" in research(provider, "long").result["report"]
     assert len(model.requests) == 6
