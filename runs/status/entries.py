@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from copy import copy
 from operator import attrgetter
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, prefetch_related_objects
 
 from ledger.base.money import Money
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, Entry, Movement, Send, State
 from runs.engine.receipts import GIVEN_UP, REFUSED, Saved
 from runs.models import Run, Step
+
+AT_A_TIME = 500
 
 
 def asks_for_another(step: Step) -> bool:
@@ -67,8 +69,11 @@ def as_used_by(run: Run, step: Step) -> Entry:
 
 def with_their_histories(steps: QuerySet[Step]) -> Iterator[Step]:
     """The effects among them, with all that `as_used_by` reads fetched for many at a time."""
-    effects = steps.exclude(entry=None).select_related("entry")
-    return effects.prefetch_related("checkpoints", "entry__sends", "entry__movements").iterator(500)
+    effects = list(steps.exclude(entry=None).select_related("entry"))
+    for first in range(0, len(effects), AT_A_TIME):
+        some = effects[first : first + AT_A_TIME]
+        prefetch_related_objects(some, "checkpoints", "entry__sends", "entry__movements")
+        yield from some
 
 
 def book_of(entry: Entry) -> Book:

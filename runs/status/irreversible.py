@@ -38,7 +38,7 @@ class Obstacle:
 
 def against_a_correction(run: Run) -> Iterator[Obstacle]:
     """The ledger compares an effect's request with the one that it has. Nothing compares these."""
-    for step in run.steps.filter(_made_from_the_input()).order_by("pk").iterator():
+    for step in run.steps.filter(_made_from_the_input()).order_by("pk"):
         what = f"The step {step.name!r} {_DONE[step.kind]}, from the input as it is."
         yield Obstacle(step, what, f"Resume it as it is, or {_START_ANEW}.")
 
@@ -62,7 +62,7 @@ def _steps_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
         | Q(Q(state=GIVEN_UP) | Q(name__in=undos), kind=Step.Kind.EFFECT)
     )
     by = Subquery(answers.order_by("-pk").values("by")[:1])
-    for step in steps.filter(in_the_way).annotate(answered_by=by).iterator():
+    for step in steps.filter(in_the_way).annotate(answered_by=by):
         done = _DONE[step.kind].format(by=step.answered_by)
         yield Obstacle(step, f"The step {step.name!r} {done}.", f"{_LATER}, or {_START_ANEW}.")
 

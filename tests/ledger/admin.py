@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from django.db import transaction
+
 from ledger import amendments
 from ledger.amendments import Earlier, Kind
 from ledger.base.money import Money
@@ -133,7 +135,10 @@ class Admin:
         step = f"payment:{self.world.order}"
         asked = {"from_step": step if redoes else None, "input": price and terms(price)}
         try:
-            mend(run.pk, "admin", **asked)
+            with transaction.atomic():  # a refusal takes the pause back
+                if run.is_moving:
+                    control.pause(run.pk, "admin")
+                mend(run.pk, "admin", **asked)
         except (NotPossible, InvalidInput):
             return False
         if price:

@@ -168,8 +168,6 @@ class Order(RuleBasedStateMachine):
         runs = self.world.unfinished().filter(for_entry=None).exclude(state="running")
         if not (run := pick(runs, index)):
             return
-        if run.is_moving:
-            control.pause(run.pk, "operator")
         price, redoes = how
         was_mended = self.admin.mend(run, price, redoes=redoes)
         self.story.append(f"The mending {how} is {'made' if was_mended else 'refused'}.")
