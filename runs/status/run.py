@@ -7,12 +7,14 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from uuid import UUID
 
+from django.db.models import OuterRef, Q, Subquery
+
 from ledger.base import clock
 from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.engine.receipts import LET_GO
-from runs.models import Event, Run, State, Step
+from runs.models import Event, Rejection, Run, State, Step
 from runs.models.run import BULKY
 from runs.models.states import MOVING, STOPPED
 from runs.status.entries import asks_for_another
@@ -41,6 +43,7 @@ class RunStatus:
     waiting: Waiting | None  # if it waits, or is stopped
     # If its batch's ranges have its work: the one of them that says most of how it stands.
     range: "RunStatus | None" = None
+    why_rejected: str = ""  # of one record, if its batch rejected them all
 
     @property
     def entries(self) -> list[Entry]:
@@ -226,6 +229,8 @@ class RunStatus:
                 return f"Paused{how} after {self.progress}.{self._paid()}{turn}{parent}"
             case State.CANCELLED:
                 return f"Cancelled after {self.progress}."
+            case State.SUCCEEDED if _rejected_all(run):
+                return self._nothing_done()
             case State.SUCCEEDED if run.records_rejected:
                 return f"Finished, with {run.records_rejected:,} rejected."
             case State.SUCCEEDED:
@@ -233,6 +238,13 @@ class RunStatus:
         held = " It is paused, so only its own Resume moves it." if run.pause_requested else ""
         held = " It is paused with its parent." if held and run.paused_with_parent else held
         return f"{self._since_it_stopped() or self._what_stopped_it()}{self._paid()}{held}"
+
+    def _nothing_done(self) -> str:
+        count, why = self.run.records_rejected, self.why_rejected
+        if count == 1:
+            return full_stop(f"Finished, but its one record was rejected{why and f': {why}'}")
+        example = why and f" For example: {full_stop(why)}"
+        return f"Finished, but all {count:,} records were rejected.{example}"
 
     def _paid(self) -> str:
         entries, step = self.entries, self.step
@@ -311,6 +323,7 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
     for step in done.select_related("entry").order_by("run", "pk"):
         effects[step.run_id].append(step)
     ranges = _telling_ranges([run for run in runs if run.is_spread], now)
+    reasons = _a_reject_of_each([run for run in runs if _rejected_all(run)])
     return [
         RunStatus(
             run,
@@ -321,9 +334,26 @@ def run_statuses(runs: Iterable[Run]) -> list[RunStatus]:
             effects[run.pk],
             waits.get(run.pk),
             ranges.get(run.pk),
+            reasons.get(run.pk, ""),
         )
         for run in runs
     ]
+
+
+def _rejected_all(run: Run) -> bool:
+    return run.state == State.SUCCEEDED and 0 < run.records_rejected == run.records_done
+
+
+def _a_reject_of_each(runs: list[Run]) -> dict[UUID, str]:
+    """Its reason. It is from the run's last batch, as the run's counts are."""
+    if not runs:
+        return {}
+    ids = [run.pk for run in runs]
+    first = Rejection.objects.filter(step=OuterRef("pk")).order_by("number").values("reason")[:1]
+    parts = Run.objects.filter(Q(pk__in=ids) | Q(range_of__in=ids))
+    batches = Step.objects.filter(run__in=parts, kind=Step.Kind.SHARDS).order_by("pk")
+    rows = batches.values_list("run", "run__range_of", Subquery(first))
+    return {whole or own: why for own, whole, why in rows if why}
 
 
 def _telling_ranges(spread: list[Run], now: datetime) -> dict[UUID | None, RunStatus]:

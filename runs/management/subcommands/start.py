@@ -91,6 +91,8 @@ class Command(base.Command):
                 raise CommandError("Stopped waiting. The run goes on.", returncode=130) from None
             if ended.run.state != State.SUCCEEDED:
                 raise CommandError(f"{run} ({ended.state}): {ended.sentence}")
+            if ended.run.records_rejected:  # or a full bar would pass for every record done
+                self.stderr.write(base.printable(ended.sentence), style_func=str)
 
 
 def _meanings(pairs: list[str]) -> dict[str, str]:

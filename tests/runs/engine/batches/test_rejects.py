@@ -152,3 +152,34 @@ def test_one_of_several_equal_rows_is_set_aside():
     rows = Group.objects.annotate(same=Value(1)).values("same")
     run = ran(batch(rows, raising(Fatal, lambda row: calls.append(row) or len(calls) == 3)))
     assert finish(control.set_aside(run.pk, 3, "operator")).result == {"done": 3, "rejected": 1}
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize(
+    ("count", "workers", "said"),
+    [
+        (1, 1, "Finished, but its one record was rejected: it is bad."),
+        (12, 1, "Finished, but all 12 records were rejected. For example: it is bad."),
+        (12, 3, "Finished, but all 12 records were rejected. For example: it is bad."),
+    ],
+)
+def test_a_batch_that_rejects_every_record_says_so_and_why(count, workers, said):
+    def function(run):
+        run.shards("earlier", [0], _rejecting_for_another_reason)
+        work = raising(Reject, lambda n: True)
+        run.shards("all", range(count), work, size=2, workers=workers)
+
+    run = ran(function)
+    assert run.ranges.count() == (0 if workers == 1 else workers)
+    assert (run.state, run_status(run).sentence) == ("succeeded", said)
+
+
+def _rejecting_for_another_reason(record):
+    raise Reject("another reason")
+
+
+def test_a_command_that_waits_tells_of_the_rejects():
+    agent("waited-rejects")(batch(range(3), raising(Reject, bool)))
+    finish(start("waited-rejects", key="k"))
+    ended = checkpoints("start", "waited-rejects", "--key", "k", "--wait")
+    assert (ended.returncode, "Finished, with 2 rejected." in ended.stderr) == (0, True)
