@@ -15,6 +15,7 @@ from runs.models import Run
 from runs.pages.step_notes import step_notes
 from runs.status import conversation
 from runs.status.motion import moves_soon
+from runs.status.run import run_status
 
 # Fewer than other pages have, since a step may hold a long transcript.
 STEPS_A_PAGE = 20
@@ -32,6 +33,7 @@ def conversation_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     notes = step_notes(run, [each.step for each in passages])
     context = {
         "run": run,
+        "status": run_status(run),
         "page": page,
         "rows": [(each, note) for each, (_, note) in zip(passages, notes, strict=True)],
         "has_old_turns": any(each.is_old for each in passages),

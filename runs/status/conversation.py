@@ -17,6 +17,8 @@ from runs.models import Checkpoint, Run, Step
 READ_CHARACTERS, SHOWN_CHARACTERS = 50_000, 8000
 # How `durable()` names a turn and its calls.
 _OF_A_TURN = r"(^|, )turn [0-9]+(,|$)"
+# And the step that fails if a turn's answer ends the run.
+_A_VERDICT = r"(^|, )turn [0-9]+(, try [0-9]+)?, its answer$"
 # In 0.1.0, a step that had asked a model had no other mark than a summary that began so.
 _OLD_SUMMARY = r"^[0-9,]+ tokens[.]"
 _A_TURN = Q(kind=Step.Kind.STEP) & (
@@ -55,6 +57,10 @@ class Passage:
 
 def has_conversation(run: Run) -> bool:
     return bool(run.turns) and run.steps.filter(_A_TURN).exists()
+
+
+def stopped_by_an_answer(run: Run) -> bool:
+    return bool(run.turns and re.search(_A_VERDICT, run.step_name))
 
 
 def turns_set_aside(run: Run) -> bool:

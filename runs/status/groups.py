@@ -16,9 +16,14 @@ from runs.status.words import counted
 CAUSES_SHOWN = 8
 CAUSE_CHARACTERS = 100  # a longer one was cut to this as it was stored
 
-# A run's risk, but for two sorts of run of which its label would not be true.
-PAUSED, TO_REVIEW = "paused", "review"
-LABELS = {**dict(Risk.choices), TO_REVIEW: "To review", PAUSED: "Paused"}
+# A run's risk, but for three sorts of run of which its label would not be true.
+OVER_BUDGET, PAUSED, TO_REVIEW = "over_budget", "paused", "review"
+LABELS = {
+    **dict(Risk.choices),
+    OVER_BUDGET: "Over budget",
+    TO_REVIEW: "To review",
+    PAUSED: "Paused",
+}
 _NOT_FOR_DOUBT = (
     Reason.REQUEST_CHANGED,
     Reason.CONTRADICTED,
@@ -32,6 +37,7 @@ _NOT_FOR_DOUBT = (
 SHOWN_RISK = Case(
     When(risk=Risk.SAFE, pause_requested=True, then=Value(PAUSED)),
     When(reason__in=_NOT_FOR_DOUBT, then=Value(TO_REVIEW)),
+    When(reason=Reason.OVER_BUDGET, then=Value(OVER_BUDGET)),
     default=F("risk"),
 )
 

@@ -9,6 +9,7 @@ from ledger.models import State as EntryState
 from ledger.protocol import may_resend
 from runs.engine.effects import met_the_refusal
 from runs.models import Run, State, Step
+from runs.status.conversation import stopped_by_an_answer
 from runs.status.entries import asks_for_another, money_asked
 
 NAMED = 3
@@ -148,6 +149,8 @@ def _next(run: Run, step: Step | None, now: datetime) -> str:
         return f"Takes {entry.noun} as done ({_proof(entry)}), and sends nothing for it."
     if step and not entry and run.reason in (Reason.UNDO_CALLED_OFF, Reason.CANNOT_UNDO):
         return "It blocks again, unless what held its undo back has been dealt with."
+    if run.reason == Reason.HALTED and stopped_by_an_answer(run):
+        return "Asks the model again for its last answer."
     if step and run.reason == Reason.HALTED:
         return f"Goes on past {_short(step.name, 60)}, where its agent halted it."
     if step and step.kind == Step.Kind.SHARDS and step.state != Step.State.DONE:

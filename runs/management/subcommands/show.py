@@ -2,10 +2,12 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ledger.base import values
+from ledger.base.reasons import Reason
 from ledger.models import Entry
+from runs.conf import command_line
 from runs.engine.waits.question_fields import resolved
 from runs.management import base
-from runs.models import Question
+from runs.models import Question, Run
 from runs.status.facts import run_facts
 from runs.status.run import run_status
 
@@ -32,17 +34,30 @@ class Command(base.RunCommand):
             ("Progress", now.progress),
         ]
         rows += [("Attempts", run.attempt), ("Started", f"{run.created_at:%Y-%m-%d %H:%M:%S} UTC")]
+        rows += _usage(run)
         for entry in entries:
             rows.append((entry.action.capitalize(), f"{entry.state} {entry.confirmation_id}"))
         for question in run.questions.open():
             rows += _asked(question)
         if now.preview:
             rows.append(("Resume", now.preview.sentence))
+        if run.reason == Reason.OVER_BUDGET:
+            command = command_line(f"resume {run.pk} --token-budget N")
+            rows.append(("Raise it with", f"`{command}`, where N is the whole budget"))
         if run.result is not None:
             rows.append(("Result", _readable(run.result)))
         for label, value in rows:
             if value != "":
                 self.say(f"{label:<13} {value}".rstrip())
+
+
+def _usage(run: Run) -> list[tuple[str, object]]:
+    used = f"{run.tokens_in + run.tokens_out:,} ({run.tokens_in:,} in, {run.tokens_out:,} out)"
+    return [
+        ("Model turns", f"{run.turns:,}" if run.turns else ""),
+        ("Tokens", used if run.turns else ""),
+        ("Token budget", f"{run.token_budget:,}" if run.token_budget else ""),
+    ]
 
 
 def _asked(question: Question) -> list[tuple[str, object]]:

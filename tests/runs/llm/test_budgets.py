@@ -15,8 +15,9 @@ from runs.engine.executor import execute
 from runs.engine.watch import Watch
 from runs.llm import ask, record_loop
 from runs.models import Run, Schedule
-from runs.operations import control
+from runs.operations import bulk_resume, control
 from runs.operations.budgets import raise_budget
+from runs.status.groups import groups, in_trouble
 from tests.runs.api.test_api import program
 from tests.runs.llm.test_durable import echo, in_turn, talking
 from tests.support.commands import checkpoints
@@ -84,6 +85,27 @@ def test_the_page_offers_only_a_raise_which_is_logged_and_acts_once(spent, model
     assert (fresh(spent).token_budget, len(model.requests)) == (400, 4)
     (logged,) = AuditEvent.objects.filter(what__contains="budget was set to 400. It was 200")
     assert logged.by == "operator"
+
+
+def test_its_group_is_over_budget_and_no_bulk_resume_takes_it(spent, operator):
+    (group,) = groups(in_trouble())
+    assert group.split == "1 over budget"
+    assert str(spent) in Tab(operator, f"{group.path}&risk=over_budget").says
+    for risk in ("safe", "doubt", spent.risk):
+        with pytest.raises(NotPossible):
+            bulk_resume.begin(group, risk, "operator", per_minute=60)
+
+
+def test_show_gives_what_was_used_and_the_way_on(spent):
+    shown = " ".join(checkpoints("show", spent.pk).stdout.split())
+    assert "Model turns 2 Tokens 220 (200 in, 20 out) Token budget 200" in shown
+    assert f"resume {spent.pk} --token-budget N" in shown
+    assert "Token" not in checkpoints("show", ran(lambda run: None).pk).stdout
+
+
+def test_the_conversation_says_that_its_run_has_stopped(spent, operator):
+    page = Tab(operator, f"/runs/{spent.pk}/conversation/")
+    assert "Stopped at turn 3: it has spent its budget of 200 tokens." in page.says
 
 
 def test_the_command_raises_it(spent, model):

@@ -13,6 +13,7 @@ from runs.llm import ask, durable, effect_tool, record_loop
 from runs.models import Step
 from runs.operations import answers
 from runs.operations.mend import mend
+from runs.status.run import run_status
 from tests.runs.llm.test_durable import echo, in_turn, talking
 from tests.support.forms import Tab
 from tests.support.inline import finish, ran, resumed
@@ -192,3 +193,11 @@ def test_turns_that_were_set_aside_are_counted_and_not_shown(model, read):
     assert said(tab) == [("Prompt", "Go."), ("The model answers", "Answer 2.")]
     assert "Tokens in 200" in tab.says
     assert "a mending set aside" in tab.says
+
+
+def test_resume_is_said_to_ask_again_for_an_answer_that_ended_the_run(model):
+    model.script = lambda request: {"content": None, "refusal": "No."}
+    run = ran(talking(Agent()))
+    for each in (run_status(run), run_status(resumed(run))):
+        assert each.preview.sentence == "Asks the model again for its last answer."
+    assert len(model.requests) == 2
