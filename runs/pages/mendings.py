@@ -6,15 +6,17 @@ from django.db.models import BooleanField, Count, ExpressionWrapper, Q
 from django.http import Http404, HttpRequest, HttpResponse
 
 from ledger.base import values
+from ledger.base.reasons import Reason
 from ledger.pages.paging import first_of, page_of
 from ledger.pages.rendering import render
-from runs.engine.corrections import changes
-from runs.models import Run
+from runs.engine.corrections import Change, changes
+from runs.models import Run, State, Step
 
 LISTED = 5
+_ASKS_OTHERWISE = (Reason.REQUEST_CHANGED, Reason.EFFECT_SKIPPED)
 
 
-def mendings_part(run: Run) -> dict[str, Any]:
+def mendings_part(run: Run, stopped_at: Step | None) -> dict[str, Any]:
     """The latest few, without their inputs, which may be large."""
     corrected = ExpressionWrapper(~Q(input_after_json=""), BooleanField())
     latest = (
@@ -23,7 +25,17 @@ def mendings_part(run: Run) -> dict[str, Any]:
         .annotate(corrected=corrected, set_aside=Count("steps"))
     )
     shown, more = first_of(latest, LISTED)
-    return {"mendings": shown[::-1], "more_mendings": more}
+    since = _corrected_since(run, stopped_at) if stopped_at else []
+    return {"mendings": shown[::-1], "more_mendings": more, "corrected_since": since}
+
+
+def _corrected_since(run: Run, step: Step) -> list[Change]:
+    """What may have blocked the run: how its input differs from the one that the step began on."""
+    if run.state != State.BLOCKED or run.reason not in _ASKS_OTHERWISE:
+        return []
+    corrections = run.mendings.filter(at__gte=step.started_at).exclude(input_before_json="")
+    before = corrections.order_by("pk").values_list("input_before_json", flat=True).first()
+    return changes(before, run.input_json) if before else []
 
 
 def mending_page(request: HttpRequest, run: Run, mending_id: str) -> HttpResponse:

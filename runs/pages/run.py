@@ -50,7 +50,7 @@ def run_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         **family,
         **conversation_part(run),
         **signals_part(run, now.waiting),
-        **mendings_part(run),
+        **mendings_part(run, now.step),
         "run": run,
         "status": now,
         "can_mend": not why_not(run),

@@ -1,7 +1,7 @@
 """What a run has done that can't be taken back, and so stands in the way of mending it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import merge
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Value
@@ -31,6 +31,8 @@ class Obstacle:
     way_out: str
     # Set if the way out is on its page.
     entry: Entry | None = None
+    # For a redo: the first step that lies past every obstacle.
+    later: Step | None = None
 
     def __str__(self) -> str:
         return f"{self.what} {self.way_out}"
@@ -46,8 +48,19 @@ def against_a_correction(run: Run) -> Iterator[Obstacle]:
 def against_a_redo(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
     """The latest first, since a redo from any step after that one is possible."""
     steps = steps.order_by("-pk")
-    found = (_steps_in_the_way(run, steps), _effects_in_the_way(run, steps))
-    return merge(*found, key=lambda each: -each.step.pk)
+    kinds = (_steps_in_the_way(run, steps), _effects_in_the_way(run, steps))
+    found = merge(*kinds, key=lambda each: -each.step.pk)
+    if latest := next(found, None):
+        yield replace(latest, later=_step_after(run, latest.step))
+        yield from found
+
+
+def _step_after(run: Run, step: Step) -> Step | None:
+    """The steps of one parallel call are redone together."""
+    later = run.steps.filter(pk__gt=step.pk).order_by("pk")
+    if step.parallel_call is not None:
+        later = later.exclude(parallel_call=step.parallel_call)
+    return later.first()
 
 
 def _steps_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
@@ -70,13 +83,21 @@ def _steps_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
 def _effects_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
     for step in with_their_histories(steps.filter(entry__undoes=None).exclude(state=GIVEN_UP)):
         if entry := standing_effect(run, step):
-            if entry.state in UNSETTLED:
-                admin = "settle whether it happened"
-            elif entry.state == EntryState.REVERSING:
-                admin = "see that undo through"
-            else:
-                admin = "undo it, or record it as reversed"
-            yield Obstacle(step, stands(entry), f"{_LATER}, or first have an admin {admin}.", entry)
+            way_out = f"{_LATER}, or first have an admin {_for_an_admin(entry)}."
+            yield Obstacle(step, stands(entry), way_out, entry)
+
+
+def _for_an_admin(entry: Entry) -> str:
+    if entry.state in UNSETTLED:
+        return "settle whether it happened"
+    action = entry.declared_action()
+    if entry.state == EntryState.REVERSING:
+        first = "see that undo through"
+    elif action and action.reverse:
+        first = "undo it"
+    else:
+        first = "take it back at its provider, and record that it was reversed"
+    return f"{first}. It is then sent anew only if they record that it should be done again"
 
 
 def standing_effect(run: Run, step: Step) -> Entry | None:

@@ -1,5 +1,6 @@
 """The page that corrects a run's input and redoes its steps, and the history that it leaves."""
 
+import re
 import uuid
 from datetime import date
 from decimal import Decimal
@@ -8,12 +9,14 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from ledger.actions import action
 from ledger.base import clock, values
 from runs.engine import Fatal, agent, start
 from runs.engine.errors import OverBudget
 from runs.models import Mending, Run, Step
 from runs.operations import control
 from runs.operations.mend import mend
+from tests.runs.operations.mend.support import Bank, Script, mended
 from tests.support.awkward import AWKWARD, HOSTILE
 from tests.support.forms import Tab, notices
 from tests.support.inline import STAGES, finish, order, ran, resumed
@@ -113,12 +116,27 @@ def test_a_correction_of_what_was_paid_blocks_and_charges_nothing(admin, provide
     run = finish(order())
     mend_tab(admin, run).press(PLAN, typed).press(CONFIRM, {"why": "A slip."})
     assert (finish(run).state, provider.done()) == ("blocked", ["payment"])
+    blocked, ((field, wrong),) = Tab(admin, run.get_absolute_url()), typed.items()
+    since = blocked.html.get_element_by_id("corrected-since").text_content()
+    assert re.search(rf'{field.removeprefix("input-")} from \S+ to "?{wrong}', since)
+    assert ("A release undoes nothing" in since) == (field == "input-order_id")
+    assert blocked.html.xpath("//a[@class='button main']/text()") == ["Correct it back…"]
+    assert "/mend/" not in as_a("operator").get(run.get_absolute_url()).text
 
     back = {"input-amount": "8420", "input-order_id": "1042"}
     mend_tab(admin, run).press(PLAN, back).press(CONFIRM, {"why": "As it was."})
     assert (finish(run).state, provider.done()) == ("succeeded", STAGES)
     last = Tab(admin, f"{run.get_absolute_url()}thread/?mending={run.mendings.last().pk}")
     assert "The mending before" in last.says
+
+
+def test_a_block_is_not_laid_to_a_correction_from_before_its_step(admin):
+    bank, price = Bank(), [1]
+    run = Script(lambda run, amount: amount > 1 and bank.pay(run, price[0]), fails=2).run()
+    run = mended(run, amount=2)
+    price[0] = 5
+    assert resumed(run).reason == "request_changed"
+    assert "has been corrected since" not in Tab(admin, run.get_absolute_url()).says
 
 
 def test_a_decimal_keeps_every_digit_in_the_start_form(admin):
@@ -163,6 +181,37 @@ def test_a_redo_across_a_payment_is_refused_even_if_it_is_confirmed(admin, provi
     assert CONFIRM not in page.says
     forced = page.form(PLAN).fill(review=None, confirm="", why="Anyway.").press()
     assert (forced.status_code, Mending.objects.count(), fresh(run).state) == (409, 0, "failed")
+
+
+def test_a_refused_redo_leads_to_the_first_step_that_can_be_redone(admin):
+    bank = Bank()
+
+    def pays(run, amount):
+        bank.pay(run, amount)
+        run.step("after", lambda: None)
+
+    run = Script(pays).run()
+    page = mend_tab(admin, run, f"?step={run.steps.get(name='first').pk}")
+    assert "have an admin undo it. It is then sent anew only if they record" in page.says
+    plan = mend_tab(admin, run, page.html.get_element_by_id("later").get("href"))
+    plan.press(CONFIRM, {"why": "Wrong."})
+    assert (finish(run).state, run.mendings.get().from_step) == ("succeeded", "after")
+    assert bank.charged == [1]
+
+
+def test_a_refused_redo_offers_no_undo_or_later_step_that_is_not_there(admin):
+    @action("mend-stamp")
+    def stamp(call):
+        return "stamp-1"
+
+    def stamps(run):
+        run.effect(stamp, "7")
+        raise Fatal("no")
+
+    run = ran(stamps)
+    page = mend_tab(admin, run, f"?step={run.steps.get().pk}")
+    assert "take it back at its provider, and record that it was reversed" in page.says
+    assert not page.html.xpath("//*[@id='later']")
 
 
 def test_fields_that_are_left_alone_do_not_change(admin):
@@ -246,6 +295,7 @@ def test_a_run_that_has_moved_on_is_not_mended(admin, move, said):
     page = plan.press(CONFIRM, {"why": "Typed."})
     assert page.says.count(said) == 1
     assert (page.value("why").strip(), Mending.objects.count()) == ("Typed.", 0)
+    assert (PLAN in page.says) != fresh(run).is_final
 
 
 def test_a_press_that_mends_nothing_leaves_a_parents_children_paused(admin):
