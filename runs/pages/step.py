@@ -20,6 +20,8 @@ from runs.pages.step_notes import step_notes
 from runs.status.motion import moves_soon
 
 CHECKPOINT_CHARACTERS = 12_000
+# A longer value would push the logs and tries under it off a phone's screen.
+UNFOLDED_CHARACTERS = 600
 # The others' time is spent in waiting, not in a try.
 WORKING = (Step.Kind.STEP, Step.Kind.EFFECT, Step.Kind.TRANSACTION, Step.Kind.SHARDS)
 
@@ -34,11 +36,12 @@ def step_page(request: HttpRequest, run_id: UUID, step_id: int) -> HttpResponse:
         headers = {"Content-Disposition": 'attachment; filename="checkpoint.json"'}
         return HttpResponse(last.value_json, content_type="application/json", headers=headers)
     page = page_of(request, beginnings(step.checkpoints.all(), CHECKPOINT_CHARACTERS), by="number")
+    tries = _tries(step) if page.is_first else []
     for saved in page.rows:
         saved.cut = saved.size > CHECKPOINT_CHARACTERS
         saved.shown = saved.text if saved.cut else values.decode(saved.text)
         saved.log, saved.took = shown_log(saved.log_json), _took(step, saved.seconds)
-    tries = _tries(step) if page.is_first else []
+        saved.folded = saved.size > UNFOLDED_CHARACTERS and bool(saved.log or tries)
     lasted = step.finished_at - step.started_at if step.finished_at else None
     context = {
         "run": run,

@@ -1,11 +1,15 @@
 """A stored log, as a step's page shows it."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from django.utils import timezone
 
 from runs.engine import step_logs
+
+# Control characters show as boxes, and those that set a direction would reorder the line.
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass
@@ -27,6 +31,7 @@ class ShownLog:
         head = f"{at.time().isoformat('milliseconds')} {line.level} {line.logger}"
         # Indented, so that a user's text can't pass for a line of its own.
         text = "\n  ".join(f"{head}: {line.text}".splitlines())
+        text = _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
         if self.parts and self.parts[-1].text:
             self.parts[-1].text += f"\n{text}"
         else:

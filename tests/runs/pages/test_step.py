@@ -69,6 +69,25 @@ def test_it_says_where_a_log_was_cut(client):
     assert said.count("That line had 5,000 characters, and its middle was cut out.") == 1
 
 
+def test_control_characters_in_a_line_are_spelled_out(client):
+    run = ran(lambda run: run.step("says", log.warning, "\x1b[31mred \u202eevil\tשלום"))
+    assert "\\x1b[31mred \\u202eevil\tשלום" in client.get(address(run, run.steps.get())).text
+
+
+@pytest.mark.parametrize(
+    ("size", "logs", "folded"), [(1000, True, True), (1000, False, False), (10, True, False)]
+)
+def test_a_long_value_does_not_bury_the_log(client, size, logs, folded):
+    def fetch():
+        if logs:
+            log.warning("fetched")
+        return "y" * size
+
+    run = ran(lambda run: run.step("fetch", fetch))
+    page = client.get(address(run, run.steps.get()))
+    assert ('<details id="value-1">' in page.text, "y" * size in page.text) == (folded, True)
+
+
 def test_a_step_that_was_set_aside_keeps_its_tries_apart_from_the_new_ones(client):
     tries = count(1)
 
