@@ -1,6 +1,6 @@
 """The product's settings. Each is a Django setting, or else the environment variable of its name.
 
-A bad value is an error that names it. See docs/reference.md.
+A bad value is an error that names it. See docs/reference/settings.md.
 """
 
 import os

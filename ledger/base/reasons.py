@@ -1,6 +1,6 @@
 """Why a run waits or has stopped. Code decides by these, and never by the sentence beside one.
 
-They are stored and given to programs, so a value is never renamed. See docs/reference.md.
+They are stored and given to programs, so a value is never renamed. See docs/reference/reasons.md.
 """
 
 from django.db.models import TextChoices

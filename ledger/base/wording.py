@@ -13,7 +13,7 @@ Finder = str | Callable[[dict[str, Any]], Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
-    """The words for an effect and for its undo. Each has a plain default. See docs/agents.md."""
+    """The words for an effect and its undo, with plain defaults. See docs/reference/wording.md."""
 
     noun: str = ""
     party: str = ""

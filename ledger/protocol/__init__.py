@@ -1,4 +1,7 @@
-"""Sending and settling: an effect happens once, or a person is asked. See docs/exactly-once.md."""
+"""Sending and settling: an effect happens once, or a person is asked.
+
+See docs/explanation/exactly-once.md.
+"""
 
 from ledger.protocol.answers import sender_died, sender_lost
 from ledger.protocol.effect import Effect, may_resend, still_wanted

@@ -1,1 +1,1 @@
-"""Waking a person only when one is needed. See docs/alerts.md."""
+"""Waking a person only when one is needed. See docs/reference/alerts.md."""

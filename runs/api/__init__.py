@@ -1,1 +1,1 @@
-"""The JSON API, and what monitors read. See docs/api.md."""
+"""The JSON API, and what monitors read. See docs/reference/api.md."""

@@ -1,4 +1,4 @@
-"""The interface for writing and starting agents. See docs/agents.md."""
+"""The interface for writing and starting agents. See docs/reference/agents.md."""
 
 from ledger.base.rates import Limit
 from runs.engine.agents import agent

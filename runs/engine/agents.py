@@ -114,7 +114,7 @@ def agent(
     one_at_a_time: str | None = None,
     on_end: str | None = None,
 ) -> Callable[[F], F]:
-    """Registers `function(run, **input)`. See docs/agents.md for the options."""
+    """Registers `function(run, **input)`. See docs/reference/agents.md for the options."""
     check_name("An agent's name", name, 100)
     check_name("A queue's name", queue, 50)
     check_retries(retries)

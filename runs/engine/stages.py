@@ -7,7 +7,7 @@ from ledger.base.values import check_name
 
 @dataclass(frozen=True)
 class Stage:
-    """One of an agent's effects, as its pages show it. See docs/agents.md."""
+    """One of an agent's effects, as its pages show it. See docs/reference/wording.md."""
 
     action: str
     done: str

@@ -1,4 +1,4 @@
-"""Where the engine meets OpenTelemetry. See docs/tracing.md.
+"""Where the engine meets OpenTelemetry. See docs/reference/tracing.md.
 
 Tracing is on in a process that has set a tracer provider. Until then nothing here imports the
 library, and once it is on, no fault of the library's reaches a run.

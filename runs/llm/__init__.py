@@ -1,4 +1,4 @@
-"""Language models, through pydantic-ai. See docs/models.md. It is imported only when used."""
+"""Language models, through pydantic-ai, which is imported late. See docs/reference/models.md."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

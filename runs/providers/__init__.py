@@ -1,4 +1,4 @@
-"""Outside services: HTTP, SMTP, Stripe and the web. See docs/providers.md."""
+"""Outside services: HTTP, SMTP, Stripe and the web. See docs/reference/providers.md."""
 
 from runs.providers.configured import NoProvider, configured_action
 

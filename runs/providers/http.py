@@ -1,4 +1,4 @@
-"""Any HTTP service that keeps the contract in docs/providers.md."""
+"""Any HTTP service that keeps the contract in docs/reference/providers.md."""
 
 import http.client
 import json

@@ -1,1 +1,1 @@
-"""Schedules, and what becomes of each of their firings. See docs/nights.md."""
+"""Schedules, and what becomes of each of their firings. See docs/reference/nights.md."""

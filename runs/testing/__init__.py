@@ -1,4 +1,4 @@
-"""A crash test for your own agents. See docs/testing.md."""
+"""A crash test for your own agents. See docs/reference/testing.md."""
 
 from runs.testing.crashing import CrashTestFailed, crash_test
 

@@ -1,1 +1,4 @@
-"""The processes that execute runs, and all that touches django-q2. See docs/architecture.md."""
+"""The processes that execute runs, and all that touches django-q2.
+
+See docs/explanation/architecture.md.
+"""

@@ -1,4 +1,4 @@
-"""The how-to in docs/django.md, followed in a new project with the built wheel."""
+"""The how-to in docs/how-to/django.md, followed in a new project with the built wheel."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from tests.site.test_docs import blocks
+from tests.docs.examples import blocks
 from tests.support.postgres import Postgres, free_port
 from tests.support.processes import ROOT
 from tests.support.waiting import until
@@ -182,11 +182,11 @@ def follow_the_how_to(shop, provider):
     )
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
     subprocess.run([*pip, "--target", shop.packages, *shop.folder.glob("*.whl")], check=True)
-    for code in blocks("django.md", "python"):
+    for code in blocks("how-to/django.md", "python"):
         name = code.split()[1]
         shop.add(name if "/" in name else f"site_of_lamps/{name}", code)
     for action in ("charge", "shipment"):  # These replace the how-to's own, before anything runs.
-        assert f"CHECKPOINTS_{action.upper()}_URL =" in blocks("django.md", "python")[0]
+        assert f"CHECKPOINTS_{action.upper()}_URL =" in blocks("how-to/django.md", "python")[0]
         line = f'CHECKPOINTS_{action.upper()}_URL = "{provider.url}/{action}"\n'
         shop.add("site_of_lamps/settings.py", line)
     shop.add("site_of_lamps/urls.py", BUYING)

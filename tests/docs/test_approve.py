@@ -2,10 +2,9 @@ import shlex
 from decimal import Decimal
 
 from runs.engine import start
-from tests.docs.examples import how_to
+from tests.docs.examples import commands, how_to
 from tests.support.commands import checkpoints
 from tests.support.inline import drain, finish
-from tests.support.processes import ROOT
 from tests.support.time import skip
 
 
@@ -16,8 +15,8 @@ def test_one_order_is_approved_and_another_times_out(database):
         for key in ("1042", "1043")
     )
     drain()
-    command = (ROOT / "docs/how-to/approve.md").read_text().split("```")[3]
-    assert checkpoints(*shlex.split(command)[2:]).returncode == 0
+    command = commands("approve")[0]
+    assert checkpoints(*shlex.split(command)[1:]).returncode == 0
     skip(hours=25)
     assert (finish(first).result, finish(second).result) == (
         ["1042", Decimal(5)],

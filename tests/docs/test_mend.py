@@ -1,13 +1,11 @@
-import re
 import shlex
 from types import SimpleNamespace
 
 from django.core.management import call_command
 
 from runs.engine import start
-from tests.docs.examples import how_to
+from tests.docs.examples import commands, how_to
 from tests.support.inline import finish
-from tests.support.processes import ROOT
 
 
 def test_the_address_is_corrected_and_the_parcel_is_weighed_again(database):
@@ -19,7 +17,7 @@ def test_the_address_is_corrected_and_the_parcel_is_weighed_again(database):
     scales = SimpleNamespace(read=lambda parcel: weights.pop())
     how_to("mend", carrier=SimpleNamespace(buy=buy), scales=scales)
     run = finish(start("send-parcel", key="77", input={"parcel": "77", "address": "12 Mil Lane"}))
-    for line in re.findall(r"^checkpoints .*", (ROOT / "docs/how-to/mend.md").read_text(), re.M):
+    for line in commands("mend"):
         call_command(*shlex.split(line))
         run = finish(run)
 

@@ -13,7 +13,7 @@ from django.db import connection
 
 from runs import conf
 from runs.engine import executor, start
-from tests.site.test_docs import blocks
+from tests.docs.examples import blocks
 from tests.support.inline import order
 
 pytestmark = pytest.mark.usefixtures("host")
@@ -76,7 +76,7 @@ def test_an_app_that_it_cannot_load_without_is_named_in_one_line(tmp_path, absen
 def test_a_web_server_without_a_providers_address_is_told_what_to_set_and_where(
     settings, tmp_path, monkeypatch
 ):
-    (tmp_path / "unset_agents.py").write_text(blocks("django.md", "python")[2])
+    (tmp_path / "unset_agents.py").write_text(blocks("how-to/django.md", "python")[2])
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("ledger.actions._described", {})
     settings.CHECKPOINTS_AGENTS = ["unset_agents"]

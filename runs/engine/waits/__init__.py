@@ -1,1 +1,1 @@
-"""Runs that wait as rows. See "Waiting" in docs/architecture.md for why no wake-up is lost."""
+"""Runs that wait as rows. docs/explanation/architecture.md says why no wake-up is lost."""

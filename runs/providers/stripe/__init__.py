@@ -1,4 +1,4 @@
-"""Payments and refunds through Stripe's official SDK. See docs/stripe.md."""
+"""Payments and refunds through Stripe's official SDK. See docs/reference/stripe.md."""
 
 from collections.abc import Callable
 from datetime import timedelta

@@ -240,7 +240,7 @@ def test_each_reason_is_stored_shown_and_in_the_manual(ways, reason, capsys):
 
     shown = json.loads(capsys.readouterr().out)
     assert (shown["state"], shown["reason"]) == (STATE_FOR[reason], reason), run.error
-    assert f"`{reason}`" in (ROOT / "docs/reference.md").read_text()
+    assert f"`{reason}`" in (ROOT / "docs/reference/reasons.md").read_text()
 
 
 def test_a_run_that_goes_on_has_no_reason_and_the_second_stop_has_its_own(ways):

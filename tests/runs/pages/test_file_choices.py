@@ -1,7 +1,5 @@
 """The sheet, the header row and the columns are asked for, and kept, wherever a run starts."""
 
-from pathlib import Path
-
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
@@ -12,6 +10,7 @@ from runs.engine.batches.outputs import Export
 from runs.files import Choices
 from runs.models import Run, Snapshot
 from runs.operations import control
+from tests.docs.examples import blocks
 from tests.runs.api.test_api import program
 from tests.runs.engine.batches.test_encodings import notices
 from tests.runs.files.test_workbook import saved, workbook
@@ -178,8 +177,7 @@ def test_a_night_reads_by_its_choices_and_says_its_doubts(book, doubtful):
 
 
 def test_the_documented_agent_goes_by_the_choice(doubtful):
-    manual = (Path(__file__).parents[3] / "docs/files.md").read_text()
-    example = manual.split("### In your own agent")[1].split("```")[1].removeprefix("python")
+    (example,) = blocks("how-to/columns.md", "python")
     exec(example.replace('"stocktake"', '"documented"'), {"__name__": __name__})
     run = finish(start("documented", file=doubtful, header_row=2, columns={"Article": "sku"}))
     assert list(Export(run).rows()) == [{"sku": "nut"}]
