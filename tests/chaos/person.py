@@ -90,8 +90,7 @@ class Person:
 
     def corrections(self):
         """Of the address of an order that has no twin, and whose customer has not been told."""
-        untold = _orders(self.chance.choice(["queued", "waiting", "paused", "paused"]))
-        untold = untold.exclude(steps__name__startswith="notification")
+        untold = _orders(*DUE, *STOPPED).exclude(steps__name__startswith="notification")
         with _stopped(self._any(untold.exclude(key__regex=r"(^0|[02468]0| again)$"))) as run:
             if not run or run.steps.filter(name__startswith="notification").exists():
                 return None
@@ -101,11 +100,10 @@ class Person:
 
     def order_redos(self):
         """From any step. Most are refused, since a payment stands or may."""
-        runs = _orders(self.chance.choice(["waiting", *STOPPED]))
-        return self._redo(Step.objects.filter(run__in=runs))
+        return self._redo(Step.objects.filter(run__in=_orders(*DUE, *STOPPED)))
 
     def bill_redos(self):
-        bills = Run.objects.filter(agent="bill", state="waiting")
+        bills = Run.objects.filter(agent="bill", state__in=DUE)
         return self._redo(Step.objects.filter(run__in=bills.filter(steps__name="tax")))
 
     def _redo(self, steps):
@@ -193,5 +191,5 @@ def _busy_billings():
     return Run.objects.filter(pk__in=in_hand, state__in=MOVING)
 
 
-def _orders(state):
-    return Run.objects.filter(agent="fulfillment", state=state)
+def _orders(*states):
+    return Run.objects.filter(agent="fulfillment", state__in=states)
