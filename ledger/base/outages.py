@@ -4,7 +4,14 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import (
+    Error,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    connection,
+    transaction,
+)
 
 T = TypeVar("T")
 
@@ -22,9 +29,9 @@ def surely(write: Callable[[], T], alive: Callable[[], None]) -> T:
     while True:
         try:
             return write()
-        except (InterfaceError, OperationalError) as error:
+        except Error as error:
             refusals += not is_lost(error)
-            if connection.in_atomic_block or refusals >= TRIES:
+            if not may_pass(error) or connection.in_atomic_block or refusals >= TRIES:
                 raise
             connection.close()
         alive()
@@ -38,7 +45,7 @@ def after_commit(job: Callable[[], object]) -> None:
     def unless_lost() -> None:
         try:
             job()
-        except (InterfaceError, OperationalError) as error:
+        except Error as error:
             if not is_lost(error):
                 raise
             connection.close()
@@ -46,8 +53,19 @@ def after_commit(job: Callable[[], object]) -> None:
     transaction.on_commit(unless_lost, robust=True)
 
 
-def is_lost(error: Exception) -> bool:
+def may_pass(error: BaseException) -> bool:
+    """Whether the database failed in a way that says nothing against trying again."""
+    return isinstance(error, InterfaceError | OperationalError) or is_lost(error)
+
+
+def is_lost(error: BaseException) -> bool:
     """Whether the connection failed, and not the statement. SQLite has none to lose."""
     code = getattr(error.__cause__, "sqlstate", None) or "08"
-    # Classes 08 and 57P are of connections and shutdowns; 25P03 and 53300 end or refuse a session.
-    return connection.vendor == "postgresql" and code.startswith(("08", "57P", "25P03", "53300"))
+    if isinstance(error, InternalError):  # as the driver classes a session ended for being idle
+        return code == "25P03"
+    # Classes 08 and 57P are of connections and shutdowns, and 53300 refuses a session.
+    return (
+        isinstance(error, InterfaceError | OperationalError)
+        and connection.vendor == "postgresql"
+        and code.startswith(("08", "57P", "53300"))
+    )

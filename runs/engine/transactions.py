@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import transaction
 
-from ledger.base import authored, values
+from ledger.base import authored, outages, values
 from ledger.base.clock import Duration, span
 from ledger.base.redaction import describe
 from runs.engine import sql
@@ -132,7 +132,7 @@ class _Transaction:
                 self.our_hooks = list(database.run_on_commit)
         except (Exception, SystemExit) as error:
             ours = not self._in_authors_code
-            if ours and isinstance(error, InterfaceError | OperationalError):
+            if ours and outages.may_pass(error):
                 self.may_be_repeated = True
             self.may_be_repeated |= _is_a_deadlock(error)
             return error

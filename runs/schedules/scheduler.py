@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import transaction
 from django.db.models import (
     BooleanField,
     Exists,
@@ -64,7 +64,7 @@ def fire_due() -> None:
                     _go_on_with_backfill(schedule, now)
             _failing.discard(schedule_id)
         except Exception as error:  # it shows as never started, and the others still fire
-            if isinstance(error, InterfaceError | OperationalError) and outages.is_lost(error):
+            if outages.is_lost(error):
                 raise
             if schedule_id not in _failing:
                 log.exception("Schedule %s could not be fired.", schedule_id)
