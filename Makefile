@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A file at a time, in the order that tests/conftest.py gives.
 PARALLEL := -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test oldest lint wheel chaos bench
+.PHONY: run test oldest lint wheel chaos cluster bench
 
 run: .venv/installed
 	@exec $(BIN)/checkpoints serve --demo --port $(PORT)
@@ -40,6 +40,9 @@ wheel: $(BIN)/pip
 chaos: .venv/installed-test
 	$(BIN)/python -m tests.chaos postgres $(ARGS)
 	$(BIN)/python -m tests.chaos sqlite $(ARGS)
+
+cluster: .venv/installed-test
+	$(BIN)/python -m tests.cluster $(ARGS)
 
 bench: .venv/installed-bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)
