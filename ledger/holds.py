@@ -4,7 +4,7 @@ from django.db import transaction
 from django.urls import reverse
 
 from ledger.actions import declared_names, description_of
-from ledger.base import clock
+from ledger.base import clock, locks
 from ledger.models import AuditEvent, Entry, Hold
 
 ALL = ""
@@ -24,6 +24,7 @@ def is_held(action: str) -> bool:
 def hold(action: str, by: str) -> None:
     """A send that has already begun is not stopped."""
     check_action(action)
+    locks.expire_if_idle()
     AuditEvent.record(by, f"Held {action or 'every action'}", reverse("checkpoints:holds"))
     if action == ALL:
         Hold.objects.filter(held=False).delete()
@@ -35,6 +36,7 @@ def hold(action: str, by: str) -> None:
 @transaction.atomic
 def release(action: str, by: str) -> None:
     check_action(action)
+    locks.expire_if_idle()
     AuditEvent.record(by, f"Released {action or 'every action'}", reverse("checkpoints:holds"))
     if action == ALL:
         Hold.objects.all().delete()

@@ -12,7 +12,7 @@ from ledger.amendments.record import (
     has_undo_in_doubt,
 )
 from ledger.amendments.undos import can_undo, why_no_undo
-from ledger.base import clock, values
+from ledger.base import clock, locks, values
 from ledger.base.money import Money
 from ledger.models import (
     ANY_REQUEST,
@@ -107,6 +107,7 @@ def enter(
     money: Money | None = None,
 ) -> Entry:
     """Records an effect done outside. It satisfies that request, or else any for that amount."""
+    locks.expire_if_idle()
     now, accepted = clock.now(), ""
     if money and not request_json:
         terms = {"amount": money.minor_units, "currency": money.currency.lower()}

@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from ledger import amendments, holds
 from ledger.amendments import Earlier, Kind, NotAmended
+from ledger.base import locks
 from ledger.models import Entry, Hold, State
 from ledger.pages.access import AMEND, OPERATE, VIEW, allow, author
 from ledger.pages.consequences import consequence, consequence_for, name_of
@@ -128,6 +129,7 @@ def hold_page(request: HttpRequest) -> HttpResponse:
 def _hold_or_release(request: HttpRequest) -> None:
     """Each button names what it does, so a second press never flips it back."""
     if "release" in request.POST:
+        locks.expire_if_idle()
         # A hold that was placed since is not this press's to lift.
         check_shown(request, _rules(lock=True), "What is on hold")
         holds.release(action := request.POST["release"], author(request))

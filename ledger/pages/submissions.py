@@ -27,7 +27,7 @@ from django.utils.crypto import salted_hmac
 from django.utils.html import format_html_join
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from ledger.base import clock, values
+from ledger.base import clock, locks, values
 from ledger.models import Submission
 
 View = Callable[..., HttpResponseBase]
@@ -156,6 +156,7 @@ def _claim(identity: str) -> Submission | None:
     while not (first := _first_press(identity)):
         now = clock.now()
         with suppress(IntegrityError), transaction.atomic():  # Another press may be quicker.
+            locks.expire_if_idle()
             Submission.objects.create(pk=identity, at=now)
             Submission.objects.filter(at__lt=now - KEPT).delete()
             return None

@@ -11,7 +11,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import Case, Q, When
 
-from ledger.base import clock, values
+from ledger.base import clock, locks, values
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from ledger.models import AuditEvent
@@ -214,11 +214,14 @@ def put_in_line(run: Run, now: datetime, at: datetime | None = None) -> None:
 
 def _created_or_found(new: Run) -> Run:
     same_key = Q(agent=new.agent, key=new.key) & ~Q(key="") & ~Q(state=State.CANCELLED)
+    callers_own = not transaction.get_autocommit()
     # The usual start is one statement and one commit.
-    alone = not (new.started_by or new.snapshot) and transaction.get_autocommit()
+    alone = not (new.started_by or new.snapshot or callers_own)
     for last_try in (False, False, True):  # the key's holder may be cancelled as we look
         try:
             with nullcontext() if alone else transaction.atomic():
+                if not (alone or callers_own):  # a repeat at another host waits for this key
+                    locks.expire_if_idle()
                 sql.insert(new)
                 if new.snapshot:
                     note_reading(new.pk, new.snapshot, has_a_key=bool(new.key))
