@@ -96,7 +96,7 @@ class CallThreads:
         own_summary.set(call.summary)
         try:
             about = {**step_call.attempt.about, "step": step_call.name}
-            with working_on(about), tracing.call_span(step_call), step_call.log:
+            with working_on(about), tracing.step_span(step_call), step_call.log:
                 ending = _ending_of(call)
         except BaseException as error:
             ending = Ending(call, error)

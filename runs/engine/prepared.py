@@ -14,10 +14,8 @@ from runs.engine.pooling import Pooled, has_ended
 
 def execute(statement: str, parameters: dict[str, Any]) -> Sequence[Any]:
     database = connections[DEFAULT_DB_ALIAS]
-    watched, on_sqlite = (
-        database.queries_logged or database.execute_wrappers,
-        database.vendor == "sqlite",
-    )
+    watched = database.queries_logged or database.execute_wrappers
+    on_sqlite = database.vendor == "sqlite"
     if on_sqlite and not watched and database.in_atomic_block and not isinstance(database, Pooled):
         database.validate_no_broken_transaction()
         with database.wrap_database_errors:  # Django's cursor costs more than the statement

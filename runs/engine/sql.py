@@ -204,22 +204,22 @@ def replan_if_outgrown(added: int) -> None:
 
 def succeed(claim: Claim, result_json: str) -> bool:
     """Whether another run may be waiting for its end. False too, if the attempt was over."""
-    rows = execute(in_dialect(_SUCCEED), {**_fence(claim), **times(), "result": result_json})
+    rows = execute(in_dialect(_SUCCEED), {**fence_of(claim), **times(), "result": result_json})
     return bool(rows and rows[0][0])
 
 
 def saved_steps(claim: Claim) -> dict[str, SavedStep]:
     """Every step with its last checkpoint, in one query. Values are decoded only when used."""
-    return {row[0]: tuple.__new__(SavedStep, row) for row in execute(_SAVED_STEPS, _fence(claim))}
+    return {row[0]: tuple.__new__(SavedStep, row) for row in execute(_SAVED_STEPS, fence_of(claim))}
 
 
 def lock(claim: Claim) -> Fence | None:
     """Holds the fence for this transaction. None if the attempt has lost the run."""
     if on_sqlite():  # the transaction already holds the one write lock
-        rows = execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", _fence(claim))
+        rows = execute(f"SELECT pause_requested FROM runs_run WHERE {FENCE}", fence_of(claim))
     else:
         patience = locks.idle_limit()
-        rows = execute(_POSTGRES_LOCK, {**_fence(claim), "patience": patience})
+        rows = execute(_POSTGRES_LOCK, {**fence_of(claim), "patience": patience})
     return Fence(bool(rows[0][0])) if rows and rows[0][0] is not None else None
 
 
@@ -240,7 +240,7 @@ def checkpoint(
 ) -> Written:
     """Advances the run, the step and its checkpoint together, or not at all."""
     parameters = {
-        **_fence(claim),
+        **fence_of(claim),
         "name": name,
         "seconds": took,
         "kind": str(kind),
@@ -270,7 +270,7 @@ def checkpoint(
 
 def take_signal(claim: Claim, topic: str, step_name: str) -> str | None:
     """Marks the oldest unread one as read, and gives its value. The caller holds the fence."""
-    parameters = {**_fence(claim), **times(), "topic": topic, "step": step_name}
+    parameters = {**fence_of(claim), **times(), "topic": topic, "step": step_name}
     rows = execute(in_dialect(_TAKE_SIGNAL), parameters)
     return rows[0][0] if rows else None
 
@@ -315,7 +315,7 @@ def in_dialect(statement: str) -> str:
     return statement.format(**(_SQLITE if on_sqlite() else _POSTGRES))
 
 
-def _fence(claim: Claim) -> dict[str, Any]:
+def fence_of(claim: Claim) -> dict[str, Any]:
     return {"run": claim.run_id.hex if on_sqlite() else claim.run_id, "attempt": claim.attempt}
 
 

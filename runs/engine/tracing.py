@@ -77,11 +77,6 @@ def step_span(step_call: "StepCall") -> AbstractContextManager[None]:
     return _around(lambda: spans.open_step(step_call)) if spans else _NO_SPAN
 
 
-def call_span(step_call: "StepCall") -> AbstractContextManager[None]:
-    """For one try of a call of `run.parallel`, on its own thread."""
-    return step_span(step_call)
-
-
 def succeeded(claim: "Claim") -> None:
     """The attempt may have lost its run, so the row is asked."""
     if is_on():

@@ -250,10 +250,8 @@ class Batch:
         return self.done, self.rejected
 
     def _count(self, seen: int) -> None:
-        claim = self.step_call.attempt.claim
-        run = claim.run_id.hex if sql.on_sqlite() else claim.run_id
         counts = {"seen": seen, "rejected": self.rejected, "total": self.total}
-        execute(_COUNT, {"run": run, "attempt": claim.attempt, **counts})
+        execute(_COUNT, sql.fence_of(self.step_call.attempt.claim) | counts)
 
     def _stop_if_too_many_are_rejected(self) -> None:
         limit = self.step_call.attempt.claim.max_rejected_percent
