@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import weakref
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -113,7 +114,10 @@ def _line_of(record: logging.LogRecord) -> Line:
 
 
 def _log_here() -> StepLog | None:
-    return _current.get() or getattr(threading.current_thread(), "_checkpoints_log", None)
+    if log := _current.get():
+        return log
+    of_the_thread = getattr(threading.current_thread(), "_checkpoints_log", None)
+    return of_the_thread() if of_the_thread else None
 
 
 @cache
@@ -138,8 +142,12 @@ def install() -> None:
     def start_for_this_step(thread: threading.Thread) -> None:
         # Where steps run side by side, a pool's thread may go on to work for any of them.
         if (log := _log_here()) and log.has_the_process:
-            vars(thread).setdefault("_checkpoints_log", log)
+            vars(thread).setdefault("_checkpoints_log", weakref.ref(log))  # it may outlive the step
         start(thread)
 
+    # A handler such as Loguru's finds who logged by skipping the frames that are in `logging`.
+    call_handlers_and_keep.__code__ = call_handlers_and_keep.__code__.replace(
+        co_filename=logging.Logger.handle.__code__.co_filename
+    )
     logging.Logger.callHandlers = call_handlers_and_keep  # type: ignore[method-assign,assignment]
     threading.Thread.start = start_for_this_step  # type: ignore[method-assign,assignment]

@@ -1,6 +1,7 @@
 """What a step logs is kept with its own try, and nowhere else."""
 
 import asyncio
+import gc
 import io
 import logging
 import os
@@ -359,6 +360,40 @@ def test_a_projects_filters_decide_what_is_kept(monkeypatch):
     kept = lines_of(lambda: log.info("private") or log.debug("detail") or log.info("Ada paid"))
 
     assert (kept, printed.getvalue()) == (["a customer paid"], "a customer paid\n")
+
+
+def test_a_handler_that_looks_for_its_caller_finds_the_steps_code(monkeypatch):
+    """Loguru's and the like skip the frames that are in `logging`."""
+
+    class Intercept(logging.Handler):
+        def emit(self, record):
+            frame = sys._getframe(1)
+            while frame.f_code.co_filename == logging.__file__:
+                frame = frame.f_back
+            callers.append(frame.f_code.co_name)
+
+    def quote_tax():
+        log.info("asking")
+
+    callers = []
+    monkeypatch.setattr(log, "handlers", [Intercept()])
+    assert (lines_of(quote_tax), callers) == (["asking"], ["quote_tax"])
+
+
+def test_a_thread_that_outlives_its_step_has_no_more_lines_formatted(monkeypatch):
+    class Costly:
+        def __str__(self):
+            formatted.append(self)
+            return "costly"
+
+    formatted = []
+    monkeypatch.setattr(log, "handlers", [logging.NullHandler()])
+    monkeypatch.setattr(log, "propagate", False)
+    with ThreadPoolExecutor(1) as kept:
+        assert lines_of(lambda: kept.submit(log.info, "%s", Costly()).result()) == ["costly"]
+        gc.collect()
+        kept.submit(log.info, "%s", Costly()).result()
+    assert len(formatted) == 1
 
 
 CONFIGURES_LOGGING = """
