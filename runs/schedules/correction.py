@@ -25,6 +25,9 @@ def correct_nights(schedule: Schedule, by: str) -> list[Night]:
 
 def _correct(run: Run, night: Night, by: str) -> bool:
     wanted = scheduler.run_columns(night)
+    was_mended = run.mendings.exclude(input_after_json="").exists()
+    if keeps_its_input := was_mended and wanted["agent"] == run.agent:
+        wanted |= {"input_json": run.input_json, "turn": run.turn}
     changes = {name: value for name, value in wanted.items() if getattr(run, name) != value}
     if not changes:
         return False
@@ -45,7 +48,8 @@ def _correct(run: Run, night: Night, by: str) -> bool:
         kind=Event.Kind.AMENDED,
         attempt=run.attempt,
         by=values.storable(by)[:200],
-        detail=f"Its schedule was corrected, and it will run {run.agent}{reads} as that now says.",
+        detail=f"Its schedule was corrected, and it will run {run.agent}{reads} as that now says."
+        + " It keeps the input that it was given by a mending." * keeps_its_input,
         at=clock.now(),
     )
     return True

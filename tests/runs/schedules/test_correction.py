@@ -5,6 +5,7 @@ import pytest
 from runs.engine import agent, start
 from runs.models import Run, Schedule
 from runs.operations import control
+from runs.operations.mend import mend
 from runs.schedules import editing, scheduler
 from runs.status.night_files import goes_on_by_itself
 from runs.status.run import run_status
@@ -115,3 +116,15 @@ def test_a_night_that_has_begun_keeps_its_input(at, scheduled, begin):
     begin()
     scheduled(schedule, input='{"day": "now"}')
     assert Run.objects.get().input == {"day": "never"}
+
+
+def test_a_night_whose_own_input_was_corrected_keeps_it_and_takes_the_rest(at, scheduled, folder):
+    (folder / "right.csv").write_text(RECORDS)
+    schedule = scheduled(file="wrong.csv")
+    at("2020-01-02 02:00")
+    run = finish(mend(finish(Run.objects.get()).pk, "ada", input={"concurrency": 2}))
+
+    scheduled(schedule, file="right.csv")
+
+    run = looked_at(run)
+    assert (run.state, run.input) == ("succeeded", {"concurrency": 2})
