@@ -57,7 +57,7 @@ class Entry(Kept):
     confirmed_at = models.DateTimeField(null=True)
     # The provider confirmed something that this entry doesn't account for.
     contradicted = models.BooleanField(default=False)
-    # A run that used it has been cancelled. Only these few can have been left behind.
+    # A run has let go of it, as by a Cancel or a mending. Only these few can have been left behind.
     abandoned = models.BooleanField(default=False)
     # When a run that has since succeeded, and been pruned, last took it as done.
     relied_on_at = models.DateTimeField(null=True)

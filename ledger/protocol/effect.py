@@ -299,6 +299,8 @@ class Effect:
         if entry.provider != action.provider:
             entry.provider, entry.final_refusals = action.provider, None
         entry.proposed_json = entry.proposed_json and next_proposal(entry)
+        # What is sent afresh is this run's, whoever had let go of the entry before.
+        entry.abandoned = entry.abandoned and in_doubt
         entry.deadline = now + action.timeout + GRACE
         answers.change(entry, State.PENDING, now)
         return entry

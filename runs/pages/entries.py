@@ -24,7 +24,7 @@ from runs.engine import ledger_runs
 from runs.models import Run
 from runs.models.run import BULKY
 from runs.operations import control
-from runs.status.loose_ends import was_given_up
+from runs.status.loose_ends import loose_ends, was_given_up
 from runs.status.motion import moves_soon
 from runs.status.run import run_statuses
 from runs.status.search import runs_found
@@ -102,7 +102,8 @@ def _why_no_undo(entry: Entry, book: Book) -> str:
 def _worth_offering(entry: Entry, runs: list[Run]) -> list[str]:
     ends = {run.state for run in runs} | ({"succeeded"} if entry.relied_on_at else set())
     left_behind = ("cancelled" if entry.state == State.CONFIRMED else "succeeded") in ends
-    left_behind |= entry.state == State.CONFIRMED and was_given_up(entry)
+    if entry.state == State.CONFIRMED and entry.abandoned and not left_behind:
+        left_behind = was_given_up(entry) or any(end.itself for end in loose_ends(1, pk=entry.pk))
     to_deal_with = entry.contradicted or entry.left_standing or left_behind
     return [kind for kind in amendments.available(entry) if to_deal_with or kind != Kind.KEEP]
 

@@ -90,12 +90,19 @@ class LooseEnd:
                 f"Its run has finished, but the {entry.noun} is not done. Start a new run for it."
             )
         undo, befell = entry.description.wording.undo_noun, entry.what_befalls("was", entry.money)
-        why = "asked for it to be undone" if was_given_up(entry) else "was cancelled"
+        why = _why_it_was_left(entry)
         if undo and befell and entry.money:
             article = "an" if undo[0] in "aeiou" else "a"
             return f"Needs {article} {undo}: {befell}, and the run {why}."
         of = f" of {entry.money}" if entry.money else ""
         return f"Its run {why}, but the {entry.noun}{of} stands."
+
+
+def _why_it_was_left(entry: Entry) -> str:
+    if was_given_up(entry):
+        return "asked for it to be undone"
+    cancelled = entry.steps.filter(run__state=State.CANCELLED).exists()
+    return "was cancelled" if cancelled else "no longer asks for it"
 
 
 def was_given_up(entry: Entry) -> bool:

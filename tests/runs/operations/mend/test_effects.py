@@ -10,7 +10,7 @@ from ledger.base import clock
 from ledger.models import Entry
 from ledger.pages.consequences import consequence
 from runs.engine.ledger_runs import start_undo
-from runs.models import Step
+from runs.models import Run, Step
 from runs.operations import control
 from runs.operations.mend import mend
 from runs.status.loose_ends import loose_ends
@@ -26,6 +26,7 @@ from tests.runs.operations.mend.support import (
     set_aside,
 )
 from tests.support.inline import drain, finish, order, resumed
+from tests.support.routes import as_a
 
 pytestmark = ON_BOTH
 SENT = "The toll for 7, with the request that the agent now makes"
@@ -169,7 +170,9 @@ def test_an_effect_that_was_set_aside_and_turns_out_to_stand_is_a_loose_end():
     say(Kind.REVERSED)
     assert mended(run, "first", amount=0).state == "succeeded"
     say(Kind.HAPPENED, confirmation_id="ch-1")
-    assert [end.entry for end in loose_ends(9)] == [entry()]
+    (end,) = loose_ends(9)
+    assert end.sentence == "Its run no longer asks for it, but the toll stands."
+    assert Kind.KEEP.label in as_a("admin").get(end.entry.get_absolute_url()).text
 
 
 def test_the_runs_own_undo_stands_in_the_way():
@@ -211,3 +214,13 @@ def test_a_long_run_takes_no_more_queries_than_a_short_one():
         return len(made)
 
     assert queries(6, 10) == queries(30, 1000)
+
+
+def test_a_charge_that_the_mended_run_has_made_is_its_own_while_the_run_is_stopped():
+    bank = Bank(Refused("no"), TimeoutError("no answer"))
+    run = mended(Script(bank.pay, fails=0).run(), amount=2)
+    Run.objects.update(state="failed", reason="no_answer")  # as with a provider that has a lookup
+    say(Kind.HAPPENED, confirmation_id="ch-1")
+    assert not loose_ends(9)
+    control.cancel(run.pk, "ada")
+    assert "was cancelled" in loose_ends(9)[0].sentence
