@@ -60,8 +60,17 @@ class MendPlan:
         return self.run.steps.filter(stale | Q(pk__in=self._since.values("pk"))).order_by("pk")
 
     @property
+    def lines(self) -> dict[str, list[str]]:
+        """For people. Read them before the plan is carried out."""
+        return {
+            "changes": self.changed,
+            "kept": self.kept,
+            "redone": self.redone,
+            "sent": self.sent,
+        }
+
+    @property
     def changed(self) -> list[str]:
-        """This and the next three are lines for people."""
         changes = self.correction.changes if self.correction else []
         more = len(changes) - CHANGES_NAMED
         return [*map(str, changes[:CHANGES_NAMED]), *[f"and {more:,} more"] * (more > 0)]
@@ -84,6 +93,12 @@ class MendPlan:
         if names := _named(saved):
             old = " What they saved came from the old input." if self.correction else ""
             said.append(f"Saved steps are not done again: {names}.{old}")
+        timed = others.filter(saved=0, wait__until__isnull=False).order_by("pk")
+        if self.correction and (names := _named(timed)):
+            said.append(
+                f"Waits that have begun still end when they were going to: {names}. "
+                "Redo from one to have it begin anew."
+            )
         if self.correction and others.filter(kind=Step.Kind.ASK).exists():
             said.append("If the correction changes a question or its details, it is asked again.")
         return said

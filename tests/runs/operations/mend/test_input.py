@@ -112,3 +112,12 @@ def test_a_run_keeps_its_file_and_its_schedules_title(tmp_path, was_read):
 def test_a_field_can_be_given_its_default_back():
     run = Script(lambda run, amount: amount).run(amount=5)
     assert finish(mend(run.pk, "ada", input={}, without=["amount"])).result == 1
+
+
+def test_the_plan_says_that_a_wait_keeps_the_end_that_the_old_input_gave_it():
+    run = Script(lambda run, amount: run.sleep("rest", 3600 * amount)).run()
+    control.pause(run.pk, "ada")
+    said = "Waits that have begun still end when they were going to: 'rest'."
+    assert said in " ".join(plan(run, amount=9).kept)
+    assert said not in " ".join(plan(run, "rest", amount=9).kept)
+    assert mended(run, amount=9).due_at == run.due_at
