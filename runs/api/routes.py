@@ -242,9 +242,10 @@ def mend_run(request: HttpRequest, run_id: UUID, body: NewMending) -> HttpRespon
     plan = plan_mending(run, **asked)
     if plan.obstacles:
         raise ApiError(409, refusal(plan), "from" if body.from_step else "input")
-    said = {"changes": plan.changed, "kept": plan.kept, "redone": plan.redone, "sent": plan.sent}
+    said = plan.lines if body.dry_run else {}
     if not body.dry_run:
-        run = mend(run.pk, by, why=body.reason, attempt=run.attempt, **asked)
+        asked |= {"why": body.reason, "attempt": run.attempt}
+        run = mend(run.pk, by, review=lambda final: said.update(final.lines), **asked)
     return _json({"run": facts.run_summary(run_status(run)), **said})
 
 

@@ -2,8 +2,7 @@
 
 from uuid import UUID
 
-from django.db import transaction
-
+from ledger.base import locks
 from ledger.base.reasons import Reason
 from runs.engine.errors import AlreadyDone, InvalidInput, NotPossible
 from runs.engine.usage import checked_budget
@@ -12,7 +11,7 @@ from runs.models.states import STOPPED
 from runs.operations import control
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def raise_budget(run_id: UUID, tokens: int, by: str, *, attempt: int | None = None) -> Run:
     """Makes `tokens` its whole budget, and resumes it. `attempt` is the one that the person saw."""
     tokens, run = checked_budget(tokens), control.locked(run_id)

@@ -35,7 +35,7 @@ NOTE_CHARACTERS = 2000
 CHILDREN_AT_A_TIME = 100
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def resume(
     run_id: UUID,
     by: str,
@@ -93,7 +93,7 @@ def _queue_again(run: Run) -> None:
     )
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def pause(run_id: UUID, by: str) -> Run:
     """A running run pauses at its next checkpoint, so the step in hand is not wasted.
 
@@ -120,7 +120,7 @@ def pause(run_id: UUID, by: str) -> Run:
     return run
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def cancel(run_id: UUID, by: str, *, with_parent: bool = False) -> Run:
     """Takes effect at once. A call already in flight is still recorded in the ledger.
 
@@ -155,7 +155,7 @@ def cancel_children(parent_id: UUID) -> bool:
     return bool(children)
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None) -> Run:
     """Rejects the record that a batch stopped at, and resumes."""
     run = locked(run_id)
@@ -177,7 +177,7 @@ def set_aside(run_id: UUID, number: int, by: str, *, attempt: int | None = None)
     return resume(run_id, by, attempt=attempt)
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def allow_rejects(run_id: UUID, by: str, *, attempt: int | None = None) -> Run:
     """Lifts this run's limit on rejects, and resumes."""
     run = resume(run_id, by, attempt=attempt)

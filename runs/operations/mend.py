@@ -4,14 +4,13 @@ It locks the run, the children that were paused with it, and then its entries. S
 late confirmation comes either before the plan is judged, or after the run has let go of that entry.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
-from ledger.base import clock
+from ledger.base import clock, locks
 from ledger.base.redaction import typed_text
 from ledger.base.values import storable
 from ledger.models import MAY_STAND, Entry
@@ -24,7 +23,7 @@ from runs.operations import control, family
 from runs.status.mend import MendPlan, plan_mending
 
 
-@transaction.atomic
+@locks.atomic_with_retries
 def mend(
     run_id: UUID,
     by: str,
@@ -35,8 +34,12 @@ def mend(
     why: str = "",
     attempt: int | None = None,
     mendings: int | None = None,
+    review: Callable[[MendPlan], None] = lambda plan: None,
 ) -> Run:
-    """Pass the `attempt` and the count of `mendings` that the person saw."""
+    """Pass the `attempt` and the count of `mendings` that the person saw.
+
+    `review` gets the very plan that is carried out, under the locks. It may raise to refuse it.
+    """
     run = control.locked(run_id)
     check_it_has_not_moved_on(run, attempt, mendings)
     if run.is_paused:  # first, since a child that is still at work may be waiting for an entry
@@ -45,6 +48,7 @@ def mend(
     plan = plan_mending(run, from_step=from_step, input=input, without=without)
     if plan.obstacles:
         raise NotPossible(refusal(plan))
+    review(plan)
     columns = plan.correction.columns if plan.correction else {}
     mending = run.mendings.create(
         by=storable(by)[:200],

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from uuid import UUID
 
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from ledger.base import locks
 from ledger.models import DID_NOT_HAPPEN, MAY_STAND
 from ledger.pages.access import OPERATE, allow, author
 from ledger.pages.paging import PAGE_SIZE, first_of
@@ -121,12 +121,16 @@ def _press(
     facts_of: Callable[[Run], object] | None = None,
 ) -> HttpResponse:
     run = get_object_or_404(Run, pk=run_id, range_of=None)
+
+    @locks.atomic_with_retries
+    def act_on_what_was_shown() -> None:
+        facts = facts_of and facts_of(control.locked(run.pk))
+        act(run.pk, author(request))
+        if facts_of:  # second, since a refusal of the act's own says more
+            check_shown(request, facts, run)
+
     try:
-        with transaction.atomic():
-            facts = facts_of and facts_of(control.locked(run.pk))
-            act(run.pk, author(request))
-            if facts_of:  # second, since a refusal of the act's own says more
-                check_shown(request, facts, run)
+        act_on_what_was_shown()
     except (InvalidInput, NotPossible, Stale) as refusal:
         refuse(request, refusal)
     else:

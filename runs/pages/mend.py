@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 
@@ -14,7 +13,6 @@ from ledger.pages.rendering import render
 from ledger.pages.submissions import Stale, check_shown, tell
 from runs.engine.errors import InvalidInput, NotPossible
 from runs.models import Run
-from runs.operations import control, family
 from runs.operations.mend import check_it_has_not_moved_on, mend
 from runs.pages.mend_form import MendForm
 from runs.pages.mendings import whole_inputs
@@ -34,12 +32,11 @@ def mend_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         return _page(request, run, data, asks=bool(data["step"]))
     refused = ""
     try:
-        if "confirm" not in request.POST:
-            check_it_has_not_moved_on(run, _seen(request, "attempt"), _seen(request, "mendings"))
-        elif _mended(request, run_id):
+        check_it_has_not_moved_on(run, _seen(request, "attempt"), _seen(request, "mendings"))
+        if "confirm" in request.POST and _mended(request, run):
             tell(request, "Mended, and resumed.")
             return redirect(run)
-    except NotPossible as why:
+    except (InvalidInput, NotPossible) as why:
         refused = f"{why} This press did nothing."
     except Stale:
         refused = PLAN_CHANGED
@@ -48,23 +45,21 @@ def mend_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
     return _page(request, run, typed, asks=True, refused=refused)
 
 
-@transaction.atomic
-def _mended(request: HttpRequest, run_id: UUID) -> bool:
-    """False if the page must say why not. It takes `mend`'s locks, so the plan shown holds."""
-    run = control.locked(run_id)
-    attempt, mendings = _seen(request, "attempt"), _seen(request, "mendings")
-    check_it_has_not_moved_on(run, attempt, mendings)
-    if run.is_paused:  # its children are locked before its entries
-        family.resume_children(run, author(request))
-    control.lock_entries(run)
+def _mended(request: HttpRequest, run: Run) -> bool:
+    """False if the page must say why not."""
     form = MendForm(run, run.input, request.POST)
     plan = _plan(form)
     if not plan or plan.obstacles or not (why := form.cleaned_data["why"]):
-        transaction.set_rollback(True)
         return False
-    check_shown(request, _facts(plan), run)
-    why = why.replace("\r\n", "\n")
-    mend(run_id, author(request), why=why, attempt=attempt, mendings=mendings, **form.asked)
+    mend(
+        run.pk,
+        author(request),
+        why=why.replace("\r\n", "\n"),
+        attempt=_seen(request, "attempt"),
+        mendings=_seen(request, "mendings"),
+        review=lambda plan: check_shown(request, _facts(plan), run),
+        **form.asked,
+    )
     return True
 
 

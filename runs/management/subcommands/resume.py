@@ -12,6 +12,8 @@ from runs.operations.mend import mend, refusal
 from runs.status.mend import plan_mending
 from runs.status.run import run_status
 
+HEADINGS = {"changes": "Changes", "kept": "Keeps", "redone": "Redoes", "sent": "Sends"}
+
 
 class Command(base.RunCommand):
     help = "Resumes a failed, blocked or paused run from its last checkpoint."
@@ -68,17 +70,13 @@ class Command(base.RunCommand):
         plan = plan_mending(run, **asked)
         if plan.obstacles:
             raise CommandError(base.printable(refusal(plan)))
-        parts = {
-            "Changes": plan.changed,
-            "Keeps": plan.kept,
-            "Redoes": plan.redone,
-            "Sends": plan.sent,
-        }
+        said = plan.lines if options["dry_run"] else {}
         if not options["dry_run"]:
-            run = mend(run.pk, by, why=options["reason"], attempt=run.attempt, **asked)
-        for heading, lines in parts.items():
+            asked |= {"why": options["reason"], "attempt": run.attempt}
+            run = mend(run.pk, by, review=lambda final: said.update(final.lines), **asked)
+        for part, lines in said.items():
             if lines:
-                self.say("\n  ".join([f"{heading}:", *lines]))
+                self.say("\n  ".join([f"{HEADINGS[part]}:", *lines]))
         if options["dry_run"]:
             self.say("Nothing was changed. Leave out --dry-run to do it.")
         else:

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection, transaction
 
-from ledger import amendments
+from ledger import amendments, protocol
 from ledger.actions import Refused
 from ledger.amendments import Kind, NotAmended
+from ledger.base import clock
 from ledger.models import Entry
+from runs.engine import send_signal
 from runs.engine.errors import NotPossible
 from runs.engine.ledger_runs import start_undo
 from runs.models import Run
@@ -19,7 +21,9 @@ from tests.ledger.gateway import Reply
 from tests.ledger.protocol.test_guards import someone_waits_for_a_lock
 from tests.ledger.world import World
 from tests.runs.operations.mend.support import Bank, Script, entry, say
+from tests.runs.operations.mend.test_asking import posting
 from tests.support.inline import drain, finish
+from tests.support.routes import as_a
 from tests.support.waiting import fresh, until
 
 pytestmark = pytest.mark.usefixtures("only_postgres")
@@ -160,3 +164,56 @@ def test_shared_entries_are_locked_in_one_order(button):
     assert not crossing(
         first.select_for_update().get, lambda: button(run.pk, "ada"), takes_the_second
     )
+
+
+def test_the_api_reports_the_plan_that_was_carried_out():
+    run, answers = Script().run(amount=1), []
+    post = posting(run)
+
+    def another():
+        mend(run.pk, "bob", input={"amount": 2})
+        control.pause(run.pk, "bob")
+
+    crossing(another, lambda: answers.append(post({"input": {"amount": 3}}).json()))
+    assert answers[0]["changes"] == ["amount from 2 to 3"]
+
+
+def test_a_late_charge_under_the_subject_that_was_corrected_needs_a_person():
+    bank = Bank(Refused("no"))
+    run = Script(lambda run, amount: run.effect(bank.toll, f"{amount}", amount=5), fails=1).run()
+    old = entry()
+
+    def confirm_late():
+        with transaction.atomic():
+            protocol.answers.confirm(
+                protocol.answers.locked(old.pk), old.key, "late", "", clock.now()
+            )
+
+    assert not crossing(lambda: mend(run.pk, "ada", input={"amount": 2}), confirm_late)
+    drain()
+    (end,) = loose_ends(9)
+    assert (end.entry, end.itself, bank.charged) == (old, True, [5])
+
+
+@pytest.mark.parametrize("button", ["pause", "cancel", "resume", "mend", "page"])
+def test_a_button_that_deadlocks_over_its_children_is_tried_again(button):
+    """A webhook's one transaction signals two children, in the order that no parent locks them."""
+    child = Script(lambda run, _: run.wait("news"))
+    run = Script(lambda run, _: run.children("kids", child.name, [{}, {}])).run()
+    run.steps.create(name="later", kind="step", state="failed", started_at=run.created_at)
+    if button in ("resume", "mend"):
+        control.pause(run.pk, "ada")
+    first, second = Run.objects.filter(agent=child.name).order_by("pk")
+    client = as_a("admin")
+    press = {
+        "mend": redo(run, "later"),
+        "page": lambda: client.post(f"{run.get_absolute_url()}pause/"),
+    }.get(button, lambda: getattr(control, button)(run.pk, "ada"))
+
+    def signal_one():
+        connection.cursor().execute("SET LOCAL deadlock_timeout = '30s'")
+        send_signal(second, "news")
+
+    assert not crossing(signal_one, press, then=lambda: send_signal(first, "news"))
+    ends = {"cancel": "cancelled", "resume": "queued", "mend": "queued"}.get(button, "paused")
+    assert {fresh(each).state for each in (run, first, second)} == {ends}
