@@ -33,14 +33,23 @@ def passages_in(source: Mapping[str, str]) -> Iterator[Passage]:
             for text in _pieces(paragraph):
                 yield Passage(text, kind, labels, page)
                 if kind == Kind.ROW:  # the rest of a long row keeps its first cell
-                    labels = (*under, Label(Kind.TERM, _short(first_cell(paragraph))))
+                    labels = (*under, Label(Kind.TERM, _short(_first_cell(paragraph))))
 
 
 def passages_of(text: str) -> Iterator[str]:
     return (passage.text for passage in passages_in({"text": text}))
 
 
-def first_cell(row: str) -> str:
+def name_of(passage: Passage) -> str:
+    """What a passage is about: its row's first cell, or its term without any arguments or type."""
+    if passage.kind in (Kind.HEADING, Kind.TERM, Kind.COLUMNS):
+        return ""
+    terms = [text for kind, text in passage.under if kind == Kind.TERM]
+    name = _first_cell(passage.text) if passage.kind == Kind.ROW else "".join(terms[-1:])
+    return re.split(r"(?<=.)[(（]", name)[0]
+
+
+def _first_cell(row: str) -> str:
     return row[: MAX_LABEL + 1].lstrip("| ").partition(" | ")[0]
 
 
