@@ -78,9 +78,10 @@ def test_a_short_page_is_read_plainly():
         (b"<meta charset=windows-1250>\x98" + "Łódź".encode("cp1250"), "text/html", "Łódź"),
         (b"plain", "text/plain; charset=nonsense", "plain"),
         (b"one\x00\r\ntwo\x1b", "text/plain", "one\ntwo"),
+        (b"\x1b[1;32mPassed\x1b[0m [2m]", "text/plain", "Passed [2m]"),
         (b"<html><p>unlabelled</p>", None, "unlabelled"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_bytes_become_the_right_text(body, content_type, text):
     assert read(body, content_type)[1] == text

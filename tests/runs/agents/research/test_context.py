@@ -138,6 +138,21 @@ def test_markdown_and_csv_keep_their_headings_and_headers():
     assert extracts("Sunday", text, "text/csv") == ["Columns: day,fare", '> "sunday,9" [1]']
 
 
+@pytest.mark.parametrize(
+    ("above", "header", "row"),
+    [
+        ('"Fares, in pounds",\n,\n', "day,fare", "sunday,9"),
+        ("# Exported: 2022-09-09\n\n", "day,fare", "sunday,9"),
+        ("sep=;\n", "day;fare", "sunday;9"),
+        ("", ",fare", "sunday,9"),
+        ("", "day", '"sunday, early"'),
+    ],
+)
+def test_the_header_of_a_csv_file_is_found_beneath_any_title(above, header, row):
+    found = extracts("Sunday", f"{above}{header}\n{row}\n", "text/csv")
+    assert found == [f"Columns: {header}", f'> "{row}" [1]']
+
+
 def test_a_run_quotes_a_pdf_with_its_page_and_blank_pages_count(database, settings):
     settings.CHECKPOINTS_FETCH_ALLOW = ["127.0.0.1"]
     with serving({"/": answer(pdf("", "Daily in July", "", "never on Sunday."))}) as site:
