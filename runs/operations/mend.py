@@ -60,7 +60,7 @@ def mend(
     )
     columns = columns | _set_aside(run, plan.set_aside, mending)
     if plan.correction:
-        _withdraw_proposals(run)
+        _withdraw_requests(run)
     for name, value in columns.items():
         setattr(run, name, value)
     run.save(update_fields=list(columns))
@@ -115,12 +115,13 @@ def _let_go_of_entries(aside: QuerySet[Step]) -> None:
         withdraw_proposal(entry)
 
 
-def _withdraw_proposals(run: Run) -> None:
-    """They came from the old input. If the agent still makes one, it proposes it again."""
+def _withdraw_requests(run: Run) -> None:
+    """Those that are proposed or refused came from the old input. The agent may make them again."""
     for step in list(_proposing(run.steps.all())):
         assert step.entry
         run.steps.filter(pk=step.pk).update(request_json=None)
         withdraw_proposal(step.entry)
+    run.steps.filter(entry__state=EntryState.REFUSED, entry__undoes=None).update(request_json=None)
 
 
 def _proposing(steps: QuerySet[Step]) -> QuerySet[Step]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
 from ledger.base import values
-from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry
+from ledger.models import DID_NOT_HAPPEN, MAY_STAND, UNSETTLED, Entry
 from ledger.models import State as EntryState
 from runs.engine.corrections import Correction, checked_correction
 from runs.engine.errors import InvalidInput, NotPossible
@@ -55,7 +55,14 @@ class MendPlan:
         """A correction also clears away what was asked for on the old input, and never happened."""
         if not self.correction:
             return self._since
-        unsent = [each.step.pk for each in self._effects if self._surely_did_not_happen(each)]
+        # Made anew ahead of one that stands, a saved effect would look like a change of path.
+        stand = [each.step.pk for each in self._effects if each.entry.state in MAY_STAND]
+        last = max(stand, default=0)
+        unsent = [
+            each.step.pk
+            for each in self._effects
+            if self._surely_did_not_happen(each) and not (each.step.saved and each.step.pk < last)
+        ]
         stale = Q(pk__in=unsent) | Q(kind=Step.Kind.SHARDS)
         return self.run.steps.filter(stale | Q(pk__in=self._since.values("pk"))).order_by("pk")
 
@@ -138,7 +145,10 @@ class MendPlan:
     def _against_resuming(self) -> Iterator[Obstacle]:
         """A mending ends with a Resume, which is off at a step that is refused for good."""
         at = self.run.steps.filter(name=self.run.step_name).select_related("entry").first()
-        if at and final_refusal(self.run, at) and not self.set_aside.filter(pk=at.pk).exists():
+        if not (at and at.entry and final_refusal(self.run, at)):
+            return
+        may_change = self.correction and not at.entry.undoes_id
+        if not (may_change or self.set_aside.filter(pk=at.pk).exists()):
             what = f"The {at.entry} was refused for good, and this would not change its request."
             yield Obstacle(at, what, "Cancel this run, or have an admin review it.", at.entry)
 

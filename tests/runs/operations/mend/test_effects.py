@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from ledger.actions import NotSent, Refused, RefusedForGood
+from ledger.actions import NotSent, Refused, RefusedForGood, action
 from ledger.amendments import Kind
 from ledger.base import clock
 from ledger.models import Entry
@@ -224,3 +224,34 @@ def test_a_charge_that_the_mended_run_has_made_is_its_own_while_the_run_is_stopp
     assert not loose_ends(9)
     control.cancel(run.pk, "ada")
     assert "was cancelled" in loose_ends(9)[0].sentence
+
+
+@pytest.mark.parametrize("refusals", [[], [RefusedForGood("stolen")]])
+def test_a_refunded_charge_is_made_anew_although_a_later_effect_stands(refusals):
+    bank, shipped = Bank(), []
+
+    @action("ship", provider=bank.toll.provider)
+    def ship(call):
+        shipped.append(call.subject)
+        return "sh-1"
+
+    run = Script(lambda run, amount: [bank.pay(run, amount), run.effect(ship, "7").already]).run()
+    say(Kind.REVERSED)
+    say(Kind.AGAIN)
+    if refusals:
+        bank.faults += refusals
+        run = resumed(run)
+    assert plan(run, amount=2).sent[0].startswith(SENT)
+    run = mended(run, amount=2)
+    assert (run.state, run.error, bank.charged, shipped) == ("succeeded", "", [1, 2], ["7"])
+    assert not loose_ends(9)
+
+
+def test_a_second_charge_that_was_refused_for_good_can_be_corrected():
+    bank = Bank()
+    run = Script(bank.pay).run()
+    say(Kind.AGAIN)
+    bank.faults.append(RefusedForGood("stolen"))
+    assert resumed(run).reason == "refused_for_good"
+    assert mended(run, note="The request is the same.").reason == "refused_for_good"
+    assert (mended(run, amount=2).state, bank.asked) == ("succeeded", [1, 1, 2])
