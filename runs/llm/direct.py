@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from pydantic import BaseModel, ValidationError, validate_call
 from pydantic_ai import ModelSettings, Tool, ToolDefinition
 from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -88,6 +90,8 @@ class RecordLoop:
             except TooLong as error:
                 raise Reject(f"it is too long for the model: {error}") from None
             if why := _why_unfinished(response):
+                with suppress(ValidationError):  # JSON that is closed is whole, whatever follows
+                    return self._checked(response.text or "")
                 raise Reject(why)
             final = next((call for call in response.tool_calls if call.tool_name == ANSWER), None)
             replies = [self._use(call) for call in response.tool_calls if call is not final]
@@ -131,7 +135,10 @@ def _turn(
         asked = model_request(
             model, messages, model_settings=limits, model_request_parameters=offer
         )
-        return await requests.answered(asked, usage)
+        try:
+            return await requests.counted(asked, usage)
+        except ModelAPIError as error:
+            raise requests.classified(error) from error
 
     usage, model = run._attempt.usage, requests.configured_model()
     if usage.batch_admits:

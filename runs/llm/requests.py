@@ -1,11 +1,13 @@
 """The model that the settings name, and one request to any model."""
 
 from collections.abc import Awaitable
+from dataclasses import asdict
 from functools import cache
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from pydantic_ai import exceptions
+from pydantic_ai import RunUsage, exceptions
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, infer_model
 
@@ -53,21 +55,27 @@ def without_retries(model: Model) -> Model:
     return model
 
 
-async def answered(request: Awaitable[ModelResponse], usage: Usage) -> ModelResponse:
-    """Counts the turn, or says whether trying again can help."""
+async def counted(request: Awaitable[ModelResponse], usage: Usage) -> ModelResponse:
+    """An answer that a FallbackModel turned down was paid for too."""
     try:
         response = await request
-    except (exceptions.ModelAPIError, exceptions.FallbackExceptionGroup) as error:
-        raise classified(error) from error
-    count(response, usage)
+    except exceptions.FallbackExceptionGroup as error:
+        _count([each.usage for each in error.attempts], usage)
+        raise
+    usage.add(turns=1)
+    _count([response.usage, *(each.usage for each in response.failed_attempts or ())], usage)
     return response
 
 
-def count(response: ModelResponse, usage: Usage) -> None:
-    """An answer that a FallbackModel turned down was paid for too."""
-    billed = [response.usage, *(each.usage for each in response.failed_attempts or ())]
+def count_delegated(spent: RunUsage, usage: Usage) -> dict[str, Any]:
+    """For another agent's requests. Gives what to save, so that a replay can tell the library."""
+    usage.add(turns=spent.requests)
+    _count([spent], usage)
+    return {name: number for name, number in asdict(spent).items() if number}
+
+
+def _count(billed: list[Any], usage: Usage) -> None:
     usage.add(
-        turns=1,
         tokens_in=sum(each.input_tokens for each in billed if each),
         tokens_out=sum(each.output_tokens for each in billed if each),
     )

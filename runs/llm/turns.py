@@ -119,8 +119,7 @@ class Conversation:
                 f"it has reached its limit of {most:,} turns (max_turns). {budget.RAISE_IT}"
             )
         budget.check_tokens(usage, self.options.max_tokens)
-        response = await request()
-        requests.count(response, usage)
+        response = await requests.counted(request(), usage)
         transcript.record(usage, messages, response)
         return dump_messages([response])
 

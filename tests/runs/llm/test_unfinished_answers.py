@@ -1,9 +1,10 @@
 """An answer that was cut off or refused gives its true cause, and never passes for a whole one."""
 
 import pytest
+from pydantic import BaseModel
 
 from runs.engine import start
-from runs.llm import ask
+from runs.llm import ask, record_loop
 from tests.runs.agents.enrichment.test_enrichment import ASKED
 from tests.runs.engine.batches.test_shards import outputs
 from tests.support.inline import finish, ran, resumed
@@ -92,3 +93,11 @@ def test_an_answers_length_has_a_cap_of_its_own(model, settings, context, output
     ran(asking)
     (request,) = model.requests
     assert request.get("max_completion_tokens", request.get("max_tokens")) == asked
+
+
+def test_fields_that_are_whole_are_taken_though_blanks_ran_on_to_the_limit(model):
+    class Fields(BaseModel):
+        n: int
+
+    model.script = lambda request: {"content": '{"n": 1}\n\n\n', "ends": "length"}
+    assert ran(lambda run: record_loop(run, "Count.", Fields)({})).result == {"n": 1}
