@@ -6,8 +6,15 @@ from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
-from pydantic_ai.messages import ToolCallPart
+from pydantic_ai import (
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    ToolDefinition,
+    ToolDenied,
+)
+from pydantic_ai._deferred import jsonable_validated_args
+from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_core import to_jsonable_python
 
 from ledger.base import values
@@ -36,6 +43,40 @@ async def decide(
         if call.tool_call_id not in results.approvals:
             await _ask(conversation, context, requests, call, results)
     return results if results.approvals or results.calls else None
+
+
+def check(
+    conversation: Conversation,
+    name: str,
+    arguments: dict[str, Any],
+    context: RunContext[Any],
+    tool: ToolDefinition,
+) -> None:
+    """Just before each call, since hooks, earlier calls and deploys come after its question."""
+    if conversation.steps.at_work:
+        return
+    call_id, approved = context.tool_call_id or "", context.tool_call_approved
+    question = _question_name(conversation, context, call_id, name)
+    conversation.was_asked_about = not approved and question in conversation.attempt.saved
+    if not approved or call_id not in conversation.approved:
+        return
+    terms = _terms(tool, context.deps, jsonable_validated_args(arguments))
+    if not values.same(values.encode(terms), values.encode(conversation.approved[call_id])):
+        conversation.refuse(
+            f"an approval of {name} for other arguments or another subject",
+            "they changed after they were shown. Set them before, as in after_tool_validate",
+        )
+
+
+def _question_name(
+    conversation: Conversation, context: RunContext[Any], call_id: str, tool: str
+) -> str | None:
+    """By the call's place in the answer, which no deploy can change."""
+    answers = (each for each in reversed(context.messages) if isinstance(each, ModelResponse))
+    for place, call in enumerate(next(answers, ModelResponse([])).tool_calls, 1):
+        if (call.tool_call_id, call.tool_name) == (call_id, tool) and conversation.turn:
+            return f"{conversation.turn}, approval {place}: {tool}"
+    return None
 
 
 async def _handled(
@@ -70,15 +111,23 @@ async def _ask(
     results: DeferredToolResults,
 ) -> None:
     run, options, steps = conversation.run, conversation.options, conversation.steps
-    name = f"{conversation.next_name('approval')}: {call.tool_name}"
+    name = _question_name(conversation, context, call.tool_call_id, call.tool_name) or (
+        f"{conversation.next_name('other approval')}: {call.tool_name}"
+    )
     # A question that was put stands, even if the option has been switched off since. And a run
     # that had got past this point before the option was switched on keeps to its path.
     if name not in conversation.attempt.saved and not options.ask_approval:
         return
     if not await steps.call(partial(run.changed, f"{conversation.prefix}ask_approval")):
         return
-    details = _details(context, requests, call)
+    arguments = requests.validated_args.get(call.tool_call_id, call.args_as_dict())
+    terms = _terms(context.tools.get(call.tool_name), context.deps, arguments)
+    # If a replay brings any others, `run.ask` asks again.
+    details = {"tool": call.tool_name, **terms}
+    if why := requests.metadata.get(call.tool_call_id):
+        details["metadata"] = to_jsonable_python(why, fallback=str, bytes_mode="base64")
     if len(values.encode(details)) > MAX_DETAILS_CHARACTERS:
+        conversation.has_a_denial = True
         results.approvals[call.tool_call_id] = ToolDenied(
             "Its arguments are too long to be shown for approval, so it was not done."
         )
@@ -93,23 +142,18 @@ async def _ask(
             timeout=options.approval_timeout,
         )
     )
+    if answer.approved:
+        conversation.approved[call.tool_call_id] = terms
+        results.approvals[call.tool_call_id] = True
+        return
+    conversation.has_a_denial = True
     if answer.timed_out:
         denial = "Nobody approved this call in time, so it was not done."
     else:
         denial = f"A person declined this call, so it was not done. {answer.note}".strip()
-    results.approvals[call.tool_call_id] = answer.approved or ToolDenied(denial)
+    results.approvals[call.tool_call_id] = ToolDenied(denial)
 
 
-def _details(
-    context: RunContext[Any], requests: DeferredToolRequests, call: ToolCallPart
-) -> dict[str, Any]:
-    """What the tool will be given. If a replay brings anything else, `run.ask` asks again."""
-    details: dict[str, Any] = {"tool": call.tool_name}
-    tool = context.tools.get(call.tool_name)
-    if tool and (subject := effects.subject_from_deps(tool, context.deps)) is not None:
-        details["subject"] = str(subject)
-    details["arguments"] = requests.validated_args.get(call.tool_call_id, call.args_as_dict())
-    if why := requests.metadata.get(call.tool_call_id):
-        details["metadata"] = why
-    shown: dict[str, Any] = to_jsonable_python(details, fallback=str, bytes_mode="base64")
-    return shown
+def _terms(tool: ToolDefinition | None, deps: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    subject = effects.subject_from_deps(tool, deps) if tool else None
+    return ({} if subject is None else {"subject": str(subject)}) | {"arguments": arguments}

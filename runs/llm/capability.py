@@ -123,6 +123,7 @@ class _SavedCalls(WrapperToolset[Any]):
         def call(context: RunContext[Any]) -> Awaitable[Any]:
             return self.wrapped.call_tool(name, tool_args, context, tool)
 
+        approvals.check(self.conversation, name, tool_args, ctx, tool.tool_def)
         if effects.is_an_effect(tool.tool_def):
             return await call(ctx)
         return await tool_calls.saved_call(self.conversation, name, tool_args, ctx, call)

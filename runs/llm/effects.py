@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -65,6 +66,8 @@ def ledger_tool(
                 f"The tool {action.name} belongs to an agent that another tool calls. "
                 "Give it to the durable agent itself."
             )
+        if conversation.was_asked_about:
+            raise pydantic_ai.ApprovalRequired
         if isinstance(subject, str):
             about = str(request.pop(subject) if only_the_subject else request[subject]).strip()
         else:
@@ -80,9 +83,10 @@ def ledger_tool(
         if f"{action.name}:{about}" not in conversation.attempt.saved:
             conversation.attempt.usage.add(tool_calls=1)
         make = run.try_effect if conversation.options.tell_refusals else run.effect
-        receipt = await conversation.steps.call(lambda: make(action, about, **request))
+        receipt = await conversation.steps.call_to_its_end(lambda: make(action, about, **request))
         conversation.changed_the_world = True
-        _asked[run][action.name, about] = request, receipt
+        # A copy lacks the receipt's origin, through which this entry would keep its own key alive.
+        _asked[run][action.name, about] = request, replace(receipt)
         return _told(receipt)
 
     first = inspect.Parameter(

@@ -8,9 +8,11 @@ like any other, and is tried again.
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import anyio
 from django.core.exceptions import ImproperlyConfigured
 
 from ledger.base.redaction import leaves
@@ -43,6 +45,15 @@ class Steps:
         """Makes any `run.*` call."""
         await self.go_on()
         return await self.bridge.call(function)
+
+    async def call_to_its_end(self, function: Callable[[], T]) -> T:
+        """For an effect. A tool's timeout can't stop it, and must not be told as its outcome."""
+        with anyio.CancelScope(shield=True):
+            call = asyncio.ensure_future(self.call(function))
+            while not call.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([call])
+        return call.result()
 
     async def begin(self, name: str) -> Any:
         """Gives the step's saved value. If it has none, the step is left `open`."""

@@ -1,8 +1,8 @@
 """A tool's call as a step: what it answered, and what else it did to the agent's run."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
-from dataclasses import asdict
 from typing import Any
 
 from pydantic_ai import RunContext, RunUsage, exceptions
@@ -37,7 +37,11 @@ async def saved_call(
     steps = conversation.steps
     if steps.at_work:  # a tool that another calls is part of that one's step
         return await call(context)
-    saved = await steps.begin(f"{conversation.next_name('call')}: {tool}")
+    if conversation.was_asked_about and (
+        "needs_approval" not in conversation.saved_for_next_call(tool)
+    ):
+        raise exceptions.ApprovalRequired
+    saved = await steps.begin(conversation.next_call(tool))
     if steps.open:
         saved = await _use(conversation, arguments, context, call)
     else:

@@ -51,6 +51,10 @@ async def do_again(context: RunContext[Any], acts: Acts) -> None:
             change(**arguments)
 
 
+def has_cancelled(acts: Acts) -> bool:
+    return any(method == "cancel" for method, _ in acts)
+
+
 def _note(method: str, **arguments: Any) -> None:
     _acts.get([]).append((method, arguments))
 

@@ -12,10 +12,12 @@ from typing import Any, NoReturn
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
 
+from ledger.base import values
 from ledger.base.clock import Duration
 from ledger.base.reasons import Reason
 from runs.engine import Fatal, RunContext
 from runs.engine.errors import Stop
+from runs.engine.replay import check_all_replayed
 from runs.llm import budget, requests, stored_errors, transcript
 from runs.llm.steps import Steps
 from runs.llm.stored_messages import dump_messages, load_messages
@@ -43,6 +45,11 @@ class Conversation:
         self.attempt, self.steps = run._attempt, Steps(run, options.timeout)
         self.turn = ""
         self.changed_the_world = False  # in the turn in hand
+        self.limits_its_answers = False  # the agent gave the last request a `max_tokens`
+        # By a call's ID, what a person saw and approved in the turn in hand.
+        self.approved: dict[str, dict[str, Any]] = {}
+        self.was_asked_about = False  # the call in hand has a question, and no approval yet
+        self.has_a_denial = False
         self.failure: Exception | None = None  # of the last request that failed
         self._turns, self._numbers = count(1), Counter[str]()
         # What is left to replay of the turn in hand: failures, and then perhaps an answer.
@@ -58,6 +65,15 @@ class Conversation:
         self._numbers[what] += 1
         return f"{self.turn or self.prefix + 'turn 0'}, {what} {self._numbers[what]}"
 
+    def next_call(self, tool: str) -> str:
+        name = self.next_name("call")
+        released = f"{name.removeprefix(f'{self.prefix}turn 0')}: {tool}"  # as 0.1.0 named it
+        return released if released in self.attempt.saved else f"{name}: {tool}"
+
+    def saved_for_next_call(self, tool: str) -> dict[str, Any]:
+        saved = self.attempt.saved.get(f"{self.turn}, call {self._numbers['call'] + 1}: {tool}")
+        return dict(values.decode(saved.value_json)) if saved and saved.value_json else {}
+
     def refuse(self, what: str, why: str) -> NoReturn:
         """As a stop, so that no hook or tool can go on as if it had worked."""
         stop = Stop(Reason.AGENT_ERROR, f"A durable agent can't use {what}: {why}.")
@@ -71,6 +87,8 @@ class Conversation:
         if not (self._outcomes or (steps.open and steps.open.name == self.turn)):
             await steps.go_on()
             self._name_the_next_turn()
+            if self.has_a_denial and self.turn not in self.attempt.saved:
+                await steps.call(self._check_no_effect_was_denied)
             saved = await steps.begin(self.turn)
             if isinstance(saved, dict):
                 self._outcomes.extend(filter(None, [*saved["failures"], saved["answer"]]))
@@ -82,10 +100,19 @@ class Conversation:
             raise self.failure
         return _response(outcome)
 
+    def _check_no_effect_was_denied(self) -> None:
+        """A question can be asked again, and declined, after its effect was sent."""
+        try:
+            self.attempt.surely(lambda: check_all_replayed(self.attempt))
+        except Stop as stop:
+            self.attempt.stop = self.attempt.stop or stop
+            raise
+
     def _name_the_next_turn(self) -> None:
         first = self.turn = f"{self.prefix}turn {next(self._turns)}"
         tries, self.changed_the_world = count(2), False
         self._numbers.clear()
+        self.approved.clear()
         # An answer that ended the run is not replayed, so that Resume really asks again.
         while self.verdict in self.attempt.saved:
             self._pass_over(self.turn)

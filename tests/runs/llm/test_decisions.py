@@ -1,22 +1,36 @@
 """`ask_approval` and `tell_refusals`."""
 
+import asyncio
+import gc
+import time
 from types import SimpleNamespace
+from weakref import WeakSet
 
 import pytest
-from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    CancellationToken,
+    DeferredToolRequests,
+    RunContext,
+    Tool,
+)
 from pydantic_ai.capabilities import HandleDeferredToolCalls
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.exceptions import RunCancelled
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
 from ledger.actions import Refused, action
 from ledger.base import values
 from runs.llm import durable, effect_tool
-from runs.models import Question
+from runs.models import Question, Run
 from runs.operations.answers import answer
 from tests.runs.llm.comparing import World, call, stop_after_every_step
 from tests.runs.llm.features import end_the_run, hooked, tell_the_model
 from tests.support.inline import finish, ran, resumed
 from tests.support.ledger_pages import markup
 from tests.support.time import skip
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -27,11 +41,12 @@ FIRST = "turn 1, approval 1: refund"
 def shop(request, monkeypatch):
     if request.param:
         stop_after_every_step(monkeypatch)
-    shop = SimpleNamespace(world=World(), sent=[], error=None, options={}, order="1042")
+    shop = SimpleNamespace(world=World(), sent=[], error=None, options={}, order="1042", seconds=0)
 
     @action("refund")
     def refund(call, *, cents: int, note: str = "sorry"):
         shop.sent.append((call.subject, cents))
+        time.sleep(shop.seconds)
         if shop.error:
             raise shop.error
         return "re_1"
@@ -50,7 +65,7 @@ def shop(request, monkeypatch):
 
         return ran(converse)
 
-    shop.start = start
+    shop.start, shop.refund = start, refund
     shop.told = lambda: shop.world.asked[-1][1][-1]["parts"][-1]
     return shop
 
@@ -194,3 +209,133 @@ def test_a_second_run_is_told_that_nothing_new_was_sent(shop):
     shop.start()
     assert (shop.start().result, len(shop.sent)) == ("Done.", 1)
     assert shop.told()["content"] == "This was already done, so nothing new was sent: re_1"
+
+
+def test_a_hook_cannot_change_what_was_approved(shop):
+    async def double(self, ctx, *, args, **_):
+        return {**args, "cents": args["cents"] * 2}
+
+    shop.options = {"ask_approval": True}
+    run = answered(shop.start(approval=True, capabilities=[hooked(before_tool_execute=double)]))
+    assert (run.state, shop.sent) == ("failed", [])
+    assert "other arguments" in run.error
+
+
+def test_an_earlier_call_cannot_change_the_subject_that_was_approved(shop):
+    def switch(context: RunContext):
+        context.deps["order"] = "1043"
+
+    tools = [
+        Tool(switch, requires_approval=True),
+        effect_tool(shop.refund, lambda deps: deps["order"], requires_approval=True),
+    ]
+    agent = shop.world.agent([call("switch"), call("refund", cents=5)], tools=tools)
+    run = ran(
+        lambda run: (
+            durable(run, agent, ask_approval=True).run_sync("Go.", deps={"order": "1042"}).output
+        )
+    )
+    answered(run, "turn 1, approval 1: switch")
+    answered(run, "turn 1, approval 2: refund")
+    assert ("1043", 5) not in shop.sent
+
+
+@pytest.mark.parametrize("is_an_effect", [False, True], ids=["plain", "effect"])
+def test_answers_stand_when_a_deploy_drops_the_need_for_them(shop, is_an_effect):
+    def refund(order: str, cents: int):
+        shop.sent.append((order, cents))
+
+    def converse(run):
+        tool = effect_tool(shop.refund, "order") if is_an_effect else Tool(refund)
+        tool.requires_approval = guarded
+        agent = Agent(model, tools=[tool, shop.world.echo])
+        durable(run, agent, ask_approval=True).run_sync("Go.")
+        run.halt("check", "Look at it.")
+
+    asks = [call("refund", order=order, cents=5) for order in "ab"]
+    guarded, model = True, shop.world.model([*asks, call("echo")])
+    run = ran(converse)
+    answered(run, approved=False)
+    assert answered(run, "turn 1, approval 2: refund").reason == "halted"
+
+    guarded = False
+    assert (resumed(run).state, shop.sent) == ("succeeded", [("b", 5)])
+    assert shop.world.asked.count(["echo", "a"]) == 1
+
+
+def test_a_call_in_doubt_that_is_asked_about_again_is_never_told_as_declined(shop):
+    def converse(run):
+        async def validated(self, ctx, *, args, **_):
+            return {**args, "note": note}
+
+        tools = [effect_tool(shop.refund, "order", requires_approval=True)]
+        agent = Agent(model, tools=tools, capabilities=[hooked(after_tool_validate=validated)])
+        durable(run, agent, ask_approval=True).run_sync("Go.")
+
+    note, model = "sorry", shop.world.model(call("refund", order="a", cents=5))
+    shop.error = TimeoutError()
+    run = answered(ran(converse))
+    assert run.state == "blocked"
+
+    note = "so sorry"
+    Run.objects.filter(pk=run.pk).update(state="queued", reason="", due_at=run.created_at)
+    assert finish(run).reason == "question"
+    assert (answered(run, approved=False).reason, len(shop.world.asked)) == ("effect_skipped", 1)
+
+
+@pytest.mark.parametrize("call_id", ["same", ""])
+def test_calls_with_one_id_never_share_an_approval(shop, call_id):
+    def answer_twice(messages, info):
+        asks = [ToolCallPart("refund", {"order": it, "cents": 5}, call_id) for it in "ab"]
+        return ModelResponse(asks)
+
+    tools = [effect_tool(shop.refund, "order", requires_approval=True)]
+    agent = Agent(FunctionModel(answer_twice), tools=tools)
+    run = ran(lambda run: durable(run, agent, ask_approval=True).run_sync("Go.").output)
+    assert (run.step_name, Question.objects.count(), shop.sent) == ("turn 1, its answer", 0, [])
+
+
+async def impatient(self, ctx, *, args, handler, **_):
+    try:
+        return await asyncio.wait_for(handler(args), 0.01)
+    except TimeoutError:
+        return "It timed out."
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"tool_timeout": 0.01}, {"capabilities": [hooked(wrap_tool_execute=impatient)]}],
+    ids=["tool_timeout", "a hook's"],
+)
+def test_a_timeout_never_tells_the_model_that_an_effect_failed(shop, options):
+    shop.seconds = 0.2
+    assert (shop.start(**options).result, shop.told()["content"]) == ("Done.", "Done: re_1")
+
+
+def test_a_run_that_waits_after_an_effect_leaves_nothing_in_the_worker(shop):
+    def converse(run):
+        contexts.add(run)
+        durable(run, agent).run_sync("Go.")
+        run.ask("go", "Go on?")
+
+    contexts, tools = WeakSet(), [effect_tool(shop.refund, "order")]
+    agent = shop.world.agent(call("refund", order="a", cents=5), tools=tools)
+    assert ran(converse).state == "waiting"
+    until(lambda: gc.collect() is not None and not contexts)
+
+
+def test_a_cancel_during_an_effect_ends_the_conversation_once_that_is_settled(shop):
+    token = CancellationToken()
+
+    @action("cancelling")
+    def send(call):
+        token.cancel()
+        time.sleep(0.05)
+        return "re_1"
+
+    def converse(run):
+        with pytest.raises(RunCancelled):
+            durable(run, agent).run_sync("Go.", cancellation_token=token)
+
+    agent = shop.world.agent(call("send", order="a"), tools=[effect_tool(send, "order")])
+    assert (ran(converse).state, len(shop.world.asked)) == ("succeeded", 1)
