@@ -6,25 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn, Self
 
-from pydantic_ai import RunContext
-from pydantic_ai.capabilities import (
-    AbstractCapability,
-    BatchModelRequests,
-    FileUnderstanding,
-    WrapperCapability,
-)
+from pydantic_ai import ModelSettings, RunContext
+from pydantic_ai.capabilities import AbstractCapability, WrapperCapability
 from pydantic_ai.messages import ModelMessage, ModelResponse
-from pydantic_ai.models import Model
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.toolsets import AbstractToolset, WrapperToolset
 
 from runs.llm import approvals, compaction, effects, outages, requests, tool_calls
 from runs.llm.turns import Conversation
-
-_REFUSED: dict[type, str] = {
-    BatchModelRequests: "each replay would submit its batches again",
-    FileUnderstanding: "each replay would pay for new descriptions. Describe the files in a step",
-}
 
 
 def members(root: AbstractCapability[Any]) -> list[AbstractCapability[Any]]:
@@ -45,7 +35,7 @@ class Checkpointing(AbstractCapability[Any]):
         return self._id("conversation")
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _SavedTurns(requests.without_retries(model), self)
+        return SavedTurns(requests.without_retries(model), self)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _SavedCalls(toolset, self.conversation)
@@ -54,10 +44,6 @@ class Checkpointing(AbstractCapability[Any]):
         """Before each node, since a dynamic capability may change the run's tree at any."""
         assert ctx.root_capability
         root = self.root = ctx.root_capability
-        for each in members(root):
-            for kind, why in _REFUSED.items():
-                if isinstance(each, kind):
-                    self.conversation.refuse(kind.__name__, why)
         # The library has no hook around other capabilities' answers. The root is this run's own.
         handler = partial(type(root).handle_deferred_tool_calls, root)
         root.handle_deferred_tool_calls = partial(  # type: ignore[method-assign]
@@ -89,16 +75,23 @@ class Checkpointing(AbstractCapability[Any]):
         return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
 
 
-class _SavedTurns(WrapperModel):
+class SavedTurns(WrapperModel):
     def __init__(self, model: Model, capability: Checkpointing) -> None:
         super().__init__(model)
         self.capability = capability
 
     async def request(
-        self, messages: list[ModelMessage], *arguments: Any, **options: Any
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        return await self.capability.conversation.model_turn(
-            messages, lambda: self.wrapped.request(messages, *arguments, **options)
+        conversation = self.capability.conversation
+        limits = {**(self.settings or {}), **(model_settings or {})}
+        conversation.limits_its_answers = bool(limits.get("max_tokens"))
+        return await conversation.model_turn(
+            messages,
+            lambda: self.wrapped.request(messages, model_settings, model_request_parameters),
         )
 
     def request_stream(self, *arguments: Any, **options: Any) -> NoReturn:

@@ -17,10 +17,11 @@ from ledger.base.redaction import describe
 from runs.engine import Fatal, RunContext
 from runs.llm import requests
 from runs.llm.capability import Checkpointing, members
+from runs.llm.outer import Outermost
 from runs.llm.turns import Conversation, Options, current
 
 _UNFINISHED = {
-    "length": "the model's answer was cut off at its limit of tokens (see its model_settings)",
+    "length": "the model's answer was cut off at its provider's limit of tokens (set max_tokens)",
     "content_filter": "the model refused to answer, or its provider withheld the answer",
     "error": "the model's provider broke off the answer with an error",
 }
@@ -45,8 +46,9 @@ class DurableAgent:
         if not self._has_a_model(options):
             options["model"] = requests.configured_model()
         options.setdefault("usage_limits", UsageLimits(request_limit=None))  # ours apply
-        given = options.get("capabilities") or ()
-        options["capabilities"] = [*given, Checkpointing(conversation)]
+        given, inner = options.get("capabilities") or (), Checkpointing(conversation)
+        outer = Outermost(inner, options.get("output_type") or self.agent.output_type)
+        options["capabilities"] = [*given, inner, outer]
         try:
             result: AgentRunResult[Any] = conversation.steps.bridge.serve(
                 self._converse(conversation, arguments, options)
@@ -109,6 +111,10 @@ class DurableAgent:
         """The library takes half an answer for a whole one, if it is text."""
         said = [each for each in result.new_messages() if isinstance(each, ModelResponse)]
         if not said or said[-1].tool_calls or said[-1].finish_reason not in _UNFINISHED:
+            return
+        if said[-1].finish_reason == "length" and conversation.limits_its_answers:
+            # The author may have asked for one word, or may go on from it.
+            self.run.note(f"The answer in {conversation.turn!r} was cut off at its max_tokens.")
             return
         if conversation.steps.replaying and self.run._attempt.saved:
             return  # 0.1.0 took this answer, and the run has acted on it

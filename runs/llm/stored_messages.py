@@ -47,16 +47,18 @@ def load_result(saved: dict[str, Any]) -> Any:
 
 
 def _dump_value(value: Any) -> Any:
-    """A checkpoint can hold bytes, which JSON would take for UTF-8."""
-    if not _holds_bytes(value):
+    """Bytes become text if they are all UTF-8. Otherwise the checkpoint holds them as they are."""
+    try:
         return _TOOL_RETURN.dump_python(ToolReturn(value), mode="json")["return_value"]
-    if isinstance(value, dict):
-        return {str(name): _dump_value(each) for name, each in value.items()}
-    return [_dump_value(each) for each in value] if isinstance(value, list | tuple) else value
+    except ValueError:
+        return _keeping_bytes(value)
 
 
-def _holds_bytes(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, dict | list | tuple) and depth < 10:
-        members = value.values() if isinstance(value, dict) else value
-        return any(_holds_bytes(each, depth + 1) for each in members)
-    return isinstance(value, bytes)
+def _keeping_bytes(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, dict) and depth < 10:
+        return {str(name): _keeping_bytes(each, depth + 1) for name, each in value.items()}
+    if isinstance(value, list | tuple) and depth < 10:
+        return [_keeping_bytes(each, depth + 1) for each in value]
+    return _TOOL_RETURN.dump_python(ToolReturn(value), mode="json")["return_value"]

@@ -10,6 +10,7 @@ from pydantic_ai.messages import ModelRequest
 from pydantic_core import to_jsonable_python
 
 from ledger.base import values
+from ledger.base.redaction import safe_text
 from runs.engine import Fatal, RetryLater
 from runs.llm import requests, stored_errors, tool_context
 from runs.llm.stored_messages import dump_messages, dump_result, load_messages, load_result
@@ -47,6 +48,8 @@ async def saved_call(
     else:
         await tool_context.do_again(context, saved.get("acts", ()))
         context.usage.incr(RunUsage(**saved.get("usage", {})))
+    if tool_context.has_cancelled(saved.get("acts", ())):
+        raise asyncio.CancelledError
     if "error" in saved:
         raise stored_errors.restored(saved["error"])
     for name in saved.keys() & _SIGNALS.keys():
@@ -65,32 +68,38 @@ async def _use(
     acts: tool_context.Acts = []
     try:
         with tool_context.recording(context, acts) as recorder:
-            saved = await conversation.steps.work(lambda: _answer(call, recorder))
+            saved = await conversation.steps.work(lambda: _answer(call, recorder, acts))
     except Exception as error:
         saved, step.blame = {"error": stored_errors.stored(error)}, _blaming(error)
-    delegated = context.usage - before  # by an agent that the tool called with `usage=ctx.usage`
-    usage.add(
-        tool_calls="error" not in saved,
-        turns=delegated.requests,
-        tokens_in=delegated.input_tokens,
-        tokens_out=delegated.output_tokens,
-    )
+    finally:  # by an agent that the tool called with `usage=ctx.usage`
+        delegated = requests.count_delegated(context.usage - before, usage)
+    usage.add(tool_calls="error" not in saved)
     outcome = {"error": saved["error"]["message"]} if "error" in saved else saved
     shown = to_jsonable_python(
         [arguments, saved.get("result", outcome)], fallback=str, bytes_mode="base64"
     )
-    usage.summary = " → ".join(values.as_json(part)[:140] for part in shown)
-    more = {
-        "acts": [list(act) for act in acts],
-        "usage": {name: number for name, number in asdict(delegated).items() if number},
-    }
+    # Redacted first, since a secret that is cut in two can't be recognised.
+    usage.summary = " → ".join(safe_text(values.as_json(part), 280)[:140] for part in shown)
+    more = {"acts": [list(act) for act in acts], "usage": delegated}
     step.value = saved | {name: value for name, value in more.items() if value}
     return step.value if "error" in saved else await conversation.steps.save(step.value)
 
 
-async def _answer(call: Call, context: RunContext[Any]) -> dict[str, Any]:
+async def _answer(call: Call, context: RunContext[Any], acts: tool_context.Acts) -> dict[str, Any]:
+    earlier = context.in_flight.live()
     try:
-        return dump_result(await call(context))
+        result = await call(context)
+        # Work that the agent would wait for at its end is part of this step, so no replay loses it.
+        for work in context.in_flight.live():
+            if work.on_end == "drain" and work not in earlier:
+                await work.wait()
+                if work.state == "failed":
+                    await work.result()
+        return dump_result(result)
+    except asyncio.CancelledError:
+        if tool_context.has_cancelled(acts):
+            return dump_result(None)
+        raise
     except Exception as error:
         for name, (kind, attribute) in _SIGNALS.items():
             if isinstance(error, kind):

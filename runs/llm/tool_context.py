@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic_ai import RunContext, exceptions
 from pydantic_ai._enqueue import PendingMessage
@@ -12,7 +12,6 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_core import to_jsonable_python
 
 from runs.llm.stored_messages import dump_messages, load_messages
-from runs.llm.turns import current
 
 # Each is a method's name, and its arguments by name.
 Acts = list[tuple[str, dict[str, Any]]]
@@ -100,12 +99,9 @@ class _Recorder(RunContext[Any]):
         _note("load_capability", capability=self._id_of(capability))
         return loaded
 
-    def cancel(self) -> NoReturn:
-        current.get().refuse("ctx.cancel() in a tool", "its step would never be saved. Raise Fatal")
-
-    @property
-    def in_flight(self) -> NoReturn:
-        current.get().refuse("ctx.in_flight in a tool", "work that outlasts its step is not saved")
+    def cancel(self) -> None:
+        _note("cancel")
+        super().cancel()
 
     def _id_of(self, capability: str | AbstractCapability[Any]) -> str | None:
         if isinstance(capability, str):

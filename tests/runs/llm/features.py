@@ -565,6 +565,27 @@ def _(w):
     return using(w, tool)
 
 
+@same("in_flight")
+def _(w):
+    async def tool(ctx):
+        async def work():
+            ctx.enqueue("And this.")
+
+        ctx.in_flight.start(work, kind="work", name="work", id="work")
+
+    return using(w, tool)
+
+
+@same("FileUnderstanding")
+def _(w):
+    describer = caps.FileUnderstanding(w.model("A cat.", name="describer"))
+    model = w.model(call("echo"), profile={"supports_image_input": False})
+    picture = ai.BinaryContent(b"\xff", media_type="image/png")
+    return Agent(model, tools=[w.echo], capabilities=[describer]), {
+        "user_prompt": ["See.", picture]
+    }
+
+
 @same("a delegate")
 def _(w):
     async def tool(ctx):
@@ -696,14 +717,6 @@ async def hear(self, ctx, *, event):
     pass
 
 
-async def cancel(ctx):
-    ctx.cancel()
-
-
-async def work_on(ctx):
-    return ctx.in_flight
-
-
 refused("event_stream_handler", saying="event_stream_handler")(
     lambda w: (w.agent(), {"event_stream_handler": listen})
 )
@@ -716,16 +729,8 @@ refused("wrap_run_event_stream", saying="Hooked")(
 refused("on_event", "listens_to", saying="Hooked")(
     lambda w: w.having(hooked(on_event=hear, on_run_error=end_the_run))
 )
-refused("BatchModelRequests", saying="BatchModelRequests")(
-    lambda w: w.having(caps.BatchModelRequests())
-)
-refused("FileUnderstanding", saying="FileUnderstanding")(
-    lambda w: w.having(caps.FileUnderstanding(fallback_subagent_model=w.model()).prefix_tools("x"))
-)
-refused("cancel", saying="ctx.cancel()")(lambda w: using(w, cancel))
-refused("in_flight", saying="ctx.in_flight")(lambda w: using(w, work_on))
 
-# These have no case, since they do nothing that a replay could lose or repeat.
+# These have no case here. Most do nothing that a replay could lose or repeat.
 NO_CASE = {
     "describes or arranges capabilities, before any run": """
         apply combine description durable_traits durable_unsupported_reason from_spec id
@@ -739,6 +744,7 @@ NO_CASE = {
         tool_name_for_kind tools""",
     "gives a run its IDs and its clock": """
         get_default_conversation_id get_default_run_id get_run_clock get_run_start_time""",
+    "has its case in tests/upgrade/conversations.py": "BatchModelRequests cancel",
     "is for Windows, where no worker runs": "WindowsWorkspace",
     "is a type or a helper": """
         AgentToolset ToolsetFunc ToolsetTool BoolCriteria Rubric DEFAULT_OUTPUT_TOOL_NAME

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from datetime import timedelta
 from types import SimpleNamespace
 
+import anyio
 import pytest
-from pydantic_ai import AbstractToolset, Agent, RunContext
-from pydantic_ai.capabilities import ModelFallback
+from pydantic_ai import AbstractToolset, Agent, BinaryContent, RunContext
+from pydantic_ai.capabilities import FileUnderstanding, ModelFallback
+from pydantic_ai.exceptions import RunCancelled
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.fallback import FallbackModel
 
 from ledger.base import clock, values
-from runs.engine import Fatal
+from runs.engine import Fatal, RetryLater
 from runs.engine.errors import OverBudget
 from runs.llm import budget, durable
 from runs.models import Checkpoint
@@ -236,3 +238,76 @@ def test_a_tool_servers_outage_is_waited_out_each_time(method, error):
     run = ran(talking(world.agent(toolsets=[Server()])))
     assert (run.state, len(outages)) == ("failed", 7)
     assert run.error.startswith("Server 'shop' could not be reached")
+
+
+def test_a_delegates_tokens_count_though_its_tool_asks_to_wait():
+    async def tool(ctx):
+        await Agent(world.model(name="delegate")).run("Help.", usage=ctx.usage)
+        raise RetryLater("later", 60)
+
+    world = World()
+    run = ran(talking(using(world, tool)))
+    assert (run.state, run.turns, run.tokens_in) == ("waiting", 2, 200)
+
+
+def test_answers_that_were_all_turned_down_count():
+    def turned_down(response: ModelResponse):
+        return True
+
+    world = World()
+    chain = FallbackModel(world.model(), world.model(name="second"), fallback_on=turned_down)
+    run = ran(talking(Agent(chain)), retries=0)
+    assert (run.state, run.tokens_in) == ("failed", 200)
+
+
+def test_a_calls_summary_holds_no_start_of_a_secret():
+    def read():
+        return "a" * 115 + " https://ada:hunter2hunter2hunter2@a.example/"
+
+    run = ran(talking(World().agent(call("read"), tools=[read])))
+    assert "hunter" not in run.steps.get(name="turn 1, call 1: read").summary
+
+
+def test_an_answer_cut_off_at_the_agents_own_limit_is_noted():
+    half = ModelResponse([TextPart("Half an")], finish_reason="length")
+    run = ran(talking(World().agent(half, model_settings={"max_tokens": 2})))
+    assert run.result == "Half an"
+    assert "cut off" in run.events.get(kind="note").detail
+
+
+@pytest.mark.parametrize("kind", ["waiting", "plain"])
+def test_a_tools_cancel_is_saved_and_replayed(kind):
+    async def waiting(context: RunContext):
+        world.asked.append("cancel")
+        context.cancel()
+        await anyio.sleep_forever()
+
+    def plain(context: RunContext):
+        world.asked.append("cancel")
+        context.cancel()
+
+    def converse(run):
+        with pytest.raises(RunCancelled):
+            talking(agent)(run)
+        run.halt("check", "Look at it.")
+
+    world = World()
+    agent = world.agent(call(kind), tools=[waiting, plain])
+    assert (resumed(ran(converse)).state, world.asked[1:]) == ("succeeded", ["cancel"])
+
+
+def test_a_failure_of_a_tools_background_work_fails_its_step():
+    async def tool(ctx):
+        ctx.in_flight.start(lambda: raising(Declined(7))(ctx), kind="a", name="a", id="a")
+
+    run = ran(talking(using(World(), tool)), retries=0)
+    assert (run.step_name, run.error) == ("turn 1, call 1: act", "declined with 7")
+
+
+def test_a_busy_describer_is_waited_out_and_its_tokens_count():
+    world = World()
+    describer = FileUnderstanding(world.model(*[http(529)] * 8, "A cat."))
+    agent = Agent(world.model(profile={"supports_image_input": False}), capabilities=[describer])
+    picture = BinaryContent(b"\xff", media_type="image/png")
+    run = ran(lambda run: durable(run, agent).run_sync([picture]).output)
+    assert (run.result, run.tokens_in) == ("Done.", 200)
