@@ -25,6 +25,8 @@ _SECRET_PARAMETER = re.compile(
     rf"([?&][\w.\[\]%-]{{0,40}}{_SECRET_NAME}=)[^&\s'\")]+",
     re.I,
 )
+# In JSON that is itself inside JSON, a quote is escaped.
+_QUOTE = r"(?:\\{0,7}['\"])"
 # Bounds on what the patterns take for a secret's name, and for the login in a URL.
 _LONGEST_NAME, _LONGEST_LOGIN = 100, 700
 _SECRET_STEMS = ("passw", "secret", "token", "credential", "key", "signature")
@@ -34,16 +36,16 @@ _PATTERNS = {
     re.compile(r"(://)[^/\s]{1,500}(?=@)"): ("@",),
     re.compile(r"(://[^/\s:]{0,100}:(?!\d{1,5}/))[^\s@]{1,200}(?=@)"): ("@",),
     re.compile(r"(://(?:hooks\.[^/\s]{1,100}|[^\s]{1,100}/webhooks)/)[^\s'\")]+"): ("hooks",),
-    re.compile(r"(\b(?:Authorization|Cookie)['\"]?: b?['\"]?)(?!Bearer |Basic )[^'\"\n]+"): (
-        "authorization",
-        "cookie",
-    ),
+    re.compile(
+        rf"(\b(?:Authorization|Cookie){_QUOTE}?:(?: b?{_QUOTE}?|{_QUOTE}))"
+        r"(?!Bearer |Basic )[^'\"\n]+"
+    ): ("authorization", "cookie"),
     _ANY_PARAMETER: ("=",),
     re.compile(r"(\b(?:Bearer|Basic) )(?=[a-z]{0,99}[^a-z\s.]|\w{20})[\w.~+/=-]{8,}"): (
         "bearer ",
         "basic ",
     ),
-    re.compile(rf"({_SECRET_WORD}['\"]? ?[=:] ?b?['\"])[^'\"\n]+", re.I): _SECRET_STEMS,
+    re.compile(rf"({_SECRET_WORD}{_QUOTE}? ?[=:] ?b?{_QUOTE})[^'\"\n]+", re.I): _SECRET_STEMS,
     re.compile(
         rf"({_SECRET_WORD}(?:=|(?::| =) (?=\S{{0,99}}\d)))[^\s'\",;&)]+", re.I
     ): _SECRET_STEMS,

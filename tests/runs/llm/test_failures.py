@@ -268,6 +268,19 @@ def test_a_calls_summary_holds_no_start_of_a_secret():
     assert "hunter" not in run.steps.get(name="turn 1, call 1: read").summary
 
 
+@pytest.mark.parametrize(
+    "result",
+    [{"Cookie": "id=hunter22"}, '{"password": "hunter22"}', {"body": '{"token": "hunter22"}'}],
+)
+def test_no_summary_or_transcript_holds_a_secret_from_a_tools_json(result):
+    def read():
+        return result
+
+    run = ran(talking(World().agent(call("read"), tools=[read])))
+    assert run.result == "Done."
+    assert "hunter" not in str(list(run.steps.values_list("summary", "transcript_json")))
+
+
 def test_an_answer_cut_off_at_the_agents_own_limit_is_noted():
     half = ModelResponse([TextPart("Half an")], finish_reason="length")
     run = ran(talking(World().agent(half, model_settings={"max_tokens": 2})))
