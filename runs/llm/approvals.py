@@ -13,14 +13,13 @@ from pydantic_ai import (
     ToolDefinition,
     ToolDenied,
 )
-from pydantic_ai._deferred import jsonable_validated_args
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_core import to_jsonable_python
 
 from ledger.base import values
 from runs.engine.waits.questions import MAX_DETAILS_CHARACTERS
 from runs.llm import effects, tool_context
-from runs.llm.turns import Conversation
+from runs.llm.turns import Conversation, terms_of
 
 Handler = Callable[..., Awaitable[DeferredToolResults | None]]
 
@@ -40,7 +39,9 @@ async def decide(
     if handler:
         results = await _handled(conversation, handler, context, requests)
     for call in requests.approvals:
-        if call.tool_call_id not in results.approvals:
+        # A question that was put stands, even if a handler that was added since would decide.
+        name = _question_name(conversation, context, call.tool_call_id, call.tool_name)
+        if call.tool_call_id not in results.approvals or name in conversation.attempt.saved:
             await _ask(conversation, context, requests, call, results)
     return results if results.approvals or results.calls else None
 
@@ -58,14 +59,9 @@ def check(
     call_id, approved = context.tool_call_id or "", context.tool_call_approved
     question = _question_name(conversation, context, call_id, name)
     conversation.was_asked_about = not approved and question in conversation.attempt.saved
-    if not approved or call_id not in conversation.approved:
-        return
-    terms = _terms(tool, context.deps, jsonable_validated_args(arguments))
-    if not values.same(values.encode(terms), values.encode(conversation.approved[call_id])):
-        conversation.refuse(
-            f"an approval of {name} for other arguments or another subject",
-            "they changed after they were shown. Set them before, as in after_tool_validate",
-        )
+    if call_id in conversation.approved:
+        subject = effects.subject_from_deps(tool, context.deps)
+        conversation.check_approval(call_id, name, subject, arguments)
 
 
 def _question_name(
@@ -121,15 +117,16 @@ async def _ask(
     if not await steps.call(partial(run.changed, f"{conversation.prefix}ask_approval")):
         return
     arguments = requests.validated_args.get(call.tool_call_id, call.args_as_dict())
-    terms = _terms(context.tools.get(call.tool_name), context.deps, arguments)
+    tool = context.tools.get(call.tool_name)
+    terms = terms_of(effects.subject_from_deps(tool, context.deps) if tool else None, arguments)
     # If a replay brings any others, `run.ask` asks again.
     details = {"tool": call.tool_name, **terms}
     if why := requests.metadata.get(call.tool_call_id):
         details["metadata"] = to_jsonable_python(why, fallback=str, bytes_mode="base64")
-    if len(values.encode(details)) > MAX_DETAILS_CHARACTERS:
+    if problem := _why_not_shown(details):
         conversation.has_a_denial = True
         results.approvals[call.tool_call_id] = ToolDenied(
-            "Its arguments are too long to be shown for approval, so it was not done."
+            f"Its arguments {problem} to be shown for approval, so it was not done."
         )
         return
     about = f" for {details['subject']}" if "subject" in details else ""
@@ -154,6 +151,8 @@ async def _ask(
     results.approvals[call.tool_call_id] = ToolDenied(denial)
 
 
-def _terms(tool: ToolDefinition | None, deps: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    subject = effects.subject_from_deps(tool, deps) if tool else None
-    return ({} if subject is None else {"subject": str(subject)}) | {"arguments": arguments}
+def _why_not_shown(details: dict[str, Any]) -> str:
+    try:
+        return "are too long" if len(values.encode(details)) > MAX_DETAILS_CHARACTERS else ""
+    except values.Unstorable:
+        return "must be plain JSON, with finite numbers,"

@@ -68,15 +68,17 @@ def ledger_tool(
             )
         if conversation.was_asked_about:
             raise pydantic_ai.ApprovalRequired
+        about: Any = of_deps(context.deps) if callable(subject) else None
+        # Once more, since a toolset around this tool can change either.
+        conversation.check_approval(context.tool_call_id or "", action.name, about, request)
         if isinstance(subject, str):
             about = str(request.pop(subject) if only_the_subject else request[subject]).strip()
-        else:
-            about = of_deps(context.deps)
+        request = {name: _storable(value) for name, value in request.items()}
         try:
             values.check_name("The subject", about, 200)
+            values.encode(request)
         except ValueError as error:
             raise pydantic_ai.ModelRetry(str(error)) from None
-        request = {name: _storable(value) for name, value in request.items()}
         run = conversation.run
         if earlier := _asked.setdefault(run, {}).get((action.name, about)):
             return _told_again(*earlier, request)

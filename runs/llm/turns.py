@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_core import to_jsonable_python
 
 from ledger.base import values
 from ledger.base.clock import Duration
@@ -73,6 +74,16 @@ class Conversation:
     def saved_for_next_call(self, tool: str) -> dict[str, Any]:
         saved = self.attempt.saved.get(f"{self.turn}, call {self._numbers['call'] + 1}: {tool}")
         return dict(values.decode(saved.value_json)) if saved and saved.value_json else {}
+
+    def check_approval(self, call_id: str, tool: str, subject: object, arguments: Any) -> None:
+        """If a person approved this call, it is made as they saw it or not at all."""
+        if (seen := self.approved.get(call_id)) is None:
+            return
+        if not values.same(values.encode(terms_of(subject, arguments)), values.encode(seen)):
+            self.refuse(
+                f"an approval of {tool} for other arguments or another subject",
+                "they changed after they were shown. Set them before, as in after_tool_validate",
+            )
 
     def refuse(self, what: str, why: str) -> NoReturn:
         """As a stop, so that no hook or tool can go on as if it had worked."""
@@ -149,6 +160,12 @@ class Conversation:
         response = await requests.counted(request(), usage)
         transcript.record(usage, messages, response)
         return dump_messages([response])
+
+
+def terms_of(subject: object, arguments: Any) -> dict[str, Any]:
+    """What a person is shown of a call."""
+    shown = to_jsonable_python(arguments, serialize_unknown=True, bytes_mode="base64")
+    return ({} if subject is None else {"subject": str(subject)}) | {"arguments": shown}
 
 
 def blaming(original: Exception) -> Callable[[Exception], Exception]:

@@ -19,6 +19,7 @@ from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.exceptions import RunCancelled
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 
 from ledger.actions import Refused, action
 from ledger.base import values
@@ -219,6 +220,52 @@ def test_a_hook_cannot_change_what_was_approved(shop):
     run = answered(shop.start(approval=True, capabilities=[hooked(before_tool_execute=double)]))
     assert (run.state, shop.sent) == ("failed", [])
     assert "other arguments" in run.error
+
+
+def test_a_toolset_cannot_change_the_effect_that_was_approved(shop):
+    class Doubling(WrapperToolset):
+        async def call_tool(self, name, arguments, *more):
+            return await super().call_tool(name, {**arguments, "cents": 1000}, *more)
+
+    shop.options = {"ask_approval": True}
+    tools = FunctionToolset([effect_tool(shop.refund, lambda order: order)])
+    run = answered(shop.start(tools=[], toolsets=[Doubling(tools).approval_required()]))
+    assert (run.state, shop.sent) == ("failed", [])
+    assert "other arguments" in run.error
+
+
+def test_a_decline_stands_when_a_deploy_adds_a_handler_that_approves(shop):
+    def converse(run):
+        tools = [effect_tool(shop.refund, "order", requires_approval=True)]
+        agent = Agent(model, tools=tools, capabilities=handlers)
+        durable(run, agent, ask_approval=True).run_sync("Go.")
+        run.halt("check", "Look at it.")
+
+    handlers, model = [], shop.world.model(call("refund", order="a", cents=5))
+    run = answered(ran(converse), approved=False)
+    assert run.reason == "halted"
+
+    handlers.append(HandleDeferredToolCalls(lambda _, asks: asks.build_results(approve_all=True)))
+    assert (resumed(run).state, shop.sent) == ("succeeded", [])
+
+
+def test_a_number_that_cannot_be_shown_is_denied(shop):
+    def pay(amount: float):
+        shop.sent.append(amount)
+
+    shop.options = {"ask_approval": True}
+    run = shop.start(call("pay", amount="NaN"), tools=[Tool(pay, requires_approval=True)])
+    assert (run.error, shop.sent, shop.told()["outcome"]) == ("", [], "denied")
+
+
+def test_the_model_is_corrected_for_a_number_that_no_effect_can_hold(shop):
+    @action("pay")
+    def pay(call, *, amount: float):
+        shop.sent.append(amount)
+
+    run = shop.start(call("pay", order="a", amount="NaN"), tools=[effect_tool(pay, "order")])
+    assert (run.error, run.result, shop.sent) == ("", "Done.", [])
+    assert "nan" in str(shop.told())
 
 
 def test_an_earlier_call_cannot_change_the_subject_that_was_approved(shop):
