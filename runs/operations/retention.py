@@ -6,19 +6,31 @@ a child before its parent.
 
 import time
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from django.apps import apps
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from ledger.base import clock, locks
 from ledger.models import UNSETTLED, Entry
 from runs.engine.receipts import LET_GO
-from runs.models import Alert, BulkResume, Child, Run, Schedule, Snapshot, State, Step
+from runs.models import (
+    Alert,
+    BulkResume,
+    Child,
+    Mending,
+    Run,
+    Schedule,
+    Signal,
+    Snapshot,
+    State,
+    Step,
+)
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
 from runs.status.loose_ends import loose_ends
@@ -26,6 +38,8 @@ from runs.status.loose_ends import loose_ends
 # A copy that no run has taken up by then was a preview, or its worker died.
 UNUSED_SNAPSHOT = timedelta(days=1)
 SMALL_ROWS, LARGE_ROWS = 500, 20
+RUNS_AT_A_TIME, FEW_STEPS, FEW_SIGNALS = 100, 8, 2
+EVER = datetime(1970, 1, 1, tzinfo=UTC)
 
 _passes: list[Iterator[int]] = []
 
@@ -68,64 +82,96 @@ def pruning(days: float) -> Iterator[int]:
 def _prune_runs(cutoff: datetime) -> Iterator[int]:
     old = Run.objects.filter(state__in=FINAL, pk__lt=first_id_at(cutoff), changed_at__lt=cutoff)
     ids = old.filter(range_of=None).order_by("pk").values_list("pk", flat=True)
-    batch = list(ids[:SMALL_ROWS])
-    while batch:
-        for run_id in batch:
-            yield from _prune(run) if (run := _marked(run_id)) else [0]
-        batch = list(ids.filter(pk__gt=batch[-1])[:SMALL_ROWS])
+    page = list(ids[:RUNS_AT_A_TIME])
+    while page:
+        yield from _prune(page)
+        page = list(ids.filter(pk__gt=page[-1])[:RUNS_AT_A_TIME])
 
 
-@transaction.atomic
-def _marked(run_id: UUID) -> Run | None:
-    """From here its outputs are refused, rather than given in part. None if it must stay."""
+def _prune(ids: list[UUID]) -> Iterator[int]:
+    """Small runs go together in one commit. A large one is emptied first, bit by bit."""
+    with transaction.atomic():
+        free = _lock_those_that_may_go(ids)
+        large = list(Run.objects.filter(_is_large(), pk__in=free).values_list("pk", flat=True))
+        # From here their outputs are refused, rather than given in part.
+        Run.objects.filter(pk__in=large).update(being_pruned=True)
+        removed = _remove(free.difference(large))
+    yield removed
+    for run_id in large:
+        yield from _empty(run_id)
+        with transaction.atomic():
+            removed = _remove(_lock_those_that_may_go([run_id]))
+        yield removed
+    if large and (others := [run_id for run_id in ids if run_id not in free]):
+        yield from _prune(others)  # their parent may have gone by now
+
+
+def _lock_those_that_may_go(ids: list[UUID]) -> set[UUID]:
     locks.expire_if_idle()
-    runs = Run.objects.select_for_update(no_key=True).only("state", "follow_up_due")
-    run = runs.filter(pk=run_id).first()
-    if run is None or run.follow_up_due:
-        return None
-    if run.retries.exists() or run.parents.exists() or _is_evidence(run):
-        return None
-    if Child.objects.filter(step__run=run, place=Child.Place.HELD).exists():
-        return None  # without its links, nothing would let those in
-    Run.objects.filter(pk=run_id).update(being_pruned=True)
-    return run
+    wanted = Run.objects.filter(pk__in=ids, follow_up_due=False)
+    locked = list(wanted.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    # A second statement, so that it sees whatever was committed before the locks were taken.
+    free = Run.objects.filter(
+        ~Exists(Run.objects.filter(retry_of=OuterRef("pk"))),
+        ~Exists(Child.objects.filter(run=OuterRef("pk"))),
+        # Without its links, nothing would let these in.
+        ~Exists(Child.objects.filter(step__run=OuterRef("pk"), place=Child.Place.HELD)),
+        pk__in=locked,
+    )
+    states = dict(free.values_list("pk", "state"))
+    cancelled = [run_id for run_id, state in states.items() if state == State.CANCELLED]
+    return states.keys() - {run_id for run_id in cancelled if _is_evidence(run_id)}
 
 
-def _is_evidence(run: Run) -> bool:
-    entries = Entry.objects.filter(pk__in=run.steps.values("entry"))
-    if run.state != State.CANCELLED or not entries.exists():
-        return False
+def _is_evidence(run_id: UUID) -> bool:
+    entries = Entry.objects.filter(pk__in=Step.objects.filter(run=run_id).values("entry"))
+    states = set(entries.values_list("state", flat=True).distinct())
     # An undo may yet be called off, and a doubt may yet turn out to have happened.
-    return entries.filter(state__in=[*UNSETTLED, "reversing"]).exists() or bool(
-        loose_ends(1, pk__in=entries)
+    return bool(states and (states & {*UNSETTLED, "reversing"} or loose_ends(1, pk__in=entries)))
+
+
+def _is_large() -> Q:
+    steps = Step.objects.filter(run=OuterRef("pk"))
+    return Q(
+        Exists(steps[FEW_STEPS:])
+        | Exists(steps.filter(kind__in=[Step.Kind.SHARDS, Step.Kind.CHILDREN]))
+        | Exists(Signal.objects.filter(run=OuterRef("pk"))[FEW_SIGNALS:])
+        | Exists(Mending.objects.filter(run=OuterRef("pk")))
     )
 
 
-def _prune(run: Run) -> Iterator[int]:
-    for each in run.ranges.only("state"):
-        yield from (0 for _ in _prune(each))
-    for step in run.steps.filter(kind=Step.Kind.SHARDS):
+def _remove(ids: set[UUID]) -> int:
+    """The caller has locked the runs. Their entries come second, as when an undo locks both."""
+    if not ids:
+        return 0
+    # The ledger remembers what their steps can no longer say.
+    used = Step.objects.filter(run__in=ids, run__state=State.SUCCEEDED).exclude(LET_GO)
+    entries = Entry.objects.filter(pk__in=used.values("entry")).order_by("pk")
+    locked = list(entries.select_for_update(no_key=True).values_list("pk", flat=True))
+    times = used.filter(entry=OuterRef("pk"), finished_at__isnull=False).order_by("-finished_at")
+    later = times.filter(finished_at__gt=Coalesce(OuterRef("relied_on_at"), EVER))
+    last = Coalesce(Subquery(later.values("finished_at")[:1]), "relied_on_at")
+    for first in range(0, len(locked), SMALL_ROWS):
+        Entry.objects.filter(pk__in=locked[first : first + SMALL_ROWS]).update(relied_on_at=last)
+    Run.objects.filter(pk__in=ids).only("pk").delete()
+    return len(ids)
+
+
+def _empty(run_id: UUID) -> Iterator[int]:
+    """Leaves the steps of its effects, since loose ends are derived from those."""
+    for each in list(Run.objects.filter(range_of=run_id).values_list("pk", flat=True)):
+        yield from _empty(each)
+        with transaction.atomic():
+            _remove(_lock_those_that_may_go([each]))
+    steps = Step.objects.filter(run=run_id)
+    for step in steps.filter(kind=Step.Kind.SHARDS):
         yield from _in_batches(step.outputs.all(), "number", LARGE_ROWS)
         yield from _in_batches(step.rejections.all(), "number")
         yield from _drop_logs(step)
-    yield from _in_batches(Child.objects.filter(step__run=run))
-    yield from _in_batches(run.signals.all(), size=LARGE_ROWS)
-    yield from _in_batches(run.steps.filter(entry=None), size=100)
-    yield from _in_batches(Step.objects.filter(mending__run=run), size=100)
-    with transaction.atomic():  # the ledger remembers what its steps can no longer say
-        # The run first and its entries second, as an undo locks them, or the two could deadlock.
-        locks.expire_if_idle()
-        list(Run.objects.filter(pk=run.pk).select_for_update().values("pk"))
-        if run.parents.exists():  # a parent has asked for its key meanwhile, and needs its result
-            return
-        used = run.steps.exclude(LET_GO).values_list("entry", "finished_at")
-        for entry_id, at in used if run.state == State.SUCCEEDED else ():
-            unless_later = Entry.objects.filter(pk=entry_id).exclude(
-                relied_on_at__gt=at or clock.now()
-            )
-            unless_later.update(relied_on_at=at)
-        run.delete()
-    yield 1
+    yield from _in_batches(Child.objects.filter(step__run=run_id))
+    yield from _in_batches(Signal.objects.filter(run=run_id), size=LARGE_ROWS)
+    yield from _in_batches(steps.filter(entry=None), size=100)
+    yield from _in_batches(Step.objects.filter(mending__run=run_id), size=100)
 
 
 def _drop_logs(batch: Step) -> Iterator[int]:

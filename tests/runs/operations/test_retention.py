@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from ledger import amendments
 from ledger.base import clock
@@ -88,7 +89,7 @@ def test_no_loose_end_is_lost_or_invented(in_days, provider):
 def test_a_large_run_goes_in_small_commits_and_is_never_exported_in_part(in_days):
     run = ran(batch(range(100), lambda number: {}, size=1))
     pruning = in_days(91)
-    next(pruning)
+    next(pruning), next(pruning)
 
     assert ShardOutput.objects.count() == 80
     with pytest.raises(NotPossible, match="being removed"):
@@ -157,6 +158,7 @@ def test_the_periodic_job_gets_past_the_runs_that_it_keeps(in_days, monkeypatch)
     control.retry_rejects(ran(batch([1], raising(Reject, bool))).pk, "ada")
     old = control.cancel(order().pk, "ada")
     in_days(91)
+    monkeypatch.setattr(retention, "RUNS_AT_A_TIME", 1)
     monkeypatch.setattr(
         retention, "time", SimpleNamespace(monotonic=count().__next__)
     )  # a commit a turn
@@ -180,15 +182,41 @@ def test_pruning_a_run_and_refunding_its_payment_do_not_deadlock(
             )
             return cursor.fetchone()
 
-    def delete_once_the_refund_waits(run):
+    def remove_once_the_refund_waits(ids):
         refunds.append(pool.submit(refund))
         until(someone_waits, "the refund's wait for a lock")
-        return delete(run)
+        return remove(ids)
 
     settings.CHECKPOINTS_PROVIDERS["payment"]["undo"] = True
-    run, entry, delete, refunds = finish(order()), entry_of(), Run.delete, []
-    monkeypatch.setattr(Run, "delete", delete_once_the_refund_waits)
+    run, entry, remove, refunds = finish(order()), entry_of(), retention._remove, []
+    monkeypatch.setattr(retention, "_remove", remove_once_the_refund_waits)
     with ThreadPoolExecutor(1) as pool:
-        assert sum(retention._prune(run)) == 1
+        assert sum(retention._prune([run.pk])) == 1
 
     assert refunds[0].result().for_entry == entry
+
+
+def test_many_orders_go_in_the_statements_that_one_takes(in_days, provider):
+    def statements(orders):
+        runs = [finish(order(order_id=f"{orders}-{number}")) for number in range(orders)]
+        ends = {step.entry_id: step.finished_at for run in runs for step in run.steps.all()}
+        with CaptureQueriesContext(connection) as made:
+            assert sum(retention.pruning(1e-9)) == orders
+        assert dict(Entry.objects.filter(pk__in=ends).values_list("pk", "relied_on_at")) == ends
+        return len(made)
+
+    assert statements(1) == statements(6)
+
+
+def test_an_entry_keeps_the_last_time_that_it_was_relied_on(provider):
+    first, second, third = (finish(order()) for _ in range(3))
+    last = third.steps.get(entry=entry_of()).finished_at
+
+    assert sum(retention._prune([second.pk, third.pk])) + sum(retention._prune([first.pk])) == 3
+
+    assert entry_of().relied_on_at == last
+
+
+def test_a_run_of_many_steps_goes_a_few_at_a_time(in_days):
+    ran(lambda run: [run.step(f"step {number}", int) for number in range(150)])
+    assert [Checkpoint.objects.count() for _ in in_days(91)] == [150, 50, 0, 0]
