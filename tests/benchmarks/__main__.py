@@ -30,7 +30,12 @@ USUAL = {
     "limit": ("postgres",),
     "research": ("postgres",),
 }
-ONLY_BY_NAME = {"throughput": ("postgres",), "answers": ("sqlite",)}
+ONLY_BY_NAME = {
+    "throughput": ("postgres",),
+    "answers": ("sqlite",),
+    "load": ("postgres",),
+    "soak": ("postgres",),
+}
 BENCHMARKS = USUAL | ONLY_BY_NAME
 PROGRAM = """
 import django

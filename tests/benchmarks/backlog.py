@@ -80,11 +80,11 @@ def _measured(system, count, delay):
 
 
 def _peaks_until_done(provider, host):
-    samples, done, give_up = [], False, time.monotonic() + GIVE_UP_SECONDS
+    samples, done, began = [], False, time.monotonic()
     while not done:
         done = select.select([provider.stdout], [], [], SAMPLE_SECONDS)[0]
         assert host.poll() is None, "The workers have exited"
-        assert time.monotonic() < give_up, "The orders were never finished"
+        assert time.monotonic() < began + GIVE_UP_SECONDS, "The orders were never finished"
         samples.append((footprint.megabytes(host.pid), footprint.connections()))
     megabytes, connections = map(max, zip(*samples, strict=True))
-    return {"megabytes": megabytes, "connections": connections}
+    return {"megabytes": megabytes, "connections": connections, "up": time.monotonic() - began}

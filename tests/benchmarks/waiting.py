@@ -8,11 +8,11 @@ from django.db import connection
 from runs.models import Run
 from tests.benchmarks import pages
 from tests.benchmarks.backlog import on_checkpoints
-from tests.benchmarks.crowd import PARKED, add_waiting
+from tests.benchmarks.crowd import ORIGINALS, add_waiting
 from tests.benchmarks.idle import idle_serve
 from tests.benchmarks.measuring import ROUNDS, report, scaled
 
-WAITING, ORDERS, IDLE_SECONDS = scaled(1000) * PARKED, scaled(500), scaled(15)
+WAITING, ORDERS, IDLE_SECONDS = scaled(1000) * ORIGINALS, scaled(500), scaled(15)
 NONE, CROWDED = connection.settings_dict["NAME"], "crowded"
 
 
@@ -36,7 +36,8 @@ def report_pages(crowded, none):
     report(f"The page that slows most ({name})", [(crowded[name][0], none[name][0])], "ms")
 
 
-def main():
+def make_twins():
+    """Leaves the crowded one in use. Gives an admin's client, and a long run."""
     client = pages.admins_client()
     pages.add_orders(range(1000)), pages.add_nights(range(10))
     long = pages.long_run(500)
@@ -45,6 +46,11 @@ def main():
     use(CROWDED)
     add_waiting(WAITING)
     assert Run.objects.filter(state="waiting").count() == WAITING
+    return client, long
+
+
+def main():
+    client, long = make_twins()
     report_pages(*on_both(pages.measure, client, long, ["/runs/?state=waiting"], 7))
     statements, megabytes = zip(*on_both(idle_serve, IDLE_SECONDS), strict=True)
     report("An idle serve", [statements], "statements a second", at_most=1.2)
