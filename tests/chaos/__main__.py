@@ -5,12 +5,16 @@ import os
 import sys
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import django
 
+from tests.chaos.guards import GUARDS, PRODUCT, copy_without
 from tests.chaos.providers import Unreliable
 from tests.support.installation import empty_database
 from tests.support.postgres import Postgres
+
+FINDINGS_SHOWN = 30
 
 
 def main():
@@ -20,10 +24,22 @@ def main():
     parser.add_argument("--faults", type=int, default=1000, help="not counting the providers' own")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
-        "--minutes", type=float, default=30, help="gives up, and fails, after this long"
+        "--minutes",
+        type=float,
+        help="gives up, and fails, after this long: by default 10, and 5 for each 1,000 orders",
+    )
+    parser.add_argument(
+        "--without", choices=GUARDS, help="takes that guard out of a copy, so the storm should fail"
     )
     options = parser.parse_args()
+    options.minutes = options.minutes or 10 + options.orders / 200
     with ExitStack() as stack:
+        if options.without:
+            copy = stack.enter_context(tempfile.TemporaryDirectory(prefix="checkpoints-"))
+            copy_without(options.without, Path(copy))
+            sys.path.insert(0, copy)
+            # Otherwise the folder of manage.py would come before the copy.
+            os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=f"{copy}{os.pathsep}{PRODUCT}")
         postgres = stack.enter_context(Postgres()) if options.database == "postgres" else None
         for name in [name for name in os.environ if "CHECKPOINTS_" in name]:
             del os.environ[name]
@@ -40,7 +56,9 @@ def main():
         from tests.chaos.storm import storm
 
         findings = storm(options, postgres, provider)
-    print(*findings[:30] or ["Nothing twice, nothing lost, nothing stuck."], sep="\n")
+    print(*findings[:FINDINGS_SHOWN] or ["Nothing twice, nothing lost, nothing stuck."], sep="\n")
+    if more := findings[FINDINGS_SHOWN:]:
+        print(f"And {len(more):,} more.")
     sys.exit(bool(findings))
 
 

@@ -12,38 +12,12 @@ from pathlib import Path
 from django.db import DatabaseError, InterfaceError, connection
 
 from runs.models import Run, Worker
-from tests.chaos.link import Link
 from tests.chaos.work import CHECKOUT, ranges_at_work
 from tests.support.processes import living
 
 LEASE_SECONDS = 2
 # Between the faults that are owed, so that each meets workers that have got over the last.
 RESPITE_SECONDS = 2 * LEASE_SECONDS
-
-
-class Host:
-    def __init__(self, processes, number, postgres):
-        self.processes, self.env = processes, {}
-        if postgres:
-            self.link = Link(postgres.port)
-            url = os.environ["DATABASE_URL"].replace(f":{postgres.port}/", f":{self.link.port}/")
-            self.env = {
-                "DATABASE_URL": url,
-                "CHECKPOINTS_HOME": str(processes.folder / f"host-{number}"),
-            }
-        self.start()
-
-    def start(self):
-        self.process = self.processes.spawn("work", "--workers", 2, **self.env)
-
-    def keep_running(self):
-        """As systemd would."""
-        if self.process.poll() is not None:
-            self.start()
-
-    @property
-    def is_up(self):
-        return self.process.poll() is None and "Working on" in self.process.log.read_text()
 
 
 class Faults:
@@ -66,6 +40,7 @@ class Faults:
         self.owed, self.respite_until = [(self.kill_a_ranges_worker, ranges_at_work)], 0
         if postgres:
             self.owed += [(self.kill_postgres, ranges_at_work), (self.restart_postgres, _waiting)]
+            self.owed += [(self.freeze_a_ranges_host, ranges_at_work)]
             self.weights |= {
                 self.cut_a_host_off: 2,
                 self.restart_postgres: 1,
@@ -108,9 +83,7 @@ class Faults:
         return self._signal(self._workers(host, busy=False), signal.SIGKILL)
 
     def kill_a_ranges_worker(self, host):
-        workers = Worker.objects.filter(pk__in=ranges_at_work().values("worker"))
-        pids = set(workers.values_list("pid", flat=True)) & living(host.process.pid)
-        return self._signal(pids, signal.SIGKILL)
+        return self._signal(_workers_of_ranges(host), signal.SIGKILL)
 
     def kill_any_child(self, host):
         return self._signal(living(host.process.pid) - {host.process.pid}, signal.SIGKILL)
@@ -136,10 +109,11 @@ class Faults:
         os.killpg(host.process.pid, signal.SIGTERM)
 
     def freeze_a_host(self, host):
-        group = host.process.pid
-        os.killpg(group, signal.SIGSTOP)
-        time.sleep(self.chance.uniform(0.2, 2 * LEASE_SECONDS))
-        os.killpg(group, signal.SIGCONT)
+        _freeze(host, self.chance.uniform(0.2, 2 * LEASE_SECONDS))
+
+    def freeze_a_ranges_host(self, host):
+        """For longer than the lease, so that it thaws with a shard in hand that is another's."""
+        return bool(_workers_of_ranges(host)) and _freeze(host, 2 * LEASE_SECONDS)
 
     def cut_a_host_off(self, host):
         host.link.up.clear()
@@ -173,6 +147,17 @@ class Faults:
 
         self.timers.append(threading.Timer(self.chance.uniform(0.2, 2 * LEASE_SECONDS), surely))
         self.timers[-1].start()
+
+
+def _freeze(host, seconds):
+    os.killpg(host.process.pid, signal.SIGSTOP)
+    time.sleep(seconds)
+    os.killpg(host.process.pid, signal.SIGCONT)
+
+
+def _workers_of_ranges(host):
+    workers = Worker.objects.filter(pk__in=ranges_at_work().values("worker"))
+    return set(workers.values_list("pid", flat=True)) & living(host.process.pid)
 
 
 def _waiting():

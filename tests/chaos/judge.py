@@ -6,7 +6,7 @@ from django.db.models import Count, Q, Sum
 
 from ledger.models import UNSETTLED, Entry, Movement, Send
 from runs.engine.batches.outputs import Export
-from runs.models import Run, Step
+from runs.models import Mending, Run, Step
 from runs.status.loose_ends import loose_end_ids
 from tests.chaos import work
 from tests.chaos.providers import REFUND, is_sold_out, name_of
@@ -57,8 +57,8 @@ def ledger(provider):
     for each in provider.effects:
         sign, subject = -1 if each["action"] == REFUND else 1, each["subject"]
         name, amount = (each["action"].partition("/")[0], subject), each["request"].get("amount", 0)
-        if name[0] == "payment" and amount != work.amount_of(subject):
-            yield f"The {each['action']} for {subject} was of {amount}."
+        if name[0] == "payment" and each["request"] != work.price_of(subject):
+            yield f"The {each['action']} for {subject} was of {each['request']}."
         if sign < 0 and each["undoes"] != made.get(name):
             yield f"The refund for {subject} was of another charge."
         standing[name] += sign
@@ -80,6 +80,8 @@ def runs(provider, orders, person):
         asked = run.pk in person.cancelled or run.agent == "bill"  # which goes by its parent
         if run.state != "cancelled" or not asked:
             yield f"{run} is {run.state}: {run.error or run.reason}"
+    for run in whole.filter(pk__in=person.told_cancelled).exclude(state="cancelled"):
+        yield f"{run} was cancelled, and is now {run.state}."
     every = {"enrichment": work.ORDERS_A_NIGHT, "research": work.ORDERS_A_RESEARCH}
     for agent, step in every.items():
         if whole.filter(agent=agent).count() != len(range(0, orders, step)):
@@ -98,6 +100,8 @@ def runs(provider, orders, person):
 
 def mendings(provider, person):
     """A customer is told at the corrected address, and nothing that a run did is set aside."""
+    if not Mending.objects.exists():
+        yield "The storm was too short for any run to be mended."
     told = {
         each["subject"]: each["request"]["email"]
         for each in provider.effects

@@ -18,6 +18,8 @@ WINDOW_SECONDS, LATE_CALLS = 3, 2
 def checkouts(provider, orders, outside):
     for title, name in sorted(outside.overslept):
         yield f"{title} was left waiting at {name!r}, past its condition."
+    for title in sorted(outside.unlisted - {title for title, _ in outside.overslept}):
+        yield f"{title} waited for an answer, and its question was missing from home."
     runs = Run.objects.filter(agent=work.CHECKOUT)
     if runs.count() != len(range(0, orders, work.ORDERS_A_CHECKOUT)):
         yield "A checkout is missing."

@@ -26,7 +26,8 @@ class Product(models.Model):
 def create_table(nights):
     with connection.schema_editor() as editor:
         editor.create_model(Product)
-    Product.objects.bulk_create(Product(night=night) for night in nights for _ in range(ROWS))
+    for night in nights:
+        Product.objects.bulk_create(Product(night=night) for _ in range(ROWS))
 
 
 @agent(AGENT, queue="batch", title="Night {night}")

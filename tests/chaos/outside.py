@@ -6,14 +6,17 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
 
+from ledger.base import clock
 from runs.engine import send_signal
 from runs.engine.errors import AlreadyDone, NotPossible, RunIsFinal
-from runs.models import Question, Run, Signal, Wait
-from runs.models.states import MOVING, STOPPED
+from runs.models import Question, Run, Signal, Step, Wait
+from runs.models.states import FINAL
 from runs.operations import answers
+from runs.status.attention import Attention
 from tests.chaos import work
 from tests.chaos.outages import through_an_outage
 from tests.support.shop import NEWS
@@ -28,11 +31,12 @@ class Outside:
         self.chance, self.over = random.Random(seed), threading.Event()
         self.watcher = threading.Thread(target=self._watch)
         self.senders, self.sending = ThreadPoolExecutor(4), []
+        self.unfinished, self.newest = [], UUID(int=0)
         self.met, self.aimed, self.moments = set(), [], Counter()
         # By order: (key, whether it was new) for each signal taken, and (who, whether they
         # approved) for each answer that counted.
         self.signalled, self.answered = defaultdict(list), defaultdict(list)
-        self.overslept = set()
+        self.overslept, self.unlisted = set(), set()
 
     def __enter__(self):
         self.watcher.start()
@@ -57,11 +61,11 @@ class Outside:
                 self._fire()
                 if (looks := looks + 1) % 10 == 0:
                     self.overslept |= set(_overslept())
+                    self.unlisted |= set(_asking_unseen())
 
     def _look(self):
-        runs = Run.objects.filter(agent=work.CHECKOUT, state__in=MOVING + STOPPED)
-        waits = Wait.objects.filter(step__run__in=runs, step__state="waiting")
-        columns = ("step__run", "step__run__key", "step__run__state", "step__name", "until")
+        waits = Step.objects.filter(run__in=self._unfinished(), state="waiting", wait__isnull=False)
+        columns = ("run", "run__key", "run__state", "name", "wait__until")
         for run_id, order, state, name, until in waits.values_list(*columns):
             if (order, name) in self.met or name not in ("approve", *NEWS):
                 continue
@@ -79,6 +83,16 @@ class Outside:
                 self.aimed.append((at, partial(self._answer_twice, run_id, order, plan, moment)))
             elif moment != "early":
                 self.aimed.append((at, partial(self._signal_twice, run_id, order, name, moment)))
+
+    def _unfinished(self):
+        """Reads no checkout that it has seen end, so that a look costs no more as they pile up."""
+        runs = Run.objects.values_list("pk", flat=True)
+        new = list(runs.filter(agent=work.CHECKOUT, pk__gt=self.newest).order_by("pk"))
+        self.newest = max(new, default=self.newest)
+        self.unfinished += new
+        states = Run.objects.filter(pk__in=self.unfinished).values_list("pk", "state")
+        self.unfinished = [pk for pk, state in states if state not in FINAL]
+        return self.unfinished
 
     def _fire(self):
         for at, act in list(self.aimed):
@@ -131,3 +145,10 @@ def _overslept():
     over = Q(Exists(unread), reason="signal") | Q(Exists(answered), reason="question")
     runs = Run.objects.filter(over | Exists(ending_sooner), agent=work.CHECKOUT, state="waiting")
     return runs.values_list("title", "step_name")
+
+
+def _asking_unseen():
+    """A question is answered within moments, so home's list of them is checked now."""
+    listed = Attention(clock.now()).questions.filter(run=OuterRef("pk"))
+    asking = Run.objects.filter(~Exists(listed), state="waiting", reason="question")
+    return asking.values_list("title", flat=True)

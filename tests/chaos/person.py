@@ -29,6 +29,7 @@ class Person:
         self.meddled, self.helped = Counter(), Counter()
         # Noted before asking, since an outage can hide a commit.
         self.cancelled, self.refunded, self.corrected = set(), set(), set()
+        self.told_cancelled = set()
 
     def meddle(self, orders_started):
         """Keeps in step with the orders, as far as there are any to act on."""
@@ -119,6 +120,7 @@ class Person:
 
     def refunds(self):
         runs = _orders(self.chance.choice(["cancelled", "cancelled", "succeeded"]))
+        runs = _latest(runs)
         charges = Entry.objects.filter(action="payment", state="confirmed", steps__run__in=runs)
         if chosen := self._any(charges):
             entry = Entry.objects.get(pk=chosen)
@@ -164,11 +166,17 @@ class Person:
 
     def _cancel(self, run_id):
         self.cancelled.add(run_id)
-        return control.cancel(run_id, BY)
+        run = control.cancel(run_id, BY)
+        self.told_cancelled.add(run_id)
+        return run
 
     def _any(self, rows):
-        latest = list(rows.order_by("-pk").values_list("pk", flat=True)[:200])
+        latest = _latest(rows)
         return self.chance.choice(latest) if latest else None
+
+
+def _latest(rows):
+    return list(rows.order_by("-pk").values_list("pk", flat=True)[:200])
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from tests.support.provider import DROP, LOSE, Gate, Handler, Provider
 REFUND = "payment/undo"
 TIMEOUT_SECONDS, USUAL_SECONDS = 2, 0.3
 FIRST_CHECKOUT, SOLD_OUT = 1_000_000, {"refused": "sold out"}
+# A twin is a second run for the same order.
+ORDERS_A_TWIN, NO_ANSWER = 20, object()
 
 
 def is_sold_out(subject):
@@ -38,6 +40,8 @@ class Slow(Handler):
         super().serve(name, slowly)
 
     def reply(self, status, body):
+        if body is NO_ANSWER:
+            return
         self.close_connection = False
         super().reply(402 if body == SOLD_OUT else status, body)
 
@@ -51,6 +55,7 @@ class Unreliable(Provider):
         self.chance, self.calm = random.Random(seed), True
         self.by_key, self.staged, self.spoiled_keys = {}, Counter(), set()
         self.arrivals, self.spoiled = defaultdict(list), Counter()
+        self.twins_held_up = set()
 
     def settings(self):
         """Payment has a key and a lookup, reservation a key, and notification neither."""
@@ -65,6 +70,8 @@ class Unreliable(Provider):
         return env
 
     def next_fault(self, name):
+        key = self.requests[-1][1]["Idempotency-Key"]
+        self.requests[-1] = name, None  # a long storm's headers would fill the memory
         if self.calm or self.chance.random() > 0.02:
             return None
         kinds = {"dropped answers": DROP, "lost requests": LOSE, "500s": 500, "429s": 429}
@@ -73,7 +80,7 @@ class Unreliable(Provider):
         self.staged[kind] += 1
         self.spoiled[name] += 1
         if fault != 429:  # which leaves no doubt
-            self.spoiled_keys.add(self.requests[-1][1]["Idempotency-Key"])
+            self.spoiled_keys.add(key)
         return fault
 
     def find(self, key):
@@ -83,10 +90,21 @@ class Unreliable(Provider):
         if body["action"] == "reservation" and is_sold_out(body["subject"]):
             return SOLD_OUT
         with self.lock:
+            if body["action"] == "notification" and self._holds_up_twins(key, body["subject"]):
+                return NO_ANSWER
             if key not in self.by_key or body["action"] == "notification":
                 self.by_key[key] = {"id": f"id-{len(self.effects) + 1}"}
                 self.effects.append({**body, **self.by_key[key]})
             return self.by_key[key]
+
+    def _holds_up_twins(self, key, subject):
+        """Both block on the lost request, so that one amendment sets them racing to send it."""
+        if self.calm or int(subject) % ORDERS_A_TWIN or subject in self.twins_held_up:
+            return False
+        self.twins_held_up.add(subject)
+        self.spoiled_keys.add(key)
+        self.staged["lost notifications of twins"] += 1
+        return True
 
     def confirmations(self):
         return {(each["action"], each["subject"]): each["id"] for each in self.effects}

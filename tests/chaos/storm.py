@@ -13,15 +13,25 @@ from ledger.models import Entry
 from runs.models import Run
 from runs.models.run import NEVER
 from runs.models.states import MOVING
-from tests.chaos import agents, billing, judge, judge_nights, judge_waits, nights, providers
-from tests.chaos.faults import LEASE_SECONDS, Faults, Host
+from tests.chaos import (
+    agents,
+    billing,
+    judge,
+    judge_nights,
+    judge_statement,
+    judge_waits,
+    nights,
+    providers,
+)
+from tests.chaos.faults import LEASE_SECONDS, Faults
+from tests.chaos.hosts import Groups, Host
+from tests.chaos.judge_home import Home
 from tests.chaos.neighbours import Neighbourhood
 from tests.chaos.outages import through_an_outage
 from tests.chaos.outside import Outside
 from tests.chaos.person import Person
 from tests.chaos.work import mixed_work, table_nights, whole_runs
 from tests.support import shop
-from tests.support.processes import Processes
 
 # An even trickle would leave only a few orders in flight, so they come in waves.
 WAVE, STARTS_A_COMMIT, BACKLOG = 250, 50, 400
@@ -43,15 +53,17 @@ def storm(options, postgres, provider):
     call_command("migrate", verbosity=0)
     shop.create_tables()
     nights.create_table(table_nights(options.orders))
-    with Processes(settings.CHECKPOINTS_HOME, quiet=True) as processes:
+    with Groups(settings.CHECKPOINTS_HOME) as processes:
         processes.env = os.environ | WORKERS
         hosts = [Host(processes, number, postgres) for number in range(2 if postgres else 1)]
         weather = Storm(options, hosts, postgres, provider)
         person, neighbourhood = weather.person, Neighbourhood(hosts, options.orders)
-        findings = list(neighbourhood.findings())
+        findings = [] if options.without else list(neighbourhood.findings())
         with weather.outside:
             weather.rage()
+            weather.say("Calm")
             weather.clear_up()
+        weather.say("Cleared up")
         if not weather.has_time:
             findings.append("It ran out of time.")
         for fault, _ in weather.faults.owed:
@@ -63,10 +75,11 @@ def storm(options, postgres, provider):
         needless = [
             what for what in person.helped if what.startswith(("payment", "reservation", "invoice"))
         ]
-        return [
-            *findings,
+        findings += [
             *(f"{person.helped[what]} {what}." for what in needless),
             *judge.ledger(provider),
+            *judge_statement.statement(provider),
+            *weather.home.findings,
             *judge.runs(provider, options.orders, person),
             *judge.mendings(provider, person),
             *judge_nights.tables(options.orders),
@@ -76,6 +89,8 @@ def storm(options, postgres, provider):
             *judge_waits.limit(provider),
             *judge.logs(processes),
         ]
+        weather.say("Judged")
+        return findings
 
 
 class Storm:
@@ -85,7 +100,7 @@ class Storm:
         self.faults = Faults(self.chance, hosts, postgres)
         self.person, self.outside = Person(self.chance, provider), Outside(options.seed)
         self.work, self.started = list(mixed_work(options.orders, provider)), 0
-        self.most_running = 0
+        self.home, self.most_running, self.thousands = Home(provider), 0, 0
 
     @property
     def has_time(self):
@@ -131,9 +146,15 @@ class Storm:
                     if not waited:  # for any stalled request that is still on its way
                         time.sleep(providers.TIMEOUT_SECONDS + 1)
                         waited, still = True, 0
-                    elif not self.person.help_along():
-                        return
+                    else:
+                        self.home.look()
+                        if not self.person.help_along():
+                            return
             time.sleep(0.3)
+
+    def say(self, what):
+        seconds, own = time.monotonic() - self.began, time.process_time()
+        print(f"{what} at {seconds:.0f} s. This process has used {own:.0f} s of CPU.", flush=True)
 
     def report(self):
         print(
@@ -151,6 +172,8 @@ class Storm:
             print(f"{what}: {counts.total():,} ({kinds})")
         print(judge_waits.summary(self.provider))
         print(judge_nights.summary())
+        print(judge_statement.summary(self.provider))
+        print(self.home.summary())
         deaths = judge.doubts_from_faults(self.provider)
         print(
             f"Keyless sends that faults left in doubt: {sum(deaths):,}, "
@@ -167,6 +190,10 @@ class Storm:
                 for start in starts:
                     start()
             self.started += len(starts)
+            thousands = self.options.orders * self.started // len(self.work) // 1000
+            if thousands > self.thousands:
+                self.thousands = thousands
+                self.say(f"Started about {thousands * 1000:,} orders")
 
 
 def _able_to_go_on():

@@ -12,13 +12,15 @@ from runs.engine import start
 from runs.models import Run
 from tests.chaos import billing, nights
 from tests.chaos.agents import HARMS
-from tests.chaos.providers import FIRST_CHECKOUT
+from tests.chaos.providers import FIRST_CHECKOUT, ORDERS_A_TWIN
 from tests.support.inline import order
 
 RECORDS, SOURCES = 20_000, 12
 ORDERS_A_NIGHT, ORDERS_A_RESEARCH, ORDERS_A_BAD_NEIGHBOUR = 1000, 50, 250
 ORDERS_A_CHECKOUT, ORDERS_A_BILLING, ORDERS_A_TABLE_NIGHT = 5, 50, 200
 CHECKOUT, PATIENCE_SECONDS, REST_SECONDS = "shop-checkout", 1.5, 2
+# The decimal places of each currency.
+DIGITS = {"usd": 2, "jpy": 0, "kwd": 3}
 BOUND_TO_FAIL = Q(agent="bad-neighbour") & ~Q(title__endswith="leak")
 
 
@@ -31,13 +33,15 @@ def ranges_at_work():
     return Run.objects.filter(range_of__isnull=False, state="running", records_done__gt=0)
 
 
-def amount_of(number):
+def price_of(number):
     """No two are alike, so one order's money can't stand in for another's."""
-    return 1000 + int(number)
+    number = int(number)
+    currency = list(DIGITS)[number % len(DIGITS)] if number < FIRST_CHECKOUT else "usd"
+    return {"amount": 1000 + number, "currency": currency}
 
 
 def start_order(number, key=None):
-    return order(key or str(number), order_id=str(number), amount=amount_of(number))
+    return order(key or str(number), order_id=str(number), **price_of(number))
 
 
 def start_bad_neighbour(harm, key=None):
@@ -65,7 +69,7 @@ def start_checkout(number):
     """Only a wait that is to race its timeout has one, so a lost wake-up leaves the rest stuck."""
     order_id = str(FIRST_CHECKOUT + number)
     plan, racing = plan_of(order_id), {"at the timeout": PATIENCE_SECONDS}
-    given = {"order_id": order_id, "amount": amount_of(order_id), "rest": REST_SECONDS}
+    given = {"order_id": order_id, "amount": price_of(order_id)["amount"], "rest": REST_SECONDS}
     given |= {"answer_within": racing.get(plan.answers), "news_within": racing.get(plan.signals)}
     return start(CHECKOUT, key=order_id, input=given)
 
@@ -105,5 +109,5 @@ def mixed_work(orders, provider):
         if number % ORDERS_A_BILLING == 0:
             yield partial(start_billing, number)
         yield partial(start_order, number)
-        if number % 20 == 0:  # a second run for the same order
+        if number % ORDERS_A_TWIN == 0:
             yield partial(start_order, number, f"{number} again")
