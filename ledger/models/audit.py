@@ -10,7 +10,7 @@ class AuditEvent(Kept):
 
     by = models.CharField(max_length=200)
     what = models.TextField()
-    path = models.TextField(blank=True)
+    path = models.TextField(blank=True, db_column="path_v2")
     at = models.DateTimeField()
 
     class Meta:

@@ -19,7 +19,7 @@ CRASHES_BEFORE_ALONE = 2
 _CLAIM = """
 UPDATE runs_run
 SET state = 'running', attempt = attempt + 1, worker = %(worker)s, due_at = NULL,
-    lease_until = {soon}, changed_at = {now}, claimed_at = {now},
+    lease_until = {soon}, changed_at = {now}, claimed_at_v2 = {now},
     reason = '', error = '', traceback = ''
 WHERE id {among}(
     SELECT id FROM runs_run WHERE <due> ORDER BY due_at LIMIT <most> {skip_locked}

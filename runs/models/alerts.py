@@ -9,7 +9,7 @@ class Alert(models.Model):
 
     # What it is about. While it is open, more of the same raises no other.
     key = models.CharField(max_length=400)
-    is_open = models.BooleanField(default=True)
+    is_open = models.BooleanField(default=True, db_column="is_open_v2")
     sentence = models.TextField()
     path = models.TextField()
     count = models.PositiveIntegerField(default=1)
@@ -18,7 +18,7 @@ class Alert(models.Model):
     created_at = models.DateTimeField()
     last_seen_at = models.DateTimeField()
 
-    next_try_at = models.DateTimeField(null=True)
+    next_try_at = models.DateTimeField(null=True, db_column="next_try_at_v2")
     tries = models.PositiveIntegerField(default=0)
     # Digests, since an address holds its credentials.
     taken_by = models.JSONField(default=list)

@@ -169,12 +169,13 @@ class Run(models.Model):
         db_index=False,
         db_column="recovery_id",
     )
-    being_pruned = models.BooleanField(default=False)
-    alert_due = models.BooleanField(default=False)
+    # A column whose name ends in _v2 shuts 0.1.0 out: see checkpoints_site/upgrade.py.
+    being_pruned = models.BooleanField(default=False, db_column="being_pruned_v2")
+    alert_due = models.BooleanField(default=False, db_column="alert_due_v2")
 
     created_at = models.DateTimeField()
     changed_at = models.DateTimeField()
-    claimed_at = models.DateTimeField(null=True)
+    claimed_at = models.DateTimeField(null=True, db_column="claimed_at_v2")
     # The time that its checkpoints took to make.
     work_seconds = models.FloatField(default=0)
 

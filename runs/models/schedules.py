@@ -56,7 +56,7 @@ class Night(models.Model):
     at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)
     state = models.CharField(max_length=7, choices=State)
-    reason = models.TextField(blank=True)
+    reason = models.TextField(blank=True, db_column="reason_v2")
     run = models.OneToOneField("runs.Run", models.CASCADE, null=True, related_name="night")
     by_hand = models.BooleanField(default=False, db_default=False)  # a person started its run
     result_path = models.TextField(blank=True, default="", db_default="")  # once it is written

@@ -17,7 +17,7 @@ class Worker(models.Model):
     agents = models.JSONField(null=True)
     # How many runs it can have at once.
     threads = models.PositiveIntegerField(default=1, db_default=1)
-    seen_at = models.DateTimeField()
+    seen_at = models.DateTimeField(db_column="seen_at_v2")
 
     @classmethod
     def served_queues(cls, now: datetime) -> set[str]:

@@ -33,6 +33,7 @@ USUAL = {
 ONLY_BY_NAME = {
     "throughput": ("postgres",),
     "answers": ("sqlite",),
+    "migration": BOTH,
     "load": ("postgres",),
     "soak": ("postgres",),
 }

@@ -9,9 +9,8 @@ import sys
 from django.conf import settings
 from django.db import connection
 
-from tests.support.processes import ROOT
+from tests.support.release import ROOT, unpack
 
-COMMIT = "96edc95"
 PROGRAM = """
 import django, json, os, runs
 assert runs.__file__.startswith(os.getcwd()), runs.__file__
@@ -26,9 +25,7 @@ class Release:
 
     def __init__(self):
         self.folder = (settings.CHECKPOINTS_HOME / "release").resolve()
-        self.folder.mkdir()
-        archive = subprocess.check_output(["git", "archive", COMMIT], cwd=ROOT)
-        subprocess.run(["tar", "-x", "--exclude=tests"], input=archive, cwd=self.folder, check=True)
+        unpack(self.folder)
         for part in ("benchmarks", "support"):
             shutil.copytree(ROOT / "tests" / part, self.folder / "tests" / part)
         (self.folder / "tests/__init__.py").touch()
@@ -40,7 +37,6 @@ class Release:
             with connection.cursor() as cursor:
                 cursor.execute(f"CREATE DATABASE {connection.settings_dict['NAME']}_release")
             self.env["DATABASE_URL"] += "_release"
-        self._python("-m", "compileall", "-q", "checkpoints_site", "ledger", "runs")
         self._python("manage.py", "migrate", "-v0")
 
     def call(self, function, *arguments):

@@ -21,7 +21,7 @@ def installations():
         server = cache(lambda: stack.enter_context(Postgres()))
 
         @contextmanager
-        def new(database):
+        def new(database, *, migrated=True):
             with tempfile.TemporaryDirectory(prefix="checkpoints-") as home:
                 env = {
                     name: value for name, value in os.environ.items() if "CHECKPOINTS_" not in name
@@ -33,7 +33,9 @@ def installations():
                     if database == "postgres"
                     else "",
                 )
-                subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], env=env, check=True)
+                if migrated:
+                    migrate = [sys.executable, "manage.py", "migrate", "-v0"]
+                    subprocess.run(migrate, env=env, check=True)
                 yield env
 
         yield new

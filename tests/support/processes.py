@@ -17,6 +17,7 @@ PROGRAM = [sys.executable, str(ROOT / "manage.py")]
 class Processes:
     def __init__(self, folder, quiet=False):
         self.folder, self.quiet, self.started = folder, quiet, []
+        self.program = PROGRAM
         self.env = {**os.environ, "CHECKPOINTS_HOME": str(folder / "home"), "DATABASE_URL": ""}
         del self.env["DJANGO_SETTINGS_MODULE"]
 
@@ -31,7 +32,7 @@ class Processes:
 
     def run(self, *arguments, stdin=None, **env):
         return subprocess.run(
-            [*PROGRAM, *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             env={**self.env, **env},
             input=stdin,
             capture_output=True,
@@ -44,7 +45,7 @@ class Processes:
         log = self.folder / f"process-{len(self.started)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*PROGRAM, *map(str, arguments)],
+                [*self.program, *map(str, arguments)],
                 env={**self.env, **env},
                 stdout=output,
                 stderr=output,

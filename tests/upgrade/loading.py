@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parent / "stored"
 
 def load(path):
     script = path.read_text()
-    if KIND == "postgres":
+    if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {script}")
     else:

@@ -1,0 +1,22 @@
+"""Django's own command, which takes a database of 0.1.0 over before it migrates it."""
+
+from typing import Any
+
+from django.core.management.commands import migrate
+from django.db import DEFAULT_DB_ALIAS
+
+from checkpoints_site import upgrade
+
+
+class Command(migrate.Command):
+    def handle(self, *args: Any, **options: Any) -> None:
+        changes_ours = (
+            options["database"] == DEFAULT_DB_ALIAS
+            and options["app_label"] in (None, "runs", "ledger")
+            and not (options["plan"] or options["check_unapplied"] or options["prune"])
+        )
+        if not (changes_ours and upgrade.is_due()):
+            super().handle(*args, **options)
+            return
+        with upgrade.taking_over(self.stderr.write):
+            super().handle(*args, **options)
