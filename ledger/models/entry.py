@@ -60,7 +60,7 @@ class Entry(Kept):
     # A run has let go of it, as by a Cancel or a mending. Only these few can have been left behind.
     abandoned = models.BooleanField(default=False)
     # When a run that has since succeeded, and been pruned, last took it as done.
-    relied_on_at = models.DateTimeField(null=True)
+    relied_on_at = models.DateTimeField(null=True, db_column="relied_on_at_v2")
     # An admin has seen that a cancelled run left this behind, and is leaving it so.
     kept = models.BooleanField(default=False)
     # The IDs, one a line, of what still stood when an admin had it done again.

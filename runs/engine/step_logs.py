@@ -10,7 +10,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.base.redaction import describe, safe_text
 from runs.logs import is_the_engines
@@ -146,7 +146,8 @@ def install() -> None:
         start(thread)
 
     # A handler such as Loguru's finds who logged by skipping the frames that are in `logging`.
-    call_handlers_and_keep.__code__ = call_handlers_and_keep.__code__.replace(
+    wrapper: Any = call_handlers_and_keep
+    wrapper.__code__ = wrapper.__code__.replace(
         co_filename=logging.Logger.handle.__code__.co_filename
     )
     logging.Logger.callHandlers = call_handlers_and_keep  # type: ignore[method-assign,assignment]

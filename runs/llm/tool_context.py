@@ -35,7 +35,7 @@ async def do_again(context: RunContext[Any], acts: Acts) -> None:
         if method == "enqueue":
             assert context.pending_messages is not None
             call = arguments["_tool_call"]
-            made = {
+            made: dict[str, Any] = {
                 "messages": load_messages(arguments["messages"]),
                 "_tool_call": call and tuple(call),
             }

@@ -13,7 +13,8 @@ class Changes:
 
     def __init__(self) -> None:
         self._raw: Any = None
-        self._heard, self._version = False, -1
+        self._heard = False
+        self._version: int = -1
 
     def sockets(self) -> list[int]:
         """Those to wait on."""
@@ -25,7 +26,7 @@ class Changes:
         if connection.vendor == "sqlite":
             with connection.cursor() as cursor:  # it is read from shared memory
                 cursor.execute("PRAGMA data_version")
-                before, self._version = self._version, cursor.fetchone()[0]
+                before, self._version = self._version, int(cursor.fetchone()[0])
             return before != self._version
         if not self.sockets():
             self._listen()
