@@ -7,24 +7,26 @@ import subprocess
 import sys
 from contextlib import closing
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 from tests.support.installation import installations
 from tests.support.postgres import programs
 
 FOLDER = Path(__file__).parent / "stored"
+CONTENTS = {"contents": FOLDER, "waits": FOLDER / "waits"}
 
 
 def main():
-    FOLDER.mkdir(exist_ok=True)
     with installations() as new_installation:
-        for database in ("sqlite", "postgres"):
+        for database, (module, folder) in product(("sqlite", "postgres"), CONTENTS.items()):
             with new_installation(database) as env:
-                program = (
-                    "import django; django.setup(); from tests.upgrade.contents import fill; fill()"
-                )
+                fill = f"from tests.upgrade.{module} import fill; fill()"
+                program = f"import django; django.setup(); {fill}"
                 subprocess.run([sys.executable, "-c", program], env=env, check=True)
-                (FOLDER / f"{version('checkpoints')}-{database}.sql").write_text(dump(env))
+                folder.mkdir(exist_ok=True)
+                text = re.sub(r'(?<=File ")/[^"]*/', "", dump(env))  # tracebacks name folders
+                (folder / f"{version('checkpoints')}-{database}.sql").write_text(text)
 
 
 def dump(env):
