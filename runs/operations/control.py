@@ -134,7 +134,7 @@ def cancel(run_id: UUID, by: str, *, with_parent: bool = False) -> Run:
     if has_children := family.unfinished_children(run.pk).exists():
         family.pause_children(run, by)  # first, since runs are locked before entries
         run.follow_up_due = True
-    lock_entries(run)
+    lock_entries(run.steps.all())
     end(Cancellation(run, by))
     shown = family.with_its_parent(by) if with_parent else by
     note_event(run, Event.Kind.CANCELLED, shown, logged=not with_parent)
@@ -290,11 +290,11 @@ def locked(run_id: UUID) -> Run:
     return Run.objects.select_for_update(no_key=True).get(pk=run_id)
 
 
-def lock_entries(run: Run) -> None:
-    """For a locked run. Undos come first, and then one order, since runs may share several."""
-    used = Entry.objects.filter(pk__in=run.steps.values("entry"))
+def lock_entries(steps: QuerySet[Step]) -> list[int]:
+    """For the steps of locked runs. Undos come first, as in an amendment, and then one order."""
+    used = Entry.objects.filter(pk__in=steps.values("entry"))
     in_order = used.alias(is_effect=Q(undoes=None)).order_by("is_effect", "pk")
-    list(in_order.select_for_update(no_key=True).values_list("pk"))
+    return list(in_order.select_for_update(no_key=True).values_list("pk", flat=True))
 
 
 def note_event(

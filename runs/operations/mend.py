@@ -44,7 +44,7 @@ def mend(
     check_it_has_not_moved_on(run, attempt, mendings)
     if run.is_paused:  # first, since a child that is still at work may be waiting for an entry
         family.resume_children(run, by)
-    control.lock_entries(run)
+    control.lock_entries(run.steps.all())
     plan = plan_mending(run, from_step=from_step, input=input, without=without)
     if plan.obstacles:
         raise NotPossible(refusal(plan))

@@ -33,6 +33,7 @@ from runs.models import (
 )
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
+from runs.operations import control
 from runs.status.loose_ends import loose_ends
 
 # A copy that no run has taken up by then was a preview, or its worker died.
@@ -146,8 +147,7 @@ def _remove(ids: set[UUID]) -> int:
         return 0
     # The ledger remembers what their steps can no longer say.
     used = Step.objects.filter(run__in=ids, run__state=State.SUCCEEDED).exclude(LET_GO)
-    entries = Entry.objects.filter(pk__in=used.values("entry")).order_by("pk")
-    locked = list(entries.select_for_update(no_key=True).values_list("pk", flat=True))
+    locked = control.lock_entries(used)
     times = used.filter(entry=OuterRef("pk"), finished_at__isnull=False).order_by("-finished_at")
     later = times.filter(finished_at__gt=Coalesce(OuterRef("relied_on_at"), EVER))
     last = Coalesce(Subquery(later.values("finished_at")[:1]), "relied_on_at")

@@ -6,10 +6,11 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger import amendments
+from ledger.amendments.record import locked_with_undos
 from ledger.base import clock
 from ledger.models import Entry
 from runs.engine import Reject, ledger_runs, start
@@ -18,6 +19,7 @@ from runs.engine.errors import NotPossible
 from runs.models import Checkpoint, Run, ShardOutput, Snapshot, SnapshotChunk, Try
 from runs.operations import control, retention
 from runs.status.loose_ends import loose_ends
+from tests.ledger.protocol.test_guards import someone_waits_for_a_lock
 from tests.runs.engine.batches.test_rejects import raising
 from tests.runs.engine.batches.test_shards import batch
 from tests.support.inline import STAGES, finish, order, ran
@@ -220,3 +222,22 @@ def test_an_entry_keeps_the_last_time_that_it_was_relied_on(provider):
 def test_a_run_of_many_steps_goes_a_few_at_a_time(in_days):
     ran(lambda run: [run.step(f"step {number}", int) for number in range(150)])
     assert [Checkpoint.objects.count() for _ in in_days(91)] == [150, 50, 0, 0]
+
+
+def test_pruning_an_order_with_its_refund_and_amending_its_payment_do_not_deadlock(
+    only_postgres, provider, settings
+):
+    def prune():
+        with closing(connection):
+            return sum(retention._prune([run.pk, refund.pk]))
+
+    settings.CHECKPOINTS_PROVIDERS["payment"]["undo"] = True
+    run, entry = finish(order()), entry_of()
+    refund = finish(ledger_runs.start_undo(entry.pk, entry.version, "ada", "Returned"))
+    with ThreadPoolExecutor(1) as pool:
+        with transaction.atomic():  # as an amendment does, which locks the undos first
+            list(entry.undos.select_for_update())
+            removed = pool.submit(prune)
+            until(someone_waits_for_a_lock)
+            locked_with_undos(entry.pk)
+        assert removed.result(30) == 2
