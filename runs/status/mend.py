@@ -56,8 +56,9 @@ class MendPlan:
         if not self.correction:
             return self._since
         # Made anew ahead of one that stands, a saved effect would look like a change of path.
-        stand = [each.step.pk for each in self._effects if each.entry.state in MAY_STAND]
-        last = max(stand, default=0)
+        # One that is to be done again counts too: it keeps its row, and rows must stay in order.
+        stand = (each for each in self._effects if each.standing or each.entry.state in MAY_STAND)
+        last = max((each.step.pk for each in stand), default=0)
         unsent = [
             each.step.pk
             for each in self._effects

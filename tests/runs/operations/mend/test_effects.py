@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from ledger.actions import NotSent, Refused, RefusedForGood, action
-from ledger.amendments import Kind
+from ledger.amendments import Kind, amend
 from ledger.base import clock
 from ledger.models import Entry
 from ledger.pages.consequences import consequence
@@ -255,3 +255,21 @@ def test_a_second_charge_that_was_refused_for_good_can_be_corrected():
     assert resumed(run).reason == "refused_for_good"
     assert mended(run, note="The request is the same.").reason == "refused_for_good"
     assert (mended(run, amount=2).state, bank.asked) == ("succeeded", [1, 1, 2])
+
+
+def test_a_correction_keeps_a_charge_ahead_of_a_later_effect_that_is_to_be_done_again():
+    bank, shipped = Bank(), []
+
+    @action("ship", provider=bank.toll.provider)
+    def ship(call):
+        shipped.append(call.subject)
+        return f"sh-{len(shipped)}"
+
+    script = Script(lambda run, n: [bank.pay(run, n), run.effect(ship, "7").already], fails=2)
+    run, shipment = script.run(), Entry.objects.get(action="ship")
+    amend(shipment.pk, shipment.version, Kind.AGAIN, by="ada", reason="Lost in the post")
+    for amount in (2, 3):
+        say(Kind.REVERSED)
+        say(Kind.AGAIN)
+        run = mended(run, amount=amount)
+    assert (run.state, run.error, bank.charged, len(shipped)) == ("succeeded", "", [1, 2, 3], 2)
