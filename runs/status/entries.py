@@ -9,6 +9,7 @@ from django.db.models import QuerySet, prefetch_related_objects
 from ledger.base.money import Money
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, Entry, Movement, Send, State
+from ledger.proposals import may_ask_otherwise
 from runs.engine.receipts import GIVEN_UP, REFUSED, Saved
 from runs.models import Run, Step
 
@@ -21,8 +22,10 @@ def asks_for_another(step: Step) -> bool:
 
 
 def money_asked(step: Step) -> Money | None:
-    """What the step would send. 0.1.0 kept no request with a step, so it may not be known."""
+    """What the step would send. It may not be known after a correction, or if 0.1.0 wrote it."""
     entry = step.entry
+    if entry and not entry.undoes_id and may_ask_otherwise(step):
+        return None
     if entry and (step.request_json or entry.undoes_id):
         return entry.money_in(step.request_json or "")
     last = entry.sends.order_by("pk").last() if entry else None

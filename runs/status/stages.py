@@ -9,8 +9,10 @@ from django.db.models import Case, Count, Max, OuterRef, Subquery, When
 
 from ledger.actions import description_of
 from ledger.book import Book
-from ledger.models import Entry, Movement, State
+from ledger.models import DID_NOT_HAPPEN, Entry, Movement, State
+from ledger.proposals import may_ask_otherwise
 from runs.engine.agents import Agent, loaded_agents
+from runs.engine.receipts import GIVEN_UP, REFUSED
 from runs.engine.stages import Stage
 from runs.models import Run, Step
 from runs.models import State as RunState
@@ -37,6 +39,8 @@ class StageStatus:
     # With several, the latest that is not confirmed, so that one confirmed hides none in doubt.
     entry: Entry | None
     count: int
+    # The entry is yet to be sent, and its request is from before the input was corrected.
+    outdated: bool = False
 
     @property
     def noun(self) -> str:
@@ -56,7 +60,7 @@ class StageStatus:
 
     @property
     def detail(self) -> str:
-        if self.entry and (money := self.entry.shown_money):
+        if self.entry and not self.outdated and (money := self.entry.shown_money):
             other = self.entry.other_money
             return f"{money}, and this run now asks for {other}" if other else str(money)
         if not self.stage.detail:
@@ -95,6 +99,9 @@ def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
     by_id: dict[UUID | None, Run] = {run.pk: run for run in runs}
     chosen = Step.objects.select_related("entry").in_bulk(shown.values())
     entries = {pk: as_used_by(by_id[step.run_id], step) for pk, step in chosen.items()}
+    outdated = {
+        pk for pk, step in chosen.items() if _is_outdated(by_id[step.run_id], step, entries[pk])
+    }
     return [
         [
             StageStatus(
@@ -102,11 +109,21 @@ def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
                 stage,
                 entries.get(shown.get((run.pk, stage.action), 0)),
                 counts[run.pk, stage.action],
+                shown.get((run.pk, stage.action)) in outdated,
             )
             for stage in declared_stages(run.agent)
         ]
         for run in runs
     ]
+
+
+def _is_outdated(run: Run, step: Step, entry: Entry) -> bool:
+    """A correction sets a first try's step aside, so only the rare others cost a query."""
+    is_redone = entry.state in DID_NOT_HAPPEN and (step.saved or entry.generation > 1)
+    if run.is_final or not is_redone or step.state in (REFUSED, GIVEN_UP):
+        return False
+    step.run = run
+    return may_ask_otherwise(step)
 
 
 def unfinished_by_stage(agent: Agent) -> list[StageCount]:

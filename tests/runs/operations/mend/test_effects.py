@@ -14,6 +14,7 @@ from runs.models import Run, Step
 from runs.operations import control
 from runs.operations.mend import mend
 from runs.status.loose_ends import loose_ends
+from runs.status.stages import stages_of
 from tests.runs.operations.mend.support import (
     ON_BOTH,
     Bank,
@@ -27,6 +28,7 @@ from tests.runs.operations.mend.support import (
 )
 from tests.support.inline import drain, finish, order, resumed
 from tests.support.routes import as_a
+from tests.support.waiting import fresh
 
 pytestmark = ON_BOTH
 SENT = "The toll for 7, with the request that the agent now makes"
@@ -255,6 +257,25 @@ def test_a_second_charge_that_was_refused_for_good_can_be_corrected():
     assert resumed(run).reason == "refused_for_good"
     assert mended(run, note="The request is the same.").reason == "refused_for_good"
     assert (mended(run, amount=2).state, bank.asked) == ("succeeded", [1, 1, 2])
+
+
+@pytest.mark.parametrize("refusals", [0, 1])
+def test_the_runs_page_names_no_amount_from_before_a_correction(provider, refusals):
+    provider.fail("reservation", 402)
+    run = finish(order())
+    payment = Entry.objects.get(action="payment")
+    amend(payment.pk, payment.version, Kind.AGAIN, by="ada", reason="Seen")
+    if refusals:
+        provider.fail("payment", 402)
+        resumed(run)
+    page = as_a("admin")
+    assert "payment of $84.20 again" in page.get(run.get_absolute_url()).text
+    mend(run.pk, "ada", input={"amount": 100})
+    control.pause(run.pk, "ada")
+    assert "payment again, as a" in page.get(run.get_absolute_url()).text
+    assert stages_of([fresh(run)])[0][0].detail == "$1.00"
+    assert resumed(run).state == "succeeded"
+    assert provider.effects[1]["request"]["amount"] == 100
 
 
 def test_a_correction_keeps_a_charge_ahead_of_a_later_effect_that_is_to_be_done_again():
