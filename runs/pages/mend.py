@@ -15,7 +15,7 @@ from runs.engine.errors import InvalidInput, NotPossible
 from runs.models import Run
 from runs.operations.mend import check_it_has_not_moved_on, mend
 from runs.pages.mend_form import MendForm
-from runs.pages.mendings import whole_inputs
+from runs.pages.mendings import corrected_since, whole_inputs
 from runs.status.irreversible import against_a_correction
 from runs.status.mend import MendPlan, plan_mending, why_not
 from runs.status.run import run_status
@@ -87,6 +87,8 @@ def _page(
         "posted": request.method == "POST",
         "uncorrectable": None if plan or impossible else next(against_a_correction(run), None),
     }
+    if stopped_at := run.steps.filter(name=run.step_name).first():
+        context["corrected_since"] = corrected_since(run, stopped_at)
     if plan and plan.correction:
         context["changes"] = plan.correction.changes
         context["inputs"] = whole_inputs(run.input_json, plan.correction.columns["input_json"])

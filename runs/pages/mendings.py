@@ -25,11 +25,11 @@ def mendings_part(run: Run, stopped_at: Step | None) -> dict[str, Any]:
         .annotate(corrected=corrected, set_aside=Count("steps"))
     )
     shown, more = first_of(latest, LISTED)
-    since = _corrected_since(run, stopped_at) if stopped_at else []
+    since = corrected_since(run, stopped_at) if stopped_at else []
     return {"mendings": shown[::-1], "more_mendings": more, "corrected_since": since}
 
 
-def _corrected_since(run: Run, step: Step) -> list[Change]:
+def corrected_since(run: Run, step: Step) -> list[Change]:
     """What may have blocked the run: how its input differs from the one that the step began on."""
     if run.state != State.BLOCKED or run.reason not in _ASKS_OTHERWISE:
         return []

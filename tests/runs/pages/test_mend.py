@@ -118,7 +118,9 @@ def test_a_correction_of_what_was_paid_blocks_and_charges_nothing(admin, provide
     assert (finish(run).state, provider.done()) == ("blocked", ["payment"])
     blocked, ((field, wrong),) = Tab(admin, run.get_absolute_url()), typed.items()
     since = blocked.html.get_element_by_id("corrected-since").text_content()
-    assert re.search(rf'{field.removeprefix("input-")} from \S+ to "?{wrong}', since)
+    change = rf'{field.removeprefix("input-")} from \S+ to "?{wrong}"?\.'
+    assert re.search(change, since)
+    assert re.search(change, mend_tab(admin, run).says)
     assert ("A release undoes nothing" in since) == (field == "input-order_id")
     assert blocked.html.xpath("//a[@class='button main']/text()") == ["Correct it back…"]
     assert "/mend/" not in as_a("operator").get(run.get_absolute_url()).text
