@@ -185,6 +185,13 @@ def test_a_redo_across_a_payment_is_refused_even_if_it_is_confirmed(admin, provi
     assert (forced.status_code, Mending.objects.count(), fresh(run).state) == (409, 0, "failed")
 
 
+def test_the_plan_names_an_effect_that_it_redoes_from(admin, provider):
+    provider.fail("reservation", 402)
+    run = finish(order())
+    plan = mend_tab(admin, run, f"?step={run.steps.order_by('pk').last().pk}")
+    assert "What will happen Redo from reservation:1042 Kept" in plan.says
+
+
 def test_a_refused_redo_leads_to_the_first_step_that_can_be_redone(admin):
     bank = Bank()
 
