@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A file at a time, in the order that tests/conftest.py gives.
 PARALLEL := -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test oldest lint wheel chaos cluster bench
+.PHONY: run test oldest lint wheel upgrade chaos cluster bench
 
 run: .venv/installed
 	@exec $(BIN)/checkpoints serve --demo --port $(PORT)
@@ -36,6 +36,9 @@ lint: .venv/installed-test .venv/installed-lint
 
 wheel: $(BIN)/pip
 	$(BIN)/python -m tests.wheel $(ARGS)
+
+upgrade: .venv/installed-test
+	$(BIN)/python -m tests.upgrade $(ARGS)
 
 chaos: .venv/installed-test
 	$(BIN)/python -m tests.chaos postgres $(ARGS)

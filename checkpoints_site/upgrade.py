@@ -42,18 +42,17 @@ def is_due() -> bool:
 @contextmanager
 def taking_over(say: Callable[[str], None]) -> Iterator[None]:
     """Migrate inside it. If that fails, the database is as it was, and 0.1.0 may go on."""
-    with _alone():
-        _allow_new_work()  # which a migration that was killed left stopped
-        if due := is_due():  # another host may have been first
-            for table, event in _NEW_WORK.items():
-                _refuse(table, "no_new_work", event)
     try:
-        if due:
+        while True:
+            with _alone():
+                _allow_new_work()  # which the last round, or a killed migration, left stopped
+                if not (is_due() and _calls()):  # another host may have been first
+                    yield
+                    _explain_renames()
+                    return
+                for table, event in _NEW_WORK.items():
+                    _refuse(table, "no_new_work", event)
             _wait_for_calls(say)
-        with _alone():
-            _allow_new_work()
-            yield
-            _explain_renames()
     except BaseException:
         with _alone():
             _allow_new_work()
@@ -62,13 +61,15 @@ def taking_over(say: Callable[[str], None]) -> Iterator[None]:
 
 def _wait_for_calls(say: Callable[[str], None]) -> None:
     """An answer that came after the migration could not be saved, and would leave doubt."""
-    told = False
-    while calls := Send.objects.filter(ended_at=None, deadline__gt=clock.now()).count():
-        if not told:
-            which = "1 call" if calls == 1 else f"{calls:,} calls"
-            say(f"Waiting for {which} that 0.1.0 began to be answered, or to time out.")
-        told = True
+    if calls := _calls():
+        which = "1 call" if calls == 1 else f"{calls:,} calls"
+        say(f"Waiting for {which} that 0.1.0 began to be answered, or to time out.")
+    while _calls():
         time.sleep(0.1)
+
+
+def _calls() -> int:
+    return Send.objects.filter(ended_at=None, deadline__gt=clock.now()).count()
 
 
 @contextmanager

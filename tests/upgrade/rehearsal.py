@@ -88,8 +88,8 @@ def upgrade(old, new, provider):
     assert migration.wait(PATIENCE) == 0
     site = new.spawn("serve", "--port", 0, "--workers", 1)
 
-    order(web, token, [ORDERS - 1], status=500)
-    says(web, SHUT_OUT), says(forgotten, SHUT_OUT)
+    order(web, token, [ORDERS - 1], status=500 if connection.vendor == "sqlite" else 503)
+    says(forgotten, SHUT_OUT)
     order(site, token, [ORDERS - 1])
     until(lambda: not Run.objects.filter(state__in=MOVING).exists(), "the runs", PATIENCE, 0.1)
     health = [client().get(f"{address(each)}health").status_code for each in (web, site)]

@@ -8,7 +8,7 @@ from datetime import timedelta
 from importlib import import_module
 
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.core.management.commands.migrate import Command as DjangosMigrate
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
@@ -102,4 +102,10 @@ def test_a_migration_that_fails_leaves_it_its_database(old, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             migrate()
     assert set(MigrationLoader(connection).applied_migrations) == applied
+    assert claim(old) == 1
+
+
+def test_it_is_not_migrated_half_way(old):
+    with pytest.raises(CommandError, match="Name no migration"):
+        call_command("migrate", "runs", "0023")
     assert claim(old) == 1

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.management import CommandError
 from django.core.management.commands import migrate
 from django.db import DEFAULT_DB_ALIAS
 
@@ -18,5 +19,10 @@ class Command(migrate.Command):
         if not (changes_ours and upgrade.is_due()):
             super().handle(*args, **options)
             return
+        if (target := options["migration_name"]) and not target.startswith(("zero", "0001")):
+            raise CommandError(
+                "A database of 0.1.0 is migrated all at once, or its processes could go on "
+                "writing to it half way. Name no migration."
+            )
         with upgrade.taking_over(self.stderr.write):
             super().handle(*args, **options)
