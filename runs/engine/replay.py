@@ -2,12 +2,12 @@
 
 from ledger.base import values
 from ledger.base.reasons import Reason
-from ledger.models import MAY_STAND, Entry
+from ledger.models import MAY_STAND, Entry, State
 from runs.engine.attempt import Attempt
 from runs.engine.errors import Stop
 from runs.engine.receipts import REFUSED, UNDO_OF
 from runs.engine.sql import SavedStep
-from runs.models import Child, Step
+from runs.models import Child, Mending, Step
 
 
 def check_all_replayed(attempt: Attempt) -> None:
@@ -15,10 +15,11 @@ def check_all_replayed(attempt: Attempt) -> None:
     left = [step for step in attempt.saved.values() if step.state != Step.State.RELEASED]
     effects = {step.entry_id: step.name for step in left if step.entry_id and step.state != REFUSED}
     if effects and (entry := Entry.objects.filter(pk__in=effects, state__in=MAY_STAND).first()):
-        raise _skipped(effects[entry.pk], f"The {entry} may have happened in this run", "entry")
+        happened = "has happened" if entry.state == State.CONFIRMED else "may have happened"
+        raise _skipped(attempt, effects[entry.pk], f"The {entry} {happened} in this run", "entry")
     for step in left:
         if done := _what_it_did(attempt, step):
-            raise _skipped(step.name, f"The step {step.name!r} {done}", "step")
+            raise _skipped(attempt, step.name, f"The step {step.name!r} {done}", "step")
 
 
 def _what_it_did(attempt: Attempt, step: SavedStep) -> str:
@@ -37,10 +38,16 @@ def _what_it_did(attempt: Attempt, step: SavedStep) -> str:
     return ""
 
 
-def _skipped(step_name: str, what: str, to_release: str) -> Stop:
+def _skipped(attempt: Attempt, step_name: str, what: str, to_release: str) -> Stop:
+    mendings = Mending.objects.filter(run=attempt.claim.whole_id)
+    changed, way_back = (
+        ("its corrected input or its code has changed its path", "Put that back")
+        if mendings.exclude(input_after_json="").exists()
+        else ("its code or its path has changed", "Restore the code")
+    )
     return Stop(
         Reason.EFFECT_SKIPPED,
-        f"{what}, but the agent no longer asks for it, so its code or its path has changed. "
-        f"Restore the code and resume, or have an admin release the {to_release} from this run.",
+        f"{what}, but the agent no longer asks for it, so {changed}. "
+        f"{way_back} and resume, or have an admin release the {to_release} from this run.",
         step_name=step_name,
     )

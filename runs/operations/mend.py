@@ -69,7 +69,7 @@ def mend(
 
 
 def refusal(plan: MendPlan) -> str:
-    return f"{plan.run} can't be mended that way. {plan.obstacles[0]}"
+    return f"{plan.run} can't be mended that way. {' '.join(map(str, plan.obstacles))}"
 
 
 def check_it_has_not_moved_on(run: Run, attempt: int | None, mendings: int | None = None) -> None:

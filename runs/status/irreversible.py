@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from heapq import merge
+from itertools import chain
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Value
 from django.db.models.functions import Concat
@@ -12,8 +13,9 @@ from ledger.models import State as EntryState
 from runs.engine.receipts import GIVEN_UP, UNDO_OF
 from runs.models import Child, Question, Run, ShardOutput, Step
 from runs.status.entries import as_used_by, book_of, with_their_histories
+from runs.status.words import capitalised
 
-_LATER, _START_ANEW = "Redo from a later step", "cancel this run and start another"
+_START_ANEW = "cancel this run and start another"
 _DONE: dict[str, str] = {
     Step.Kind.TRANSACTION: "has committed its transaction",
     Step.Kind.CHILDREN: "has started children",
@@ -51,8 +53,10 @@ def against_a_redo(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
     kinds = (_steps_in_the_way(run, steps), _effects_in_the_way(run, steps))
     found = merge(*kinds, key=lambda each: -each.step.pk)
     if latest := next(found, None):
-        yield replace(latest, later=_step_after(run, latest.step))
-        yield from found
+        later = _step_after(run, latest.step)
+        for each in chain([replace(latest, later=later)], found):
+            either = f"Redo from a later step, or {each.way_out}"
+            yield replace(each, way_out=either if later else capitalised(each.way_out))
 
 
 def _step_after(run: Run, step: Step) -> Step | None:
@@ -77,13 +81,13 @@ def _steps_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
     by = Subquery(answers.order_by("-pk").values("by")[:1])
     for step in steps.filter(in_the_way).annotate(answered_by=by):
         done = _DONE[step.kind].format(by=step.answered_by)
-        yield Obstacle(step, f"The step {step.name!r} {done}.", f"{_LATER}, or {_START_ANEW}.")
+        yield Obstacle(step, f"The step {step.name!r} {done}.", f"{_START_ANEW}.")
 
 
 def _effects_in_the_way(run: Run, steps: QuerySet[Step]) -> Iterator[Obstacle]:
     for step in with_their_histories(steps.filter(entry__undoes=None).exclude(state=GIVEN_UP)):
         if entry := standing_effect(run, step):
-            way_out = f"{_LATER}, or first have an admin {_for_an_admin(entry)}."
+            way_out = f"first have an admin {_for_an_admin(entry)}."
             yield Obstacle(step, stands(entry), way_out, entry)
 
 

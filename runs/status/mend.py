@@ -125,9 +125,20 @@ class MendPlan:
             for each in self._effects
             if each.step.pk in aside or each.step.state not in (REFUSED, GIVEN_UP)
         )
-        said = list(filter(None, map(_what_becomes_of, asked)))
+        said = [
+            words + self._for_whom(each.entry)
+            for each in asked
+            if (words := _what_becomes_of(each))
+        ]
         more = [f"And {len(said) - NAMED:,} more."] if len(said) > NAMED else []
         return [*said[:NAMED], *more, "Whatever the agent asks for that it had not reached yet."]
+
+    def _for_whom(self, entry: Entry) -> str:
+        """An entry is named by its subject, which the agent may take from a corrected field."""
+        for change in self.correction.changes if self.correction and not entry.undoes_id else ():
+            if type(change.old) in (str, int) and change.old and str(change.old) in entry.subject:
+                return f" If its subject comes from {change.field}, it is for the new one instead."
+        return ""
 
     @cached_property
     def _effects(self) -> list[_Effect]:
@@ -215,7 +226,7 @@ def plan_mending(
         correction = None
     if not (step or correction):
         unchanged = "That is the input it has already. " * (input is not None)
-        raise InvalidInput(f"{unchanged}Correct a field, name a step to redo from, or just resume.")
+        raise InvalidInput(f"{unchanged}Correct a field, or name a step to redo from.")
     return MendPlan(run, step, correction)
 
 

@@ -132,6 +132,8 @@ def _next(run: Run, step: Step | None, now: datetime) -> str:
         return "Resume alone won't help: it goes on only with a larger budget."
     if run.reason == Reason.RESULT_NOT_WRITTEN:
         return "Only writes the night's result, to the path that its schedule now names."
+    if run.reason == Reason.EFFECT_SKIPPED:
+        return "It blocks again, unless the code or the input that led there has been put back."
     entry = step.entry if step else None
     if entry and entry.state in UNSETTLED:
         return _way_to_settle(entry, now)

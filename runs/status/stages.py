@@ -127,7 +127,7 @@ def _is_outdated(run: Run, step: Step, entry: Entry) -> bool:
 
 
 def unfinished_by_stage(agent: Agent) -> list[StageCount]:
-    """A run is at the stage after the last one whose effect it has saved."""
+    """A run is at the stage that stopped it, or else after the last whose effect it has saved."""
     numbers = [When(entry__action=each.action, then=at) for at, each in enumerate(agent.stages, 1)]
     saved = Step.objects.filter(run=OuterRef("pk"), saved__gt=0, entry__isnull=False)
     last = saved.annotate(number=Case(*numbers, default=0)).order_by("-number").values("number")
@@ -135,13 +135,17 @@ def unfinished_by_stage(agent: Agent) -> list[StageCount]:
     # The agent is hidden from the planner, or it might go through all of its finished runs too.
     own = Run.objects.alias(own=Case(When(agent=agent.name, then=1))).filter(own=1)
     own = own.filter(range_of=None)
-    rows = own.annotate(passed=passed).values_list("state", "passed")
+    rows = own.annotate(passed=passed).values_list("state", "stage", "passed")
     others = rows.filter(state__in=[*ACTIVE, *STOPPED]).annotate(Count("pk"))
     parked = Run.objects.filter(agent=agent.name, state=RunState.WAITING).annotate(passed=passed)
-    waiting = list(parked.values_list("state", "passed").order_by("-pk")[: WAITING_COUNTED + 1])
+    latest = parked.values_list("state", "stage", "passed").order_by("-pk")
+    waiting = list(latest[: WAITING_COUNTED + 1])
+    places = {_noun(stage): place for place, stage in enumerate(agent.stages)}
     at, stopped = Counter[int](), Counter[int]()
-    for state, number, count in [*others, *((*row, 1) for row in waiting[:WAITING_COUNTED])]:
+    for state, noun, number, count in [*others, *((*row, 1) for row in waiting[:WAITING_COUNTED])]:
         place = min(number or 0, len(agent.stages) - 1)
+        if state in TROUBLED:
+            place = places.get(noun, place)
         at[place] += count
         stopped[place] += count if state in TROUBLED else 0
     figure = AtLeast if len(waiting) > WAITING_COUNTED else int

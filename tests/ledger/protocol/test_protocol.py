@@ -316,7 +316,7 @@ def test_an_agent_that_no_longer_replays_an_effect_is_blocked(changed):
     run = resumed(run)
 
     assert (run.state, sends) == ("blocked", ["1042"])
-    assert "The payment for 1042 may have happened in this run" in run.error
+    assert "The payment for 1042 has happened in this run" in run.error
 
 
 def test_doubt_is_not_settled_through_another_provider(provider):

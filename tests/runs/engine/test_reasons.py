@@ -16,6 +16,7 @@ from ledger.models import Entry
 from runs.engine import Fatal, Limit, Reject, endings, leases, ledger_runs, start
 from runs.engine.executor import execute
 from runs.engine.watch import Phase, Watch
+from runs.llm import ask
 from runs.models import Run, Schedule
 from runs.models.states import STATE_FOR
 from runs.operations import control
@@ -51,8 +52,8 @@ def effect(send, find=None, **options):
 class Ways:
     """A method for each reason, which leaves a run waiting or stopped for it."""
 
-    def __init__(self, provider, settings, folder):
-        self.provider, self.folder = provider, folder
+    def __init__(self, provider, model, settings, folder):
+        self.provider, self.model, self.folder = provider, model, folder
         self.payments = settings.CHECKPOINTS_PROVIDERS["payment"]
         self.payments["undo"] = True
 
@@ -216,6 +217,12 @@ class Ways:
         )
         return finish(run)
 
+    def over_budget(self):
+        self.model.script = lambda request: "Yes."
+        run = started(lambda run: [run.step(name, ask, run, "Say.", "Is it?") for name in "ab"])
+        Run.objects.filter(pk=run.pk).update(token_budget=1)
+        return finish(run)
+
     def effect_skipped(self):
         calls = [effect(lambda call: "done"), raising(OSError())]
         run = ran(lambda run: [call(run) for call in calls])
@@ -228,8 +235,8 @@ class Ways:
 
 
 @pytest.fixture
-def ways(provider, settings, tmp_path):
-    return Ways(provider, settings, tmp_path)
+def ways(provider, model, settings, tmp_path):
+    return Ways(provider, model, settings, tmp_path)
 
 
 @pytest.mark.parametrize("reason", Reason.values)

@@ -79,7 +79,7 @@ def test_the_api_refuses_by_name(run):
         ({"input": {"colour": 1}}, 422, "colour"),
         ({"input": [1]}, 422, "input"),
         ({"step": "last"}, 422, "step"),
-        ({}, 422, "just resume"),
+        ({}, 422, "or name a step"),
     ]:
         answer = post(body)
         assert (answer.status_code, named in answer.text) == (status, True), answer.text

@@ -115,7 +115,7 @@ def test_a_correction_of_the_subject_does_not_make_a_second_effect(provider):
 def test_a_doubt_stands_in_the_way_until_it_is_settled():
     bank = Bank(TimeoutError("no answer"))
     run = Script(bank.pay, fails=0).run()
-    assert "may have happened. Redo from a later step, or first have" in refused(run, "first")
+    assert "may have happened. First have an admin settle" in refused(run, "first")
     assert "is settled first" in plan(run, amount=2).sent[0]
     assert (mended(run, amount=2).state, bank.asked) == ("blocked", [1])
     assert "may have happened" in refused(run, "first")

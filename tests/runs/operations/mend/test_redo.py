@@ -49,7 +49,7 @@ def test_an_unknown_step_and_a_run_that_is_not_stopped_are_refused():
     run = script.run()
     assert "no step named 'frist'. Did you mean 'first'?" in refused(run, "frist", InvalidInput)
     assert "Its steps are 'first', 'last'." in refused(run, "\0\ud800" * 999, InvalidInput)
-    assert "just resume" in refused(run, None, InvalidInput)
+    assert "or name a step" in refused(run, None, InvalidInput)
     control.resume(run.pk, "ada")
     assert "is queued" in refused(run, "first")
     assert "has succeeded" in refused(finish(run), "first")
