@@ -18,14 +18,16 @@ test: .venv/installed-test
 	$(BIN)/pytest $(PARALLEL)
 	TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "both_databases$(if $(TEST_ALL), or database)"
 
-# The file readers' tests, on the oldest chardet and openpyxl that pyproject.toml allows. These go
-# in a folder of their own, ahead of the versions that everything else uses.
-oldest: .venv/installed-test
-	rm -rf .venv/oldest
-	$(BIN)/pip install --quiet --no-deps --target .venv/oldest \
-		$$(sed -nE 's/^ *"(chardet|openpyxl)>=([0-9.]+).*/\1==\2/p' pyproject.toml)
-	test -d .venv/oldest/chardet && test -d .venv/oldest/openpyxl
-	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -q tests/runs/files
+# Installs the oldest version that pyproject.toml allows of each dependency that users get, and runs
+# the tests that lean most on them. ARGS names other tests.
+oldest: export PYTHONDONTWRITEBYTECODE :=
+oldest: ARGS = tests/runs/files tests/runs/providers tests/runs/agents tests/runs/api tests/runs/alerts
+oldest: $(BIN)/pip
+	$(BIN)/python -m venv --clear .venv/oldest
+	sed -n '/^dependencies/,/^testing/p' pyproject.toml | grep -o '"[^"]*>=[0-9.]*' \
+		| sed 's/"//; s/\[.*\]//; s/>=/==/' > .venv/oldest/bounds.txt
+	.venv/oldest/bin/pip install --quiet --constraint .venv/oldest/bounds.txt --editable '.[test]'
+	.venv/oldest/bin/pytest -q -p no:anyio $(PARALLEL) $(ARGS)
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from itertools import count
 
-from tests.chaos.work import amount_of
+from tests.chaos.work import price_of
 from tests.support.inline import ORDER
 
 ORDERS_A_SECOND, AT_ONCE, TIMEOUT_SECONDS = 10, 16, 3
@@ -32,7 +32,7 @@ class Shop:
         self.places.release()
 
     def place(self, number):
-        given = {**ORDER, "order_id": str(number), "amount": amount_of(number)}
+        given = {**ORDER, "order_id": str(number), **price_of(number)}
         body = json.dumps({"agent": "fulfillment", "key": str(number), "input": given})
         for turn in count(number):
             web = self.webs[turn % len(self.webs)]

@@ -63,7 +63,8 @@ def misled(name="look up"):
 def as_a_browser(tab):
     """A browser drops the line end that begins a textarea, and sends the others as CR LF."""
     for area in tab.html.iter("textarea"):
-        area.text = (area.text or "").removeprefix("\n").replace("\n", "\r\n")
+        text = (area.text or "").replace("\r\n", "\n")  # which an older lxml leaves
+        area.text = text.removeprefix("\n").replace("\n", "\r\n")
     return tab
 
 
