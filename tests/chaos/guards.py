@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-PRODUCT, PACKAGES = Path(__file__).parents[2], ("checkpoints_site", "ledger", "runs")
+PRODUCT = Path(__file__).parents[2]
+FOLDERS = ("checkpoints_site", "ledger", "runs", "static", "templates")
 
 # For each guard: a file, a text in it, what replaces that text, and how often it occurs.
 GUARDS = {
@@ -23,8 +24,8 @@ GUARDS = {
 
 
 def copy_without(guard, folder, product=PRODUCT):
-    for package in PACKAGES:
-        shutil.copytree(product / package, folder / package)
+    for name in FOLDERS:
+        shutil.copytree(product / name, folder / name)
     for name, old, new, times in GUARDS[guard]:
         source = (folder / name).read_text()
         if (found := source.count(old)) != times:

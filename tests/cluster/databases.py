@@ -25,6 +25,9 @@ log_connections = 0
 log_disconnections = 0
 pool_mode = transaction
 max_client_conn = 500
+tcp_keepidle = 5
+tcp_keepintvl = 5
+tcp_user_timeout = 20000
 """
 
 
