@@ -4,6 +4,8 @@ from typing import Any
 
 from django.db import connection
 
+from runs.engine.pooler import is_behind_a_pooler
+
 # A trigger on the runs' table notifies it, whoever writes the row.
 CHANNEL = "checkpoints_due"
 
@@ -38,8 +40,10 @@ class Changes:
         return heard
 
     def _listen(self) -> None:
-        with connection.cursor() as cursor:
-            cursor.execute(f"LISTEN {CHANNEL}")
+        # A pooler would be left with the subscription, and log a warning for each run.
+        if not is_behind_a_pooler(connection):
+            with connection.cursor() as cursor:
+                cursor.execute(f"LISTEN {CHANNEL}")
         self._raw, self._heard = connection.connection, True
         # For one that arrives during a query.
         self._raw.add_notify_handler(lambda _: setattr(self, "_heard", True))

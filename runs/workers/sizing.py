@@ -8,6 +8,7 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from runs.engine.agents import all_agents
 from runs.engine.claims import Takes
+from runs.engine.pooler import is_behind_a_pooler
 from runs.workers.slots import Pool
 
 USUAL_THREADS = 128
@@ -75,11 +76,9 @@ def _connection_limit() -> int | None:
     if connection.vendor != "postgresql":
         return None
     try:
+        if is_behind_a_pooler(connection):  # which takes far more clients
+            return None
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_backend_pid()")
-            # A pooler gives its clients process IDs of its own, and takes far more of them.
-            if cursor.fetchone()[0] != connection.connection.info.backend_pid:
-                return None
             cursor.execute(_LIMIT)
             return int(cursor.fetchone()[0])
     except (DatabaseError, InterfaceError):

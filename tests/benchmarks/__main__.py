@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from tests.benchmarks.ending import clear_up_on_a_signal
+from tests.support.ending import clear_up_on_a_signal
 from tests.support.installation import installations
 
 # Each name is a module here, with the databases that it runs on.
@@ -40,7 +40,7 @@ ONLY_BY_NAME = {
 BENCHMARKS = USUAL | ONLY_BY_NAME
 PROGRAM = """
 import django
-from tests.benchmarks.ending import clear_up_on_a_signal
+from tests.support.ending import clear_up_on_a_signal
 clear_up_on_a_signal()
 django.setup()
 from tests.benchmarks.{name} import main

@@ -11,6 +11,7 @@ import django
 
 from tests.chaos.guards import GUARDS, PRODUCT, copy_without
 from tests.chaos.providers import Unreliable
+from tests.support.ending import clear_up_on_a_signal
 from tests.support.installation import empty_database
 from tests.support.postgres import Postgres
 
@@ -32,6 +33,7 @@ def main():
         "--without", choices=GUARDS, help="takes that guard out of a copy, so the storm should fail"
     )
     options = parser.parse_args()
+    clear_up_on_a_signal()
     options.minutes = options.minutes or 10 + options.orders / 200
     with ExitStack() as stack:
         if options.without:

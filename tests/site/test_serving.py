@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 from django.conf import settings
 from django.db import OperationalError, connection
@@ -83,6 +84,9 @@ def test_serve_starts_twice_behind_pgbouncer_with_no_setting(pgbouncer, processe
     with connection.cursor() as cursor:
         cursor.execute("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'")
         assert cursor.fetchone() == (0,)
+    with psycopg.connect(pgbouncer, autocommit=True, prepare_threshold=None) as pooled:
+        for _ in range(30):  # it goes round its three connections
+            assert not pooled.execute("SELECT pg_listening_channels()").fetchall()
 
 
 def test_the_proxy_may_be_a_network_and_anything_else_is_refused_by_name(processes):

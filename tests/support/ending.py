@@ -1,4 +1,4 @@
-"""Lets a benchmark that is stopped end its hosts and its database, which get no signal."""
+"""Lets a stopped benchmark or storm end its hosts and its database, which get no signal."""
 
 import signal
 import sys
