@@ -19,6 +19,7 @@ class Host:
     def __init__(self, name, address, logs, enter=()):
         self.name, self.address, self.enter, self.started = name, address, enter, []
         self.log = logs / f"{name}.log"
+        self.log.unlink(missing_ok=True)
         self.shell(f"hostname {name}; ip link set lo up")
         self.shell(f"mount -t tmpfs tmpfs {OWN}; mount -t tmpfs tmpfs /dev/shm")
 
