@@ -98,7 +98,7 @@ def jobs_by_process() -> dict[str, list[Chore]]:
             lambda since: Exists(control.undo_runs_at_rest(since)),
             pause=0,
         ),
-        _chore(retention.prune_a_little, at_latest=300, pause=5),
+        _chore(retention.prune_a_little, at_latest=300, pause=1.5),
     ]
     messenger = []
     if settings.CHECKPOINTS_ALERT_URLS:
