@@ -22,6 +22,7 @@ from runs.engine.receipts import REFUSED, Origin, Receipt, Saved
 from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import StepCall
 from runs.models import Step
+from runs.models.history import steps_set_aside
 from runs.models.states import FINAL
 
 __all__ = ["Receipt", "check_all_replayed", "met_the_refusal", "run_effect", "stop_for"]
@@ -137,7 +138,7 @@ def met_the_refusal(run_id: UUID, entry: Entry) -> bool:
 
 def _is_to_be_redone(run_id: UUID, entry: Entry) -> bool:
     """A person who set aside the refused step has asked for another try, as with Resume."""
-    set_aside = Step.objects.filter(mending__run=run_id, name=f"{entry.action}:{entry.subject}")
+    set_aside = steps_set_aside(run_id).filter(name=f"{entry.action}:{entry.subject}")
     return set_aside.filter(refusal_seen=entry.generation).exists()
 
 

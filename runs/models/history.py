@@ -1,9 +1,12 @@
 """What has happened to a run, beside its checkpoints."""
 
+from uuid import UUID
+
 from django.db import models
 from django.db.models import Q
 
 from runs.models.run import Run
+from runs.models.steps import Step
 
 # In place of a reason, for an attempt that lasted until its batch's ranges came to rest.
 SPREAD = "spread"
@@ -56,6 +59,12 @@ class Mending(models.Model):
 
     class Meta:
         default_permissions = ()
+
+
+def steps_set_aside(run_id: UUID) -> models.QuerySet[Step]:
+    """With a join, PostgreSQL takes them for common, and reads every step to find none."""
+    mendings = list(Mending.objects.filter(run=run_id).values_list("pk", flat=True))
+    return Step.objects.filter(mending__in=mendings)
 
 
 class AttemptRecord(models.Model):

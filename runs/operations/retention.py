@@ -31,6 +31,7 @@ from runs.models import (
     State,
     Step,
 )
+from runs.models.history import steps_set_aside
 from runs.models.run import first_id_at
 from runs.models.states import FINAL
 from runs.operations import control
@@ -171,7 +172,7 @@ def _empty(run_id: UUID) -> Iterator[int]:
     yield from _in_batches(Child.objects.filter(step__run=run_id))
     yield from _in_batches(Signal.objects.filter(run=run_id), size=LARGE_ROWS)
     yield from _in_batches(steps.filter(entry=None), size=100)
-    yield from _in_batches(Step.objects.filter(mending__run=run_id), size=100)
+    yield from _in_batches(steps_set_aside(run_id), size=100)
 
 
 def _drop_logs(batch: Step) -> Iterator[int]:

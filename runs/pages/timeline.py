@@ -9,7 +9,7 @@ from ledger.base.reasons import Reason
 from ledger.pages.formats import duration
 from runs.engine.agents import loaded_agents
 from runs.models import AttemptRecord, Checkpoint, Event, Run, State, Step
-from runs.models.history import OF_A_RANGE, SPREAD
+from runs.models.history import OF_A_RANGE, SPREAD, steps_set_aside
 
 ATTEMPTS = 10
 TICKS = 100
@@ -154,7 +154,7 @@ def _saves(run: Run) -> list[tuple[datetime, str]]:
     """The latest checkpoints."""
     steps = list(run.steps.order_by("-pk").values_list("pk", "kind", "finished_at", "name")[:TICKS])
     saves = [(at, name[:60]) for _, kind, at, name in steps if at and kind != Step.Kind.SHARDS]
-    aside = Step.objects.filter(mending__run=run, saved__gt=0).order_by("-pk")
+    aside = steps_set_aside(run.pk).filter(saved__gt=0).order_by("-pk")
     latest = aside.values_list("finished_at", "name")[:TICKS]
     saves += [(at, f"{name[:60]} (set aside)") for at, name in latest if at]
     batch = next((pk for pk, kind, _, _ in steps if kind == Step.Kind.SHARDS), None)

@@ -12,6 +12,7 @@ from django.db.models.functions import Left
 from ledger.base import values
 from ledger.base.redaction import safe_text
 from runs.models import Checkpoint, Run, Step
+from runs.models.history import steps_set_aside
 
 # No more of a checkpoint is read, and then shown.
 READ_CHARACTERS, SHOWN_CHARACTERS = 50_000, 8000
@@ -64,7 +65,7 @@ def stopped_by_an_answer(run: Run) -> bool:
 
 
 def turns_set_aside(run: Run) -> bool:
-    return Step.objects.filter(_A_TURN, mending__run=run).exists()
+    return steps_set_aside(run.pk).filter(_A_TURN).exists()
 
 
 def steps_of_conversation(run: Run) -> QuerySet[Step]:

@@ -49,7 +49,9 @@ def _reconcile(site):
     found, record = dict(FOUND.findall(said.stdout)), site.provider.confirmations()
     by_hand = {
         entry.pk: record[entry.action, entry.subject]
-        for entry in Entry.objects.filter(state__in=["unsent", *UNSETTLED]).exclude(action="payment")
+        for entry in Entry.objects.filter(state__in=["unsent", *UNSETTLED]).exclude(
+            action="payment"
+        )
         if (entry.action, entry.subject) in record
     }
     print(f"`reconcile` found {len(found)}, and a person {len(by_hand)}. {said.stderr.strip()}")

@@ -376,3 +376,10 @@ def test_resume_does_not_claim_to_help_a_run_that_is_over_its_budget(admin):
         assert "Resume alone won't help" in page.says
         assert "Tries ask again" not in page.says
         assert not page.html.xpath("//button[.='Resume']")
+
+
+def test_a_run_that_was_never_mended_has_no_steps_searched_for_those_set_aside(admin, provider):
+    run = finish(order())
+    with CaptureQueriesContext(connection) as queries:
+        assert admin.get(run.get_absolute_url()).status_code == 200
+    assert not [each for each in queries if 'INNER JOIN "runs_mending"' in each["sql"]]
