@@ -14,7 +14,7 @@ from django.apps import apps
 from django.db import OperationalError, connection, transaction
 from django.db.models import Field
 
-from ledger.base import clock
+from ledger.base import clock, locks
 from ledger.models import Send
 
 SHUT_OUT = (
@@ -24,7 +24,6 @@ SHUT_OUT = (
 _RENAMED = "_v2"
 # What 0.1.0 writes as it begins a call, takes a run, or says that it has workers.
 _NEW_WORK = {"ledger_send": "INSERT", "runs_run": "UPDATE OF claimed_at", "runs_worker": "INSERT"}
-_DEADLOCK = "40P01"
 _POSTGRES_REFUSAL = f"""
 CREATE OR REPLACE FUNCTION checkpoints_shut_out() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -97,7 +96,7 @@ def _tables_locked() -> ExitStack:
                 _execute(f"LOCK TABLE runs_run, {', '.join(ours)}")  # 0.1.0 locks a run first
                 return stack.pop_all()
         except OperationalError as error:
-            if getattr(error.__cause__, "sqlstate", None) != _DEADLOCK:
+            if not locks.is_deadlock(error):
                 raise
 
 

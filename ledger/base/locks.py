@@ -49,11 +49,15 @@ def atomic_with_retries(write: Callable[P, T]) -> Callable[P, T]:
                     transaction.on_commit(partial(committed.append, True))
                     return write(*args, **kwargs)
             except OperationalError as error:
-                if committed or _code(error) != "40P01":  # a hook's error comes after the commit
+                if committed or not is_deadlock(error):  # a hook's error comes after the commit
                     raise
         return once(*args, **kwargs)
 
     return retrying
+
+
+def is_deadlock(error: OperationalError) -> bool:
+    return _code(error) == "40P01"
 
 
 def _code(error: Exception) -> str | None:
