@@ -25,6 +25,11 @@ def main():
     parser.add_argument("--faults", type=int, default=1000, help="not counting the providers' own")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
+        "--thin", type=int, default=1, help="divides the work beside the orders by this number"
+    )
+    # An even trickle would leave only a few orders in flight, so they come in waves.
+    parser.add_argument("--wave", type=int, default=250, help="how many runs start together")
+    parser.add_argument(
         "--minutes",
         type=float,
         help="gives up, and fails, after this long: by default 10, and 5 for each 1,000 orders",

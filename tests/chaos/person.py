@@ -1,5 +1,6 @@
 """The person on duty, who pauses, mends, cancels and refunds orders, and later clears up."""
 
+import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 
@@ -20,12 +21,13 @@ from tests.chaos import nights
 from tests.chaos.providers import is_sold_out, name_of
 from tests.chaos.work import BOUND_TO_FAIL, CHECKOUT, ranges_at_work, whole_runs
 
-BY = "chaos"
+BY, LOOK_SECONDS = "chaos", 0.3
 
 
 class Person:
-    def __init__(self, chance, provider):
-        self.chance, self.provider = chance, provider
+    def __init__(self, chance, provider, thin):
+        self.chance, self.provider, self.thin = chance, provider, thin
+        self.next_look = 0
         self.meddled, self.helped = Counter(), Counter()
         # Noted before asking, since an outage can hide a commit.
         self.cancelled, self.refunded, self.corrected = set(), set(), set()
@@ -33,15 +35,23 @@ class Person:
 
     def meddle(self, orders_started):
         """Keeps in step with the orders, as far as there are any to act on."""
+        if time.monotonic() < self.next_look:
+            return
+        others = {self.checkout_pauses: 20, self.checkout_resumes: 20, self.bill_resumes: 80}
+        others |= {self.billing_resumes: 50, self.billing_pauses: 50, self.billing_cancels: 250}
+        others |= {self.night_resumes: 100, self.night_pauses: 100, self.bill_redos: 80}
         shares = {self.pauses: 30, self.cancels: 30, self.refunds: 50, self.resumes: 40}
-        shares |= {self.checkout_pauses: 20, self.checkout_resumes: 20, self.bill_resumes: 80}
-        shares |= {self.billing_resumes: 50, self.billing_pauses: 50, self.billing_cancels: 250}
-        shares |= {self.night_resumes: 100, self.night_pauses: 100}
-        shares |= {self.corrections: 40, self.order_redos: 100, self.bill_redos: 80}
+        shares |= {self.corrections: 40, self.order_redos: 100}
+        shares |= {act: orders_each * self.thin for act, orders_each in others.items()}
         for act, orders_each in shares.items():
             for _ in range(min(orders_started // orders_each - self.meddled[act.__name__], 3)):
-                with suppress(NotPossible, amendments.NotAmended):  # it has moved on meanwhile
-                    self.meddled[act.__name__] += bool(act())
+                try:
+                    if not act():
+                        break
+                except (NotPossible, amendments.NotAmended):  # it has moved on meanwhile
+                    break
+                self.meddled[act.__name__] += 1
+        self.next_look = time.monotonic() + LOOK_SECONDS
 
     def pauses(self):
         run = self._any(_orders("running"))

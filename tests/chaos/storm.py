@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from statistics import median
 
 from django.conf import settings
 from django.core.management import call_command
@@ -30,11 +31,10 @@ from tests.chaos.neighbours import Neighbourhood
 from tests.chaos.outages import through_an_outage
 from tests.chaos.outside import Outside
 from tests.chaos.person import Person
-from tests.chaos.work import mixed_work, table_nights, whole_runs
+from tests.chaos.work import mixed_work, table_nights
 from tests.support import shop
 
-# An even trickle would leave only a few orders in flight, so they come in waves.
-WAVE, STARTS_A_COMMIT, BACKLOG = 250, 50, 400
+STARTS_A_COMMIT, BACKLOG = 50, 400
 # Children queue behind the orders of their wave, so the last faults wait for them.
 LAST_BACKLOG = 40
 WORKERS = {
@@ -52,7 +52,9 @@ WORKERS = {
 def storm(options, postgres, provider):
     call_command("migrate", verbosity=0)
     shop.create_tables()
-    nights.create_table(table_nights(options.orders))
+    # The orders that have other work beside them.
+    mixed = options.orders // options.thin
+    nights.create_table(table_nights(mixed))
     with Groups(settings.CHECKPOINTS_HOME) as processes:
         processes.env = os.environ | WORKERS
         hosts = [Host(processes, number, postgres) for number in range(2 if postgres else 1)]
@@ -80,11 +82,11 @@ def storm(options, postgres, provider):
             *judge.ledger(provider),
             *judge_statement.statement(provider),
             *weather.home.findings,
-            *judge.runs(provider, options.orders, person),
+            *judge.runs(provider, mixed, person),
             *judge.mendings(provider, person),
-            *judge_nights.tables(options.orders),
-            *judge_waits.checkouts(provider, options.orders, weather.outside),
-            *judge_waits.families(provider, options.orders),
+            *judge_nights.tables(mixed),
+            *judge_waits.checkouts(provider, mixed, weather.outside),
+            *judge_waits.families(provider, mixed),
             *judge_waits.handlers(),
             *judge_waits.limit(provider),
             *judge.logs(processes),
@@ -98,9 +100,10 @@ class Storm:
         self.options, self.hosts, self.provider = options, hosts, provider
         self.began, self.chance = time.monotonic(), random.Random(options.seed)
         self.faults = Faults(self.chance, hosts, postgres)
-        self.person, self.outside = Person(self.chance, provider), Outside(options.seed)
-        self.work, self.started = list(mixed_work(options.orders, provider)), 0
-        self.home, self.most_running, self.thousands = Home(provider), 0, 0
+        self.person = Person(self.chance, provider, options.thin)
+        self.outside, self.in_flight = Outside(options.seed), []
+        self.work, self.started = list(mixed_work(options.orders, options.thin, provider)), 0
+        self.home, self.thousands = Home(provider), 0
 
     @property
     def has_time(self):
@@ -109,14 +112,13 @@ class Storm:
     def rage(self):
         self.provider.calm = False
         faults, misses, fault = self.faults, 0, self.faults.next_kind()
+        wave, running = self.options.wave, 0
         while faults.done.total() < self.options.faults and self.has_time:
             self._restart_hosts()
             # Work comes in step with the faults, so that the last one still has something to hit.
             share = (faults.done.total() + misses // 3) / self.options.faults
             with through_an_outage():
-                self._start_up_to((int(share * len(self.work)) // WAVE + 1) * WAVE)
-                running = whole_runs().filter(state="running").count()
-                self.most_running = max(self.most_running, running)
+                self._start_up_to((int(share * len(self.work)) // wave + 1) * wave)
                 self.person.meddle(self.started)
                 faults.strike_one_that_is_owed()
                 backlog = BACKLOG if self.started < len(self.work) else LAST_BACKLOG
@@ -124,7 +126,10 @@ class Storm:
                     time.sleep(0.1)
                     continue  # or the faults would be over with most of the work still to do
             time.sleep(self.chance.uniform(0, 0.2))
-            struck = faults.strike(fault)
+            with through_an_outage():
+                running = Run.objects.filter(state="running").count()
+            if struck := faults.strike(fault):
+                self.in_flight.append(running)
             misses = 0 if struck else misses + 1
             fault = faults.next_kind() if struck or misses % 20 == 0 else fault
         faults.end()
@@ -159,7 +164,8 @@ class Storm:
     def report(self):
         print(
             f"{self.options.orders:,} orders, in {time.monotonic() - self.began:.0f} s, with seed "
-            f"{self.options.seed}, and up to {self.most_running} runs in flight."
+            f"{self.options.seed}. Runs were in flight at {sum(map(bool, self.in_flight)):,} "
+            f"faults: {median(self.in_flight):.0f} at the median, and up to {max(self.in_flight)}."
         )
         for what, counts in {
             "Faults": self.faults.done,

@@ -90,24 +90,29 @@ def start_table_night(number):
     return start(nights.AGENT, key=str(number), input={"night": number, "calls": str(calls)})
 
 
-def mixed_work(orders, provider):
+def mixed_work(orders, thin, provider):
     file, harms = settings.CHECKPOINTS_HOME / "night.csv", cycle(HARMS)
     file.write_text("id,email\n" + "".join(f"{n},a{n}@example.com\n" for n in range(RECORDS)))
     for number in range(orders):
-        if number % ORDERS_A_NIGHT == 0:
-            yield partial(start, "enrichment", key=str(number), file=file)
-        if number in table_nights(orders):
-            yield partial(start_table_night, number)
-        if number % ORDERS_A_RESEARCH == 0:
-            sources = [provider.page(f"{number}-{page}") for page in range(SOURCES)]
-            given = {"question": "A crash?", "sources": sources}
-            yield partial(start, "research", key=str(number), input=given)
-        if number % ORDERS_A_BAD_NEIGHBOUR == ORDERS_A_BAD_NEIGHBOUR // 2:
-            yield partial(start_bad_neighbour, next(harms), str(number))
-        if number % ORDERS_A_CHECKOUT == 0:
-            yield partial(start_checkout, number // ORDERS_A_CHECKOUT)
-        if number % ORDERS_A_BILLING == 0:
-            yield partial(start_billing, number)
+        if number % thin == 0 and number // thin < orders // thin:
+            yield from _beside_an_order(number // thin, file, harms, provider)
         yield partial(start_order, number)
         if number % ORDERS_A_TWIN == 0:
             yield partial(start_order, number, f"{number} again")
+
+
+def _beside_an_order(number, file, harms, provider):
+    if number % ORDERS_A_NIGHT == 0:
+        yield partial(start, "enrichment", key=str(number), file=file)
+    if number % ORDERS_A_TABLE_NIGHT == 0:
+        yield partial(start_table_night, number)
+    if number % ORDERS_A_RESEARCH == 0:
+        sources = [provider.page(f"{number}-{page}") for page in range(SOURCES)]
+        given = {"question": "A crash?", "sources": sources}
+        yield partial(start, "research", key=str(number), input=given)
+    if number % ORDERS_A_BAD_NEIGHBOUR == ORDERS_A_BAD_NEIGHBOUR // 2:
+        yield partial(start_bad_neighbour, next(harms), str(number))
+    if number % ORDERS_A_CHECKOUT == 0:
+        yield partial(start_checkout, number // ORDERS_A_CHECKOUT)
+    if number % ORDERS_A_BILLING == 0:
+        yield partial(start_billing, number)

@@ -75,6 +75,10 @@ def kill_worker(run):
 
 def living(group):
     """The process IDs in a group, leaving out the dead that nobody has yet collected."""
-    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,pgid=,stat="], text=True)
-    rows = [line.split() for line in listed.splitlines()]
-    return {int(pid) for pid, pgid, state in rows if int(pgid) == group and "Z" not in state}
+    found = set()
+    for pid in (int(each.name) for each in Path("/proc").iterdir() if each.name.isdigit()):
+        with suppress(ProcessLookupError, FileNotFoundError):  # it has just ended
+            status = Path(f"/proc/{pid}/status")
+            if os.getpgid(pid) == group and "State:\tZ" not in status.read_text():
+                found.add(pid)
+    return found
