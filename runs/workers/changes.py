@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import connection
 
-from runs.engine.pooler import is_behind_a_pooler
+from runs.workers.pooler import is_behind_a_pooler
 
 # A trigger on the runs' table notifies it, whoever writes the row.
 CHANNEL = "checkpoints_due"

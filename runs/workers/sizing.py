@@ -8,7 +8,7 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from runs.engine.agents import all_agents
 from runs.engine.claims import Takes
-from runs.engine.pooler import is_behind_a_pooler
+from runs.workers.pooler import is_behind_a_pooler
 from runs.workers.slots import Pool
 
 USUAL_THREADS = 128
