@@ -1,4 +1,4 @@
-"""`run.try_effect` and `run.undo`.
+"""`run.undo`.
 
 An undo is decided in one commit, which locks the run, then the entry's undos, then the entry. An
 admin's undo takes the same locks in the same order, so the second to come finds the first's undo
@@ -6,7 +6,6 @@ entry. That entry is then sent like any effect.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
@@ -16,7 +15,7 @@ from ledger.actions import Action, declared_action
 from ledger.amendments import UNKNOWN_REQUEST, request_is_lost
 from ledger.amendments.record import has_undo_in_doubt, locked_with_undos
 from ledger.amendments.undos import open_undo, undo_under_way
-from ledger.base import clock, values
+from ledger.base import clock
 from ledger.base.clock import Duration
 from ledger.base.reasons import Reason
 from ledger.book import Book, Writer
@@ -35,17 +34,6 @@ from runs.models.states import FINAL
 Limits = Callable[[int | None, Duration | None], tuple[int, float]]
 
 _BY_AN_ADMIN = "have an admin undo it, or record that it was reversed"
-
-
-def try_effect(
-    attempt: Attempt, limits: Limits, action: Action, subject: str, request: dict[str, Any]
-) -> Receipt:
-    if not isinstance(action, Action):
-        raise TypeError(f"run.try_effect takes a function declared with @action, not {action!r}")
-    subject = values.check_name("An effect's subject", subject, 200)
-    name, tries = f"{action.name}:{subject}", limits(action.retries, action.timeout)
-    with attempt.step_call(name, Step.Kind.EFFECT, *tries) as step_call:
-        return run_effect(step_call, action, subject, request, takes_refusals=True)
 
 
 def undo(attempt: Attempt, limits: Limits, receipt: Receipt) -> Receipt:

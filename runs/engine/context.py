@@ -69,18 +69,11 @@ class RunContext:
 
     def effect(self, action: Action, subject: str, /, **request: Any) -> Receipt:
         """Makes a change to the outside world once, through the ledger."""
-        if not isinstance(action, Action):
-            raise TypeError(f"run.effect takes a function declared with @action, not {action!r}")
-        subject = values.check_name("An effect's subject", subject, 200)
-        limits = self._limits(action.retries, action.timeout)
-        with self._attempt.step_call(
-            f"{action.name}:{subject}", Step.Kind.EFFECT, *limits
-        ) as step_call:
-            return run_effect(step_call, action, subject, request)
+        return self._effect(action, subject, request, takes_refusals=False)
 
     def try_effect(self, action: Action, subject: str, /, **request: Any) -> Receipt:
         """`effect`, but a sure refusal is returned, as the receipt's `refused`."""
-        return branching.try_effect(self._attempt, self._limits, action, subject, request)
+        return self._effect(action, subject, request, takes_refusals=True)
 
     def undo(self, receipt: Receipt) -> Receipt:
         """Reverses the very effect that the receipt names, once."""
@@ -240,6 +233,17 @@ class RunContext:
     def note(self, text: str) -> None:
         """Adds to the run's thread. The same text is added once, however often it is replayed."""
         self._attempt.note(str(text))
+
+    def _effect(
+        self, action: Action, subject: str, request: dict[str, Any], *, takes_refusals: bool
+    ) -> Receipt:
+        if not isinstance(action, Action):
+            method = "try_effect" if takes_refusals else "effect"
+            raise TypeError(f"run.{method} takes a function declared with @action, not {action!r}")
+        subject = values.check_name("An effect's subject", subject, 200)
+        name, limits = f"{action.name}:{subject}", self._limits(action.retries, action.timeout)
+        with self._attempt.step_call(name, Step.Kind.EFFECT, *limits) as step_call:
+            return run_effect(step_call, action, subject, request, takes_refusals=takes_refusals)
 
     def _limits(self, retries: int | None, timeout: Duration | None) -> tuple[int, float]:
         limit = timedelta() if timeout is None else span("timeout", timeout)

@@ -1,4 +1,4 @@
-"""`run.effect`: the ledger's protocol, with this attempt as the sender."""
+"""`run.effect` and `run.try_effect`: the ledger's protocol, with this attempt as the sender."""
 
 from contextlib import AbstractContextManager
 from datetime import timedelta
