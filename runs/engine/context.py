@@ -19,8 +19,9 @@ from runs.engine.batches.ranges import MOST_WORKERS, run_batch
 from runs.engine.batches.shards import Options, Save
 from runs.engine.batches.sources import Source, pager
 from runs.engine.batches.totals import Totals
-from runs.engine.effects import Receipt, run_effect
+from runs.engine.effects import run_effect
 from runs.engine.errors import Fatal
+from runs.engine.receipts import Receipt
 from runs.engine.replay import check_all_replayed
 from runs.engine.steps import run_step
 from runs.engine.waits import children, questions, signals, sleep

@@ -25,8 +25,6 @@ from runs.models import Step
 from runs.models.history import steps_set_aside
 from runs.models.states import FINAL
 
-__all__ = ["Receipt", "check_all_replayed", "met_the_refusal", "run_effect", "stop_for"]
-
 
 def run_effect(
     step_call: StepCall,

@@ -20,7 +20,6 @@ from runs.engine.batches.results import write_result
 from runs.engine.batches.steering import spread
 from runs.engine.batches.uploads import Upload, note_reading, take_snapshot
 from runs.engine.context import RunContext
-from runs.engine.effects import check_all_replayed
 from runs.engine.endings import Success, Trouble, end
 from runs.engine.errors import (
     EngineFailed,
@@ -33,6 +32,7 @@ from runs.engine.errors import (
     weightiest,
 )
 from runs.engine.forks import kept_from_children
+from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import LEFT_OPEN
 from runs.engine.tries import write_try
 from runs.engine.waits.admission import admit

@@ -15,8 +15,7 @@ from django.db import connections
 from ledger.actions import seconds_asked
 from ledger.base import authored, values
 from ledger.base.redaction import describe, safe_text
-from runs.engine.batches.pacing import NoPlace as NoPlace
-from runs.engine.batches.pacing import Pacing
+from runs.engine.batches.pacing import NoPlace, Pacing
 from runs.engine.errors import Fatal, OverBudget, Reject, RetryLater, weightiest
 from runs.engine.step_call import LEFT_OPEN, StepCall
 from runs.files import BadRecord

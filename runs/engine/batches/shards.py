@@ -15,7 +15,8 @@ from ledger.base.outages import surely
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
 from runs.engine import sql, transactions
-from runs.engine.batches.calls import Calls, NoPlace, OfTheCall, asks_to_wait
+from runs.engine.batches.calls import Calls, OfTheCall, asks_to_wait
+from runs.engine.batches.pacing import NoPlace
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.batches.totals import Totals
 from runs.engine.errors import Fatal, LeaseLost, weightiest

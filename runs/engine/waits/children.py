@@ -15,8 +15,8 @@ from ledger.base.redaction import describe
 from runs.engine import sql
 from runs.engine.agents import Agent, find_agent
 from runs.engine.creation import check_is_the_same, draft, stored_input
-from runs.engine.effects import check_all_replayed
 from runs.engine.errors import Fatal, InvalidInput, Stop, weightiest
+from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import StepCall
 from runs.engine.waits.conditions import any_being_cancelled, holding_back
 from runs.engine.waits.followers import give_places
