@@ -219,7 +219,8 @@ class Attempt:
             self.stop = self.stop or EngineFailed(error)
             raise self.stop from None
 
-    def hold_fence(self) -> None:
+    def hold_fence(self) -> sql.Fence:
         """Call it first in a transaction, and nothing else in it can outlive the lease."""
-        if sql.lock(self.claim) is None:
+        if (fence := sql.lock(self.claim)) is None:
             raise LeaseLost
+        return fence

@@ -21,10 +21,9 @@ from ledger.base.reasons import Reason
 from ledger.book import Book, Writer
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Movement
 from ledger.protocol import answers
-from runs.engine import sql
 from runs.engine.attempt import Attempt
 from runs.engine.effects import as_it_was_saved, made_by_another, run_effect, sender_name
-from runs.engine.errors import LeaseLost, Stop
+from runs.engine.errors import Stop
 from runs.engine.receipts import GIVEN_UP, LET_GO, UNDO_OF, Origin, Receipt, Saved
 from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import StepCall
@@ -98,8 +97,7 @@ class _Decision:
     @transaction.atomic
     def make(self) -> Receipt | Entry | Stop:
         """It is done; or this entry is to be sent; or the run must stop. Safe to repeat."""
-        if (fence := sql.lock(self.claim)) is None:
-            raise LeaseLost
+        fence = self.step_call.attempt.hold_fence()
         if fence.pause_requested and not self.step_call.saved.saved:
             return Stop(reason=None)
         named = Movement.objects.get(pk=self.receipt.movement_id)

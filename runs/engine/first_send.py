@@ -14,7 +14,6 @@ from django.utils import timezone
 from ledger import holds
 from ledger.actions import Action, Call, description_of
 from ledger.base import values
-from ledger.base.outages import surely
 from ledger.models import Entry, Installation, Send, State, installation
 from ledger.protocol import calls
 from ledger.protocol.outcomes import GRACE
@@ -35,7 +34,7 @@ class FirstSend:
     ) -> None:
         self.step_call, self.action, self.subject = step_call, action, subject
         self.request_json, self.sender = request_json, sender
-        self.claim, self.watch = step_call.attempt.claim, step_call.attempt.watch
+        self.attempt, self.claim = step_call.attempt, step_call.attempt.claim
         self._deadline: datetime | None = None
 
     def send(self) -> bool:
@@ -46,10 +45,10 @@ class FirstSend:
         if step_call.saved.state or is_an_undo:
             return False
         if action.limit:
-            if surely(self._may_need_no_place, self.watch.enter_engine):
+            if self.attempt.surely(self._may_need_no_place):
                 return False
             step_call.wait_for_a_place()
-        if not (intent := surely(self._begin, self.watch.enter_engine)):
+        if not (intent := self.attempt.surely(self._begin)):
             return False
         # The intent is durable. From here a crash leaves doubt, never a forgotten effect.
         self.intent = intent
@@ -70,7 +69,7 @@ class FirstSend:
         if self._deadline and (intent := self._committed_unheard()):
             return intent
         with turn_to_write():  # the wait for that is not taken from the call's time
-            return None if self.watch.stopping() else self._commit_intent()
+            return None if self.attempt.watch.stopping() else self._commit_intent()
 
     def _commit_intent(self) -> Intent | None:
         action, identity = self.action, Installation.last_identity()
@@ -104,11 +103,7 @@ class FirstSend:
     def confirm(self, receipt_json: str) -> bool:
         """Commits a confirmation. False if the protocol must record the answer instead."""
         step_call, action = self.step_call, self.action
-        if (
-            self.answer.kind != State.CONFIRMED
-            or self.answer.remark
-            or step_call.attempt.usage.has_news
-        ):
+        if self.answer.kind != State.CONFIRMED or self.answer.remark or self.attempt.usage.has_news:
             return False
         money = description_of(action.provider, action.name).money(values.decode(self.request_json))
         write = partial(
@@ -122,12 +117,9 @@ class FirstSend:
             value=receipt_json,
             log=step_call.log.to_json(),
         )
-        if written := surely(write, self.watch.enter_engine):
+        if written := self.attempt.surely(write):
             step_call.remember(written, receipt_json)
         return written is not None
 
     def row(self) -> Send:
-        send: Send = surely(
-            lambda: Send.objects.get(pk=self.intent.send_id), self.watch.enter_engine
-        )
-        return send
+        return self.attempt.surely(lambda: Send.objects.get(pk=self.intent.send_id))

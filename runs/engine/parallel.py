@@ -22,7 +22,7 @@ from ledger.base import clock
 from ledger.base.rates import Limit
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe
-from runs.engine import claims, sql
+from runs.engine import claims
 from runs.engine.attempt import Attempt
 from runs.engine.call_threads import MOMENT_SECONDS, Call, CallThreads, Ending
 from runs.engine.errors import LeaseLost, Stop
@@ -272,8 +272,7 @@ class Parallel:
         self, step_call: StepCall, changes: dict[str, Any], ended: EndedTry | None
     ) -> None:
         """It is safe to repeat, since each try changes one of the two counts."""
-        if (fence := sql.lock(self.attempt.claim)) is None:
-            raise LeaseLost
+        fence = self.attempt.hold_fence()
         self.attempt.pause_requested = fence.pause_requested
         step, is_new = Step.objects.get_or_create(
             run_id=self.attempt.claim.run_id,

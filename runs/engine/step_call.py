@@ -19,7 +19,7 @@ from ledger.base.rates import Limit
 from ledger.base.reasons import Reason
 from ledger.base.redaction import describe, trace
 from runs.engine import deferrals, sql
-from runs.engine.errors import Fatal, LeaseLost, OverBudget, RetryLater, Stop
+from runs.engine.errors import Fatal, OverBudget, RetryLater, Stop
 from runs.engine.limits import Pacer
 from runs.engine.step_logs import StepLog
 from runs.engine.tries import EndedTry
@@ -124,8 +124,7 @@ class StepCall:
                 return
             with transaction.atomic():
                 # The lock waits for an earlier try that the database is still committing.
-                if (fence := sql.lock(self.attempt.claim)) is None:
-                    raise LeaseLost
+                fence = self.attempt.hold_fence()
                 if tries > 1 and (stood := self._commit_that_stood(fence)):
                     transaction.on_commit(self.attempt.usage.committed)
                     transaction.on_commit(lambda: self.remember(stood, value_json, done))
@@ -144,8 +143,7 @@ class StepCall:
         def write() -> str | None:
             nonlocal tries
             tries += 1
-            if (fence := sql.lock(self.attempt.claim)) is None:
-                raise LeaseLost
+            fence = self.attempt.hold_fence()
             if tries > 1 and (stood := self._commit_that_stood(fence)):
                 saved = Checkpoint.objects.get(step=stood.step_id, number=stood.number).value_json
                 transaction.on_commit(self.attempt.usage.committed)
