@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ledger.base import values
-from ledger.base.redaction import MASK, describe, redact
+from ledger.base.redaction import MASK, redact
 from runs.engine.agents import Agent, find_agent
-from runs.engine.creation import draft, stored_input
+from runs.engine.creation import checked_turn, draft, stored_input
 from runs.engine.errors import InvalidInput
 from runs.models import Run
 
@@ -70,7 +70,7 @@ def checked_correction(run: Run, given: Mapping[str, Any], without: Collection[s
     columns: dict[str, Any]
     if run.file_path and not run.snapshot_id:  # the rest is checked once a worker has read the file
         arguments = parameters.with_file(values.decode(input_json), None)
-        turn, columns = _turn_for(agent, arguments) if run.turn is not None else None, {}
+        turn, columns = checked_turn(agent, arguments) if run.turn is not None else None, {}
     else:
         after = draft(agent, run.key, input_json, run.snapshot, id=run.pk)
         turn, columns = after.turn, {"steps_total": after.steps_total}
@@ -82,15 +82,6 @@ def checked_correction(run: Run, given: Mapping[str, Any], without: Collection[s
             f"change to {turn!r}. Cancel this run, and start another."
         )
     return Correction(changes(run.input_json, input_json), {**columns, "input_json": input_json})
-
-
-def _turn_for(agent: Agent, arguments: dict[str, Any]) -> str | None:
-    try:
-        return agent.turn_for(arguments)
-    except Exception as error:
-        raise InvalidInput(
-            f"The one_at_a_time option of {agent.name} doesn't fit its input: {describe(error)}"
-        ) from error
 
 
 def _has_its_agents_title(run: Run, agent: Agent) -> bool:

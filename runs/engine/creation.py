@@ -176,12 +176,7 @@ def draft(
         raise InvalidInput(
             f"The title or steps option of {agent.name} doesn't fit its input: {describe(error)}"
         ) from error
-    try:
-        turn = agent.turn_for(shown)
-    except Exception as error:
-        raise InvalidInput(
-            f"The one_at_a_time option of {agent.name} doesn't fit its input: {describe(error)}"
-        ) from error
+    turn = checked_turn(agent, shown)
     usual = {
         "turn": turn,
         "followed": turn is not None,
@@ -202,6 +197,15 @@ def draft(
     )
     tracing.join_the_callers_trace(run)
     return run
+
+
+def checked_turn(agent: Agent, arguments: dict[str, Any]) -> str | None:
+    try:
+        return agent.turn_for(arguments)
+    except Exception as error:
+        raise InvalidInput(
+            f"The one_at_a_time option of {agent.name} doesn't fit its input: {describe(error)}"
+        ) from error
 
 
 def put_in_line(run: Run, now: datetime, at: datetime | None = None) -> None:

@@ -53,7 +53,7 @@ class Reject(Exception):
 class Problem:
     """One thing to mend, in words that can stand at a form's field."""
 
-    field: str  # input, file, encoding, key or agent
+    field: str  # such as input, file, key or columns
     sentence: str
     # Where in the input, such as ("sources", 1).
     path: tuple[int | str, ...] = ()

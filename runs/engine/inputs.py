@@ -89,13 +89,7 @@ class Parameters:
             if name not in given and name not in self.defaults
         ]
         if faults:
-            said = "; ".join(fault.clause for fault in faults[:5])
-            more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-            raise InvalidInput(
-                f"Bad input for {self.agent}: {said}{more}.",
-                f"input.{faults[0].where}",
-                [fault.problem for fault in faults],
-            )
+            raise refusal_for(faults, f"Bad input for {self.agent}", f"input.{faults[0].where}")
         return arguments
 
     def _checked(self, name: str, value: Any) -> tuple[Any, list[Fault]]:
@@ -111,6 +105,12 @@ class Parameters:
             return checker.validate_json(json.dumps(value, default=values.plain), strict=True), []
         except ValidationError as error:
             return None, [fault_from(name, value, found) for found in error.errors()]
+
+
+def refusal_for(faults: list[Fault], lead: str, field: str) -> InvalidInput:
+    said = "; ".join(fault.clause for fault in faults[:5])
+    more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
+    return InvalidInput(f"{lead}: {said}{more}.", field, [fault.problem for fault in faults])
 
 
 def _fault(name: str, clause: str, sentence: str) -> Fault:

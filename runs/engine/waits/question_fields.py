@@ -14,7 +14,7 @@ from uuid import UUID
 
 from ledger.base import values
 from runs.engine.errors import InvalidInput, Problem
-from runs.engine.inputs import Fault, fault_from
+from runs.engine.inputs import Fault, fault_from, refusal_for
 from runs.models import Question
 
 if TYPE_CHECKING:
@@ -110,12 +110,7 @@ def _fault(given: dict[str, Any], error: Mapping[str, Any]) -> Fault:
 
 def _refuse(faults: list[Fault]) -> None:
     if faults:
-        more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-        raise InvalidInput(
-            f"Bad values: {'; '.join(fault.clause for fault in faults[:5])}{more}.",
-            f"values.{faults[0].where}".rstrip("."),
-            [fault.problem for fault in faults],
-        )
+        raise refusal_for(faults, "Bad values", f"values.{faults[0].where}".rstrip("."))
 
 
 def _importable(question: Question) -> "type[BaseModel] | None":
