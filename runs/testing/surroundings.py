@@ -95,16 +95,21 @@ class Surroundings:
         if (end := self._ends.pop(first.pk, None)) and first.reason in _TIMED:
             self.travel(max(end - datetime.now(UTC), timedelta()))
         left = max(wanted - (clock.now() - before), timedelta()) + timedelta(milliseconds=1)
-        Wait.objects.update(since=F("since") - left, until=F("until") - left)
-        Deferral.objects.update(until=F("until") - left)
-        Question.objects.update(until=F("until") - left)
-        Run.objects.filter(due_at__lt=NEVER).update(due_at=F("due_at") - left)
-        Run.objects.filter(begins_at__lt=NEVER).update(begins_at=F("begins_at") - left)
+        bring_waits_forward(left)
         Rate.objects.all().delete()
         return True
 
 
 _TIMED = (Reason.SLEEP, Reason.SIGNAL, Reason.QUESTION)
+
+
+def bring_waits_forward(by: timedelta) -> None:
+    """Moves the times in their rows, as if that long had passed."""
+    Wait.objects.update(since=F("since") - by, until=F("until") - by)
+    Deferral.objects.update(until=F("until") - by)
+    Question.objects.update(until=F("until") - by)
+    Run.objects.filter(due_at__lt=NEVER).update(due_at=F("due_at") - by)
+    Run.objects.filter(begins_at__lt=NEVER).update(begins_at=F("begins_at") - by)
 
 
 def _topic(run: Run) -> str:
