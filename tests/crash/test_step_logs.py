@@ -4,10 +4,10 @@ import pytest
 
 from runs.engine import start
 from tests.crash import logging_agents
-from tests.runs.engine.test_step_logs import saved, tried
 from tests.runs.pages.test_step import address, words
 from tests.support.forms import signed_in
 from tests.support.processes import kill_worker
+from tests.support.step_logs import saved, tried
 from tests.support.waiting import reaches, until
 
 
