@@ -122,4 +122,5 @@ class FirstSend:
         return written is not None
 
     def row(self) -> Send:
-        return self.attempt.surely(lambda: Send.objects.get(pk=self.intent.send_id))
+        send: Send = self.attempt.surely(lambda: Send.objects.get(pk=self.intent.send_id))
+        return send
