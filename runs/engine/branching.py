@@ -1,4 +1,4 @@
-"""`run.try_effect` and `run.undo`.
+"""`run.undo`.
 
 An undo is decided in one commit, which locks the run, then the entry's undos, then the entry. An
 admin's undo takes the same locks in the same order, so the second to come finds the first's undo
@@ -6,7 +6,6 @@ entry. That entry is then sent like any effect.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
@@ -16,16 +15,15 @@ from ledger.actions import Action, declared_action
 from ledger.amendments import UNKNOWN_REQUEST, request_is_lost
 from ledger.amendments.record import has_undo_in_doubt, locked_with_undos
 from ledger.amendments.undos import open_undo, undo_under_way
-from ledger.base import clock, values
+from ledger.base import clock
 from ledger.base.clock import Duration
 from ledger.base.reasons import Reason
 from ledger.book import Book, Writer
 from ledger.models import DID_NOT_HAPPEN, Entry, Finding, Movement
 from ledger.protocol import answers
-from runs.engine import sql
 from runs.engine.attempt import Attempt
 from runs.engine.effects import as_it_was_saved, made_by_another, run_effect, sender_name
-from runs.engine.errors import LeaseLost, Stop
+from runs.engine.errors import Stop
 from runs.engine.receipts import GIVEN_UP, LET_GO, UNDO_OF, Origin, Receipt, Saved
 from runs.engine.replay import check_all_replayed
 from runs.engine.step_call import StepCall
@@ -35,17 +33,6 @@ from runs.models.states import FINAL
 Limits = Callable[[int | None, Duration | None], tuple[int, float]]
 
 _BY_AN_ADMIN = "have an admin undo it, or record that it was reversed"
-
-
-def try_effect(
-    attempt: Attempt, limits: Limits, action: Action, subject: str, request: dict[str, Any]
-) -> Receipt:
-    if not isinstance(action, Action):
-        raise TypeError(f"run.try_effect takes a function declared with @action, not {action!r}")
-    subject = values.check_name("An effect's subject", subject, 200)
-    name, tries = f"{action.name}:{subject}", limits(action.retries, action.timeout)
-    with attempt.step_call(name, Step.Kind.EFFECT, *tries) as step_call:
-        return run_effect(step_call, action, subject, request, takes_refusals=True)
 
 
 def undo(attempt: Attempt, limits: Limits, receipt: Receipt) -> Receipt:
@@ -110,8 +97,7 @@ class _Decision:
     @transaction.atomic
     def make(self) -> Receipt | Entry | Stop:
         """It is done; or this entry is to be sent; or the run must stop. Safe to repeat."""
-        if (fence := sql.lock(self.claim)) is None:
-            raise LeaseLost
+        fence = self.step_call.attempt.hold_fence()
         if fence.pause_requested and not self.step_call.saved.saved:
             return Stop(reason=None)
         named = Movement.objects.get(pk=self.receipt.movement_id)

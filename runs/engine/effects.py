@@ -1,4 +1,4 @@
-"""`run.effect`: the ledger's protocol, with this attempt as the sender."""
+"""`run.effect` and `run.try_effect`: the ledger's protocol, with this attempt as the sender."""
 
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -24,8 +24,6 @@ from runs.engine.step_call import StepCall
 from runs.models import Step
 from runs.models.history import steps_set_aside
 from runs.models.states import FINAL
-
-__all__ = ["Receipt", "check_all_replayed", "met_the_refusal", "run_effect", "stop_for"]
 
 
 def run_effect(
