@@ -116,7 +116,7 @@ def _of_a_movement(in_hand: Amending, kind: str, movement: Movement) -> None:
 def _of_a_key(in_hand: Amending, kind: str, key: str, confirmation_id: str) -> None:
     entry, book = in_hand.entry, in_hand.book
     if kind == Kind.DID_NOT_HAPPEN:
-        entry.left_in_doubt = "\n".join(each for each in entry.left_in_doubt.split() if each != key)
+        entry.end_doubt_about(key)
         return
     confirmation_id = in_hand.checked_id(confirmation_id, under_key=key)
     movement = answers.record_happened(entry, book, key, confirmation_id)

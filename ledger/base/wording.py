@@ -39,6 +39,10 @@ class Description:
     wording: Wording = Wording()
     resendable: bool | None = None
 
+    def noun(self, action: str, *, of_undo: bool = False) -> str:
+        noun = self.wording.noun or action
+        return (self.wording.undo_noun or f"{noun} undo") if of_undo else noun
+
     def money(self, request: dict[str, Any]) -> Money | None:
         try:
             amount = _find(self.amount or "amount", request)

@@ -125,9 +125,7 @@ class Entry(Kept):
 
     @property
     def noun(self) -> str:
-        wording = self.description.wording
-        noun = wording.noun or self.base_action
-        return wording.undo_noun or f"{noun} undo" if self.undoes_id else noun
+        return self.description.noun(self.base_action, of_undo=bool(self.undoes_id))
 
     @property
     def money(self) -> Money | None:
@@ -225,6 +223,9 @@ class Entry(Kept):
     @property
     def proposed(self) -> dict[str, Any] | None:
         return values.decode(self.proposed_json) if self.proposed_json else None
+
+    def end_doubt_about(self, key: str) -> None:
+        self.left_in_doubt = "\n".join(each for each in self.left_in_doubt.split() if each != key)
 
     def use_new_key(self) -> None:
         # A late answer under the old key must find the request that it answers.

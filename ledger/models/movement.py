@@ -94,8 +94,7 @@ class Movement(Kept):
 
     @property
     def noun(self) -> str:
-        wording = description_of(self.provider, self.action).wording
-        noun = wording.noun or self.action
-        if self.kind == self.Kind.UNDONE:
-            return wording.undo_noun or f"{noun} undo"
-        return "correction" if self.reverses_id else noun
+        is_undo = self.kind == self.Kind.UNDONE
+        if self.reverses_id and not is_undo:
+            return "correction"
+        return description_of(self.provider, self.action).noun(self.action, of_undo=is_undo)

@@ -46,7 +46,7 @@ def record_happened(entry: Entry, book: Writer, key: str, confirmation_id: str) 
     movement = book.confirmed(entry, key, confirmation_id)
     if before and movement not in before:
         entry.contradicted = True  # undone twice, which a person must see to
-    entry.left_in_doubt = "\n".join(each for each in entry.left_in_doubt.split() if each != key)
+    entry.end_doubt_about(key)
     if entry.undoes_id:
         _finish_undoing(book, movement)
     return movement
