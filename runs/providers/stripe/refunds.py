@@ -29,14 +29,14 @@ def find_refund(api: Api, call: Call, payment_id: str) -> str | None:
     """Ours, or the newest of the refunds by which someone else has returned the whole payment."""
     refunds = list(_refunds_of(api, payment_id))
     ours = [each for each in refunds if (each.get("metadata") or {}).get(KEY_FIELD) == call.key]
-    run_status = [each for each in refunds if each["status"] not in FAILED]
-    if mine := next((each for each in ours if each in run_status), None):
+    standing = [each for each in refunds if each["status"] not in FAILED]
+    if mine := next((each for each in ours if each in standing), None):
         return _outcome(mine)
-    if run_status:
+    if standing:
         paid = api.read(f"{_kind(payment_id)}s/{payment_id}")["amount"]
-        if sum(each["amount"] for each in run_status) >= paid:
-            waiting = [each for each in run_status if each["status"] != "succeeded"]
-            return _outcome((waiting or run_status)[0])
+        if sum(each["amount"] for each in standing) >= paid:
+            waiting = [each for each in standing if each["status"] != "succeeded"]
+            return _outcome((waiting or standing)[0])
     return _outcome(ours[0]) if ours else None
 
 
