@@ -5,7 +5,7 @@ See docs/explanation/exactly-once.md.
 
 from ledger.protocol.answers import sender_died, sender_lost
 from ledger.protocol.effect import Effect, may_resend, still_wanted
-from ledger.protocol.outcomes import Blocked, Declined, Held, Outcome, Sender, Unfinished, Wait
+from ledger.protocol.outcomes import Blocked, Declined, Held, Outcome, Unfinished, Wait
 from ledger.protocol.settling import being_sent, inquire
 
 __all__ = [
@@ -14,7 +14,6 @@ __all__ = [
     "Effect",
     "Held",
     "Outcome",
-    "Sender",
     "Unfinished",
     "Wait",
     "being_sent",

@@ -1,6 +1,6 @@
 """Streams records out of CSV, xlsx and JSON Lines files as people really save them."""
 
-from .choices import LAST_HEADER_ROW, LEAVE_ALONE, NO_HEADER, Choices
+from .choices import LAST_HEADER_ROW, LEAVE_ALONE, Choices
 from .encoding import check_encoding
 from .layout import Layout
 from .opening import open_records
@@ -11,7 +11,6 @@ from .workbook import UnclearSheet
 __all__ = [
     "LAST_HEADER_ROW",
     "LEAVE_ALONE",
-    "NO_HEADER",
     "BadRecord",
     "Choices",
     "Layout",

@@ -20,9 +20,7 @@ INVISIBLE = " \t\r\n\xa0\u3000\u200b\ufeff\x1a"
 QUOTED_FORMULA = re.compile(r'="((?:[^"]++|"")*+)"')
 
 
-def read_delimited(
-    sample: list[str], rest: Iterator[str], header_row: int | None = None
-) -> Records:
+def read_delimited(sample: list[str], rest: Iterator[str], header_row: int | None) -> Records:
     # The csv module has one limit for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS + 1))
     while header_row and len(sample) <= header_row and (more := first_lines(rest)):

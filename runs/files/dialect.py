@@ -23,7 +23,7 @@ class Dialect:
     declared: bool = False
 
 
-def find_dialect(lines: list[str], header_row: int | None = None) -> Dialect:
+def find_dialect(lines: list[str], header_row: int | None) -> Dialect:
     """The lines above a header that a person has named have no say."""
     above = header_row - 1 if header_row and header_row <= len(lines) else 0
     find = find_header if header_row is None else lambda rows: 0

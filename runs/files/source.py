@@ -49,11 +49,6 @@ def first_bytes(source: BinaryIO, count: int) -> bytes:
     return head
 
 
-def chunks(source: BinaryIO) -> Iterator[bytes]:
-    while chunk := source.read(CHUNK_BYTES):
-        yield chunk
-
-
 def _open(path: Path) -> BinaryIO:
     try:
         return open(path, "rb")
@@ -73,7 +68,7 @@ def _open(path: Path) -> BinaryIO:
 
 def _chunks_within_limit(source: BinaryIO) -> Iterator[bytes]:
     size = 0
-    for chunk in chunks(source):
+    while chunk := source.read(CHUNK_BYTES):
         size += len(chunk)
         limits.check_size(size)
         yield chunk

@@ -33,10 +33,8 @@ def write_report(
         blocks.append("Quoted from the sources, best match first.")
         for passage in extracts:
             blocks += [*_context(passage), f'> "{_as_text(passage.text)}" [{passages[passage]}]']
-    elif read:
-        blocks.append("No passage in the sources matches the question.")
     else:
-        blocks.append("No source could be read, so no passage matches the question.")
+        blocks.append("No passage in the sources matches the question.")
     blocks += ["## Sources", f"Read {len(read)} of {len(sources)}."]
     blocks += [_source_entry(number, source) for number, source in enumerate(sources, 1)]
     return "\n\n".join(blocks) + "\n"

@@ -55,7 +55,7 @@ class Decline:
         return ". ".join(filter(None, [self.message.rstrip("."), codes])) if codes else self.message
 
 
-def decline_of(api: Api, intent: Object, heard: Decline | None = None) -> Decline:
+def decline_of(api: Api, intent: Object, heard: Decline | None) -> Decline:
     """Canceling an intent clears its error. If that was never recorded, its charge still has it."""
     if heard and (heard.code or heard.advice):
         return heard

@@ -36,7 +36,6 @@ def test_the_whole_report():
 
 def test_it_says_when_nothing_matches():
     assert "No passage in the sources" in write_report("What is a log?", [source("What is tea?")])
-    assert "No source could be read" in write_report("Why?", [{"url": "x", "error": "bad"}])
 
 
 def test_a_sentence_beats_its_heading():
