@@ -51,7 +51,8 @@ def release(action: str, by: str) -> None:
 def summary() -> str:
     """What is held, as a sentence; or "" if nothing is."""
     rules = list(Hold.objects.order_by("action"))
-    if not rules:
+    # Releasing one action while all are being released can leave an exception to nothing.
+    if not any(rule.held for rule in rules):
         return ""
     names = ", ".join(rule.action for rule in rules if rule.action and rule.held)
     if rules[0].action == ALL:
@@ -67,7 +68,7 @@ def known_actions() -> list[str]:
 
 def label(action: str) -> str:
     """Its noun, with the name that the commands and the downloads use."""
-    noun = description_of("", action).wording.noun or action
+    noun = description_of("", action).noun(action)
     return action if noun == action else f"{noun} ({action})"
 
 

@@ -2,6 +2,8 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from ledger import holds
+from ledger.base import clock
+from ledger.models import Hold
 from runs.operations import waking
 from tests.support.inline import STAGES, finish, order
 from tests.support.ledger_pages import words
@@ -55,6 +57,11 @@ def test_a_hold_keeps_a_doubt_from_being_sent_again(provider):
     finish(order())
     holds.hold("payment", "ada")
     assert (finish(order()).state, provider.asked()["payment"]) == ("waiting", 2)
+
+
+def test_an_exception_that_outlives_the_hold_on_all_is_no_hold():
+    Hold.objects.create(action="payment", held=False, by="ada", at=clock.now())
+    assert (holds.summary(), holds.is_held("payment")) == ("", False)
 
 
 def test_a_mistyped_action_is_refused(admin):
