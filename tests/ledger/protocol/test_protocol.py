@@ -1,25 +1,17 @@
 """Each row of the protocol, through the real fulfillment agent and a real HTTP provider."""
 
-from datetime import timedelta
-
 import pytest
 
 from ledger.actions import action
-from ledger.base import clock
-from ledger.base.authored import Unwinding
 from ledger.models import Entry, Installation
 from runs.agents.fulfillment.actions import order_action
-from runs.engine import leases
-from runs.engine.executor import execute
-from runs.engine.watch import Watch
-from runs.models import Run
 from runs.operations import control
 from runs.status.loose_ends import loose_ends
 from runs.status.run import run_status
-from tests.support.inline import STAGES, claim, finish, order, ran, resumed, started
+from tests.ledger.protocol.attempts import one_attempt, payment
+from tests.support.inline import STAGES, finish, order, ran, resumed
 from tests.support.postgres import free_port
 from tests.support.provider import DROP, LOSE
-from tests.support.waiting import fresh
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -29,28 +21,6 @@ DECLINED = (402, {"refused": "insufficient funds"})
 @pytest.fixture
 def payments(provider, settings):
     return settings.CHECKPOINTS_PROVIDERS["payment"]
-
-
-@pytest.fixture
-def later(monkeypatch):
-    """Moves the ledger's clock forward, and makes the runs that wait on it due."""
-
-    def move(**span):
-        Run.objects.filter(state="waiting").update(due_at=real() - timedelta(seconds=1))
-        monkeypatch.setattr(clock, "now", lambda: real() + timedelta(**span))
-
-    real = clock.now
-    return move
-
-
-def one_attempt(run):
-    Run.objects.filter(pk=run.pk).exclude(due_at=None).update(due_at=run.created_at)
-    execute(claim(), Watch())
-    return fresh(run)
-
-
-def payment():
-    return Entry.objects.get(action="payment")
 
 
 def test_an_order_sends_the_contracts_request_for_each_stage(provider):
@@ -100,6 +70,13 @@ def test_no_connection_means_that_it_was_not_sent(payments):
     payments["url"] = f"http://127.0.0.1:{free_port()}/"
     assert "no connection" in finish(order()).error
     assert payment().state == "unsent"
+
+
+def test_a_host_that_is_no_name_puts_nothing_in_doubt(payments):
+    payments["url"] = "http://127.0.0..1:1/"
+    run = finish(order())
+    assert (run.state, Entry.objects.count()) == ("failed", 0)
+    assert "PAYMENT_URL must be an address" in run.error
 
 
 def test_a_missing_provider_is_named_before_anyone_is_charged(provider, settings):
@@ -190,89 +167,6 @@ def test_not_found_counts_once_it_has_settled_but_a_failed_lookup_never_does(
     assert "its lookup failed" in one_attempt(run).error
     assert provider.asked()["payment"] == 1
     assert (one_attempt(run).state, provider.done()) == ("succeeded", STAGES)
-
-
-class Vanished(Unwinding):
-    pass
-
-
-@pytest.mark.parametrize(("known_dead", "state"), [(False, "blocked"), (True, "succeeded")])
-def test_an_expired_lease_is_not_death(later, known_dead, state):
-    sends = []
-
-    @action("email", settles_after=60)
-    def email(call):
-        sends.append(call.key)
-        if len(sends) == 1:
-            raise Vanished
-        return "sent"
-
-    email.lookup(lambda call: None)
-    run = started(lambda run: vars(run.effect(email, "1042")))
-    with pytest.raises(Vanished):
-        execute(lost := claim(), Watch())
-    if known_dead:
-        leases.release_dead_worker(leases.Death(lost.worker, "was killed"))
-    later(hours=1)
-    leases.reap_expired()
-
-    assert (one_attempt(run).state, len(sends)) == (state, 1 + known_dead)
-
-
-def test_a_run_waits_while_another_is_sending():
-    def agent(run):
-        return run.effect(pay, "1042").confirmation_id
-
-    @action("payment")
-    def pay(call):
-        execute(claim(), Watch())
-        states.append(fresh(second).state)
-        return "ch_1"
-
-    states, first, second = [], started(agent), started(agent)
-    assert one_attempt(first).result == one_attempt(second).result == "ch_1"
-    assert states == ["waiting"]
-
-
-def test_a_late_confirmation_is_recorded_by_a_worker_that_lost_its_lease():
-    @action("payment")
-    def pay(call):
-        Run.objects.update(lease_until=clock.now() - timedelta(seconds=1))
-        leases.reap_expired()
-        assert one_attempt(run).state == "blocked"
-        return "ch_late"
-
-    run = started(lambda run: run.effect(pay, "1042").confirmation_id)
-    one_attempt(run)
-
-    assert (payment().state, fresh(run).state, fresh(run).steps_done) == ("confirmed", "blocked", 0)
-    assert resumed(run).result == "ch_late"
-
-
-def test_a_worker_that_lost_its_lease_commits_no_new_intent():
-    sends = []
-    pay = action("payment")(sends.append)
-
-    def agent(run):
-        control.cancel(run.id, "operator")
-        run.effect(pay, "1042")
-
-    ran(agent)
-    assert (sends, Entry.objects.count()) == ([], 0)
-
-
-@pytest.mark.parametrize("state", ["confirmed", "reversed"])
-def test_a_confirmation_that_contradicts_the_entry_is_kept_beside_it(state):
-    @action("payment")
-    def pay(call):
-        Entry.objects.update(state=state, confirmation_id="ch_other", version=9)
-        return "ch_late"
-
-    ran(lambda run: vars(run.effect(pay, "1042")))
-
-    assert (payment().state, payment().confirmation_id) == (state, "ch_other")
-    assert payment().findings.get(kind="contradiction").detail == "ch_late"
-    assert [end.entry for end in loose_ends(10)] == [payment()]
 
 
 def test_a_different_request_replaces_only_what_surely_did_not_happen(provider):
@@ -391,18 +285,6 @@ def test_a_needed_refund_is_not_hidden_by_a_run_that_was_refused_earlier(provide
     control.cancel(charged.pk, "operator")
 
     assert [end.entry for end in loose_ends(10)] == [payment()]
-
-
-def test_a_worker_that_lost_its_lease_proposes_nothing():
-    def zombie(run):
-        control.cancel(run.id, "operator")
-        run.effect(pay, "1042", amount=999)
-
-    pay = action("payment")(lambda call, amount: "ch_1")
-    ran(lambda run: vars(run.effect(pay, "1042", amount=1)))
-    ran(zombie)
-
-    assert payment().proposed is None
 
 
 def test_a_request_that_does_not_fit_its_action_leaves_no_entry():
