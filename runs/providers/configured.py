@@ -32,6 +32,8 @@ def configured_action(
         )
     try:
         url = urlsplit(config["url"])
+        # A socket raises no OSError for a host such as "pay..example", so a send would be in doubt.
+        (url.hostname or "").encode("idna")
         scheme = url.scheme if url.port != 0 and re.fullmatch(r"[!-~]+", config["url"]) else ""
     except ValueError:
         scheme = ""
