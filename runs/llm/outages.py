@@ -11,6 +11,7 @@ from ledger.base.redaction import describe, leaves
 from runs.engine import RetryLater
 from runs.llm.turns import Conversation
 from runs.models import Step
+from runs.providers.waits import retry_after
 
 T = TypeVar("T")
 
@@ -62,9 +63,8 @@ def _as_a_wait(error: Exception, toolset: AbstractToolset[Any]) -> RetryLater | 
             or getattr(getattr(cause, "error", None), "code", None) in _MCP_OUTAGES
             or isinstance(cause, ConnectionError | TimeoutError)
         ):
-            asked = str(getattr(response, "headers", {}).get("Retry-After", ""))
             reason = f"{_label(toolset)} could not be reached: {describe(error)}"
-            wait = RetryLater(reason, int(asked[:9]) if asked.isdecimal() else 0)
+            wait = RetryLater(reason, retry_after(getattr(response, "headers", {})) or 0)
             wait.__cause__ = error
             return wait
     return None

@@ -240,6 +240,24 @@ def test_a_tool_servers_outage_is_waited_out_each_time(method, error):
     assert run.error.startswith("Server 'shop' could not be reached")
 
 
+@pytest.mark.parametrize("asked", ["120", "Mon, 01 Jun 2026 12:02:00 GMT"])
+def test_a_tool_server_may_name_its_wait_in_seconds_or_as_a_date(asked):
+    class Busy(Exception):
+        headers = {"Retry-After": asked, "Date": "Mon, 01 Jun 2026 12:00:00 GMT"}
+        response = SimpleNamespace(status_code=503, headers=headers)
+
+    class Server(AbstractToolset):
+        id = "shop"
+        call_tool = None
+
+        async def get_tools(self, ctx):
+            raise Busy
+
+    run = ran(talking(World().agent(toolsets=[Server()])))
+    assert run.state == "waiting"
+    assert run.due_at - clock.now() > timedelta(seconds=100)
+
+
 def test_a_delegates_tokens_count_though_its_tool_asks_to_wait():
     async def tool(ctx):
         await Agent(world.model(name="delegate")).run("Help.", usage=ctx.usage)
