@@ -15,6 +15,7 @@ from ledger.pages.submissions import Stale, check_shown, refuse, tell
 from runs.engine.errors import InvalidInput, NotPossible
 from runs.models import Event, Run, State
 from runs.operations import budgets, control, family
+from runs.pages.numbers import whole_number
 from runs.status.children import with_parents
 from runs.status.entries import as_used_by
 from runs.status.run import run_status
@@ -139,5 +140,4 @@ def _press(
 
 
 def _number(request: HttpRequest, name: str, digits: int = 12) -> int | None:
-    text = request.POST.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= digits else None
+    return whole_number(request.POST.get(name, ""), digits)

@@ -14,6 +14,7 @@ from ledger.pages.paging import first_of, page_of
 from ledger.pages.rendering import render
 from runs.models import Run, State, Step
 from runs.models.run import BULKY
+from runs.pages.numbers import whole_number
 from runs.status.children import children_of, holders, holding_states, with_parents
 from runs.status.groups import groups_of_children
 from runs.status.run import run_statuses
@@ -71,7 +72,7 @@ def _calls(run: Run) -> QuerySet[Step]:
     return run.steps.filter(kind=Step.Kind.CHILDREN).select_related("wait").order_by("-pk")
 
 
-def _step_named(run: Run, number: str) -> Step:
-    if not (number.isascii() and number.isdigit() and len(number) < 19):
+def _step_named(run: Run, text: str) -> Step:
+    if (number := whole_number(text)) is None:
         raise Http404
     return get_object_or_404(_calls(run), pk=number)

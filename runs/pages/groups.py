@@ -16,6 +16,7 @@ from ledger.pages.submissions import refuse, tell
 from runs.engine.errors import NotPossible
 from runs.models import Risk, Run, Worker
 from runs.operations import bulk_resume
+from runs.pages.numbers import whole_number
 from runs.status.bulk_resume import bulk_status, latest_bulk
 from runs.status.groups import LABELS, SHOWN_RISK, Group
 from runs.status.run import run_statuses
@@ -96,8 +97,7 @@ def _parent(request: HttpRequest) -> Run | None:
 
 def _press(request: HttpRequest, group: Group, form: PaceForm) -> str:
     if (shown := request.POST.get("stop")) is not None:
-        known = shown.isascii() and shown.isdigit() and len(shown) < 13
-        bulk_resume.stop(group, author(request), int(shown) if known else None)
+        bulk_resume.stop(group, author(request), whole_number(shown))
         return "Stopped resuming. Those already resumed go on."
     given = form.cleaned_data
     bulk = bulk_resume.begin(

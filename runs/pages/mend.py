@@ -16,6 +16,7 @@ from runs.models import Run
 from runs.operations.mend import check_it_has_not_moved_on, mend
 from runs.pages.mend_form import MendForm
 from runs.pages.mendings import corrected_since, whole_inputs
+from runs.pages.numbers import whole_number
 from runs.status.irreversible import against_a_correction
 from runs.status.mend import MendPlan, plan_mending, why_not
 from runs.status.run import run_status
@@ -124,8 +125,7 @@ def _facts(plan: MendPlan) -> object:
 
 
 def _seen(request: HttpRequest, name: str) -> int | None:
-    text = request.POST.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+    return whole_number(request.POST.get(name, ""), digits=9)
 
 
 def _input_seen(request: HttpRequest, run: Run) -> dict[str, Any]:

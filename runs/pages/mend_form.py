@@ -15,6 +15,7 @@ from runs.models import Run, Step
 from runs.operations.control import NOTE_CHARACTERS
 from runs.pages.filled_fields import Paragraphs, filled_fields, with_stored_parts
 from runs.pages.input_fields import Lines
+from runs.pages.numbers import whole_number
 from runs.pages.start import INPUT
 from runs.schedules.fields import Place, show_problems
 
@@ -76,8 +77,8 @@ class MendForm(Form):
     def _list_steps(self) -> None:
         steps = self.run.steps.order_by("-pk").values_list("pk", "name")
         latest = list(steps[: STEPS_LISTED + 1])
-        listed, chosen = dict(latest[:STEPS_LISTED]), self.data.get("step", "")
-        if chosen.isascii() and chosen.isdigit() and len(chosen) < 19:
+        listed = dict(latest[:STEPS_LISTED])
+        if chosen := whole_number(self.data.get("step", "")):
             listed |= dict(steps.filter(pk=chosen))
         choices = [(pk, Truncator(name).chars(120)) for pk, name in sorted(listed.items())]
         self.fields["step"].widget = forms.Select(choices=[("", "No step"), *choices])

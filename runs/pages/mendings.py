@@ -11,6 +11,7 @@ from ledger.pages.paging import first_of, page_of
 from ledger.pages.rendering import render
 from runs.engine.corrections import Change, changes
 from runs.models import Run, State, Step
+from runs.pages.numbers import whole_number
 
 LISTED = 5
 _ASKS_OTHERWISE = (Reason.REQUEST_CHANGED, Reason.EFFECT_SKIPPED)
@@ -39,8 +40,8 @@ def corrected_since(run: Run, step: Step) -> list[Change]:
 
 
 def mending_page(request: HttpRequest, run: Run, mending_id: str) -> HttpResponse:
-    known = mending_id.isascii() and mending_id.isdigit() and len(mending_id) < 19
-    if not (known and (mending := run.mendings.filter(pk=mending_id).first())):
+    number = whole_number(mending_id)
+    if not (number and (mending := run.mendings.filter(pk=number).first())):
         raise Http404
     ids = run.mendings.order_by("pk").values_list("pk", flat=True)
     steps = mending.steps.only("name", "saved", "mending")

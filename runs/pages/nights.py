@@ -15,6 +15,7 @@ from runs.conf import command_line
 from runs.engine.errors import NotPossible
 from runs.models import Run, Schedule, State, Worker
 from runs.models.states import STOPPED
+from runs.pages.numbers import whole_number
 from runs.schedules import backfill, calendar, editing, scheduler
 from runs.status.motion import moves_soon
 from runs.status.night_files import is_tried_with_a_new_file
@@ -183,6 +184,6 @@ def _change(request: HttpRequest, schedule: Schedule) -> str:
 
 
 def _moment(stamp: str) -> datetime:
-    if not (stamp.isascii() and stamp.isdigit() and len(stamp) <= 10):
+    if (seconds := whole_number(stamp, digits=10)) is None:
         raise Http404
-    return datetime.fromtimestamp(int(stamp), UTC)
+    return datetime.fromtimestamp(seconds, UTC)

@@ -22,6 +22,7 @@ from runs.engine.waits.signals import send_signal_for
 from runs.models import Run, Signal, State, Step
 from runs.models.run import BULKY
 from runs.operations import control
+from runs.pages.numbers import whole_number
 from runs.status.motion import moves_soon
 from runs.status.phrases import quoted
 from runs.status.run import run_status
@@ -145,8 +146,8 @@ def _shown(signals: list[Any]) -> list[Any]:
     return signals
 
 
-def _whole(run: Run, number: str) -> HttpResponse:
-    if not (number.isascii() and number.isdigit() and len(number) < 19):
+def _whole(run: Run, signal_id: str) -> HttpResponse:
+    if (number := whole_number(signal_id)) is None:
         raise Http404
     text = values.as_json(get_object_or_404(run.signals, pk=number).value)
     headers = {"Content-Disposition": 'attachment; filename="signal.json"'}
