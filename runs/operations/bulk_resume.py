@@ -106,9 +106,7 @@ def begin(
 @transaction.atomic
 def stop(group: Group, by: str, bulk_id: int | None = None) -> None:
     """Those that it has resumed go on. Pass the one that was shown, so a later one is spared."""
-    going = BulkResume.objects.filter(
-        agent=group.agent, stage=group.stage, state=BulkResume.State.RUNNING
-    )
+    going = under_way().filter(agent=group.agent, stage=group.stage)
     going = going.filter(pk=bulk_id) if bulk_id else going
     if not going.update(state=BulkResume.State.STOPPED, detail=f"Stopped by {by}."):
         raise AlreadyDone("That bulk resume had already ended, so this press stopped nothing.")

@@ -8,13 +8,14 @@ from datetime import datetime
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import BooleanField, Case, Exists, F, Func, OuterRef, Q, QuerySet, Value, When
+from django.db.models import BooleanField, Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from ledger.base import locks
 from ledger.models import MAY_STAND, Amendment, Entry
 from runs.models import Run, State, Step
+from runs.status.motion import waiting_runs
 
 BATCH = 500
 
@@ -71,10 +72,7 @@ def wake_amended(since: datetime) -> Iterator[None]:
 
 
 def came_due(since: datetime) -> QuerySet[Run, Any]:
-    waiting: Q | Func = Q(state=State.WAITING)
-    if connection.vendor == "sqlite":  # Without the hint, it reads every waiting run by state.
-        waiting = Func(waiting, function="likely", output_field=BooleanField())
-    due = Run.objects.filter(waiting, due_at__gt=since, due_at__lte=Now())
+    due = waiting_runs().filter(due_at__gt=since, due_at__lte=Now())
     return due.order_by("due_at").values_list("due_at", "pk")
 
 

@@ -5,7 +5,6 @@ from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
-from django.urls import path
 
 from ledger.base import clock
 from ledger.pages.access import VIEW, allow
@@ -41,9 +40,6 @@ def conversation_page(request: HttpRequest, run_id: UUID) -> HttpResponse:
         "moving": not page.next_after and moves_soon(run, clock.now()),
     }
     return render(request, "checkpoints/runs/conversation.html", context)
-
-
-urlpatterns = [path("runs/<uuid:run_id>/conversation/", conversation_page, name="conversation")]
 
 
 def conversation_part(run: Run) -> dict[str, Any]:

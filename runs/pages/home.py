@@ -13,9 +13,10 @@ from ledger.pages.paging import first_of
 from ledger.pages.rendering import render
 from runs.conf import command_line
 from runs.engine.agents import Agent, agents_with_files, loaded_agents
-from runs.models import BulkResume, Question, Run
+from runs.models import Question, Run
 from runs.models.questions import PERMISSIONS
 from runs.models.run import BULKY
+from runs.operations import bulk_resume
 from runs.pages.questions import roles_of
 from runs.status.attention import Attention, Need
 from runs.status.groups import groups
@@ -93,10 +94,7 @@ def _needs_a_person(attention: Attention) -> dict[str, Any]:
             )
         )
     )
-    going = {
-        (each.agent, each.stage): each
-        for each in BulkResume.objects.filter(state=BulkResume.State.RUNNING)
-    }
+    going = {(each.agent, each.stage): each for each in bulk_resume.under_way()}
     ends = attention.loose_ends(SHOWN + 1)
     return {
         "troubled": run_statuses([*batches, *stalled, *singles, *paused]),

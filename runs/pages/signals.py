@@ -6,8 +6,6 @@ from uuid import UUID
 
 from django import forms
 from django.db import transaction
-from django.db.models import QuerySet
-from django.db.models.functions import Left, Length
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -19,10 +17,11 @@ from ledger.pages.rendering import render
 from ledger.pages.submissions import Stale, check_shown, tell
 from runs.engine.errors import InvalidInput
 from runs.engine.waits.signals import send_signal_for
-from runs.models import Run, Signal, State, Step
+from runs.models import Run, State, Step
 from runs.models.run import BULKY
 from runs.operations import control
 from runs.pages.numbers import whole_number
+from runs.pages.step import beginnings
 from runs.status.motion import moves_soon
 from runs.status.phrases import quoted
 from runs.status.run import run_status
@@ -86,7 +85,8 @@ def signals(request: HttpRequest, run_id: UUID) -> HttpResponse:
                 "ended. Press again to send this one all the same.",
             )
     unread, only_unread = run.signals.filter(read_at=None), "unread" in request.GET
-    page = page_of(request, _beginnings(unread if only_unread else run.signals.all()))
+    listed = unread if only_unread else run.signals.all()
+    page = page_of(request, beginnings(listed, VALUE_CHARACTERS))
     context = {
         "run": run,
         "status": status,
@@ -102,7 +102,7 @@ def signals(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 def signals_part(run: Run, waiting: Waiting | None) -> dict[str, Any]:
     """For the run's page."""
-    latest, more = first_of(_beginnings(run.signals.order_by("-pk")), LATEST)
+    latest, more = first_of(beginnings(run.signals.order_by("-pk"), VALUE_CHARACTERS), LATEST)
     return {
         "signals": _shown(latest),
         "more_signals": more,
@@ -128,12 +128,6 @@ def _facts(waiting: Waiting | None) -> object:
     if waiting and waiting.step and waiting.step.kind == Step.Kind.WAIT:
         return waiting.step.pk, waiting.has_signal
     return ()
-
-
-def _beginnings(signals: QuerySet[Signal]) -> QuerySet[Any]:
-    """However large a value is, no more of it is read."""
-    text, size = Left("value_json", VALUE_CHARACTERS), Length("value_json")
-    return signals.annotate(text=text, size=size).defer("value_json")
 
 
 def _shown(signals: list[Any]) -> list[Any]:

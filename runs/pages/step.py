@@ -14,7 +14,7 @@ from ledger.pages.access import VIEW, allow
 from ledger.pages.formats import duration
 from ledger.pages.paging import page_of
 from ledger.pages.rendering import render
-from runs.models import Checkpoint, Event, Range, Run, Step
+from runs.models import Event, Range, Run, Step
 from runs.pages.step_log import shown_log
 from runs.pages.step_notes import step_notes
 from runs.status.motion import moves_soon
@@ -88,7 +88,7 @@ def _may_have_lost_a_try(run: Run, step: Step) -> bool:
     return crashes.exists()
 
 
-def beginnings(checkpoints: QuerySet[Checkpoint], characters: int) -> QuerySet[Any]:
-    """However large a checkpoint is, no more of it is read."""
-    begun = checkpoints.annotate(text=Left("value_json", characters), size=Length("value_json"))
+def beginnings(rows: QuerySet[Any], characters: int) -> QuerySet[Any]:
+    """However large a checkpoint's or a signal's value is, no more of it is read."""
+    begun = rows.annotate(text=Left("value_json", characters), size=Length("value_json"))
     return begun.defer("value_json")

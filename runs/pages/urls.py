@@ -32,7 +32,7 @@ urlpatterns = [
     path("stopped/", groups.group_page, name="group"),
     path("runs/<uuid:run_id>/steps/<int:step_id>/", step.step_page, name="step"),
     path("runs/<uuid:run_id>/mend/", mend.mend_page, name="mend"),
-    *conversation.urlpatterns,
+    path("runs/<uuid:run_id>/conversation/", conversation.conversation_page, name="conversation"),
     path("runs/<uuid:run_id>/thread/", run.thread_page, name="thread"),
     path("runs/<uuid:run_id>/signals/", signals.signals, name="signals"),
     path("runs/<uuid:run_id>/children/", children.children, name="children"),

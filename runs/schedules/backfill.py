@@ -17,6 +17,7 @@ from runs.engine.errors import AlreadyDone
 from runs.models import BackfillNight, Night, Run, Schedule, State
 from runs.schedules import calendar, keys, scheduler
 from runs.status.nights import PENDING, day_of, with_runs
+from runs.status.words import capitalised
 
 MOST_NIGHTS = 366
 
@@ -98,7 +99,7 @@ def _why_not(night: Night, now: datetime, queued: set[str], taken: set[str]) -> 
     if run and run.state != State.CANCELLED:
         return "Already run" if run.is_final else f"Already started, and now {run.state}"
     if night.state == Night.State.SKIPPED:
-        return night.reason[:1].upper() + night.reason[1:]
+        return capitalised(night.reason)
     if keys.key_of(night) in taken:
         return "Already run, under an earlier schedule of this name"
     if night.slot in queued:

@@ -10,6 +10,7 @@ from ledger.pages.forms import Form
 from runs.engine.batches.uploads import named_encoding
 from runs.engine.errors import InvalidInput, Problem
 from runs.engine.usage import LARGEST_BUDGET
+from runs.status.words import capitalised
 
 MOST_AT_A_FIELD = 5
 
@@ -25,7 +26,7 @@ def show_problems(form: Form, refusal: InvalidInput, place: Callable[[Problem], 
         where = ", ".join(
             f"item {part + 1:,}" if isinstance(part, int) else f"“{part[:60]}”" for part in path
         )
-        line = f"{where[:1].upper()}{where[1:]}: {problem.sentence}" if where else problem.sentence
+        line = f"{capitalised(where)}: {problem.sentence}" if where else problem.sentence
         if field not in form.errors:
             lines[field][line] = None
     for field, found in lines.items():

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.db import connection
-from django.db.models import BooleanField, Func, Q
+from django.db.models import BooleanField, Func, Q, QuerySet
 
 from ledger.base.reasons import Reason
 from runs.models import Run, State
@@ -26,8 +26,13 @@ def moving_soon(now: datetime, through: str = "") -> Q:
 
 def anything_moves_soon(now: datetime) -> bool:
     """It reads none of the runs whose time is far off."""
-    waiting: Q | Func = Q(state=State.WAITING)
-    if connection.vendor == "sqlite":  # Without the hint, it reads every waiting run by state.
-        waiting = Func(waiting, function="likely", output_field=BooleanField())
-    due = Run.objects.filter(waiting, due_at__lte=now + SOON).order_by("due_at")
+    due = waiting_runs().filter(due_at__lte=now + SOON).order_by("due_at")
     return Run.objects.filter(state__in=ACTIVE).exists() or bool(due.values("due_at")[:1])
+
+
+def waiting_runs() -> QuerySet[Run]:
+    """For a filter on `due_at`. Without the hint, SQLite reads every waiting run by state."""
+    waiting: Q | Func = Q(state=State.WAITING)
+    if connection.vendor == "sqlite":
+        waiting = Func(waiting, function="likely", output_field=BooleanField())
+    return Run.objects.filter(waiting)

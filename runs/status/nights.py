@@ -18,6 +18,7 @@ from runs.schedules import calendar
 from runs.status.batch import BatchProgress
 from runs.status.phrases import Phrases
 from runs.status.waits import IN_SHORT, waits_of
+from runs.status.words import capitalised
 
 # Schedules are looked at every second, so this is more than any running host needs.
 PROMPT = timedelta(seconds=10)
@@ -67,7 +68,7 @@ class NightRow:
         reason = self.night.reason
         if self.night.state == Night.State.HELD:
             reason += self._what_holds_it()
-        return f"{reason[:1].upper()}{reason[1:]}." if reason else ""
+        return f"{capitalised(reason)}." if reason else ""
 
     def _what_holds_it(self) -> str:
         waiting = Run.objects.filter(pk=OuterRef("run"), state=State.WAITING)
