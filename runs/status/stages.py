@@ -14,7 +14,7 @@ from ledger.proposals import may_ask_otherwise
 from runs.engine.agents import Agent, loaded_agents
 from runs.engine.receipts import GIVEN_UP, REFUSED
 from runs.engine.stages import Stage
-from runs.models import Run, Step
+from runs.models import Mending, Run, Step
 from runs.models import State as RunState
 from runs.models.states import STOPPED, TROUBLED
 from runs.status.entries import as_used_by
@@ -41,6 +41,8 @@ class StageStatus:
     count: int
     # The entry is yet to be sent, and its request is from before the input was corrected.
     outdated: bool = False
+    # It has no entry, since a mending set aside its step after a refusal.
+    was_refused: bool = False
 
     @property
     def noun(self) -> str:
@@ -85,7 +87,7 @@ def declared_stages(agent: str) -> tuple[Stage, ...]:
 
 
 def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
-    """Usually in two queries, and with one entry read for a stage however many it has."""
+    """Usually in three queries, and with one entry read for a stage however many it has."""
     steps = Step.objects.filter(run__in=runs, entry__isnull=False)
     rows = steps.values_list("run", "entry__action", "entry__state").annotate(
         Count("pk"), Max("pk")
@@ -102,6 +104,7 @@ def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
     outdated = {
         pk for pk, step in chosen.items() if _is_outdated(by_id[step.run_id], step, entries[pk])
     }
+    refused = _refusals_set_aside(runs) - shown.keys()
     return [
         [
             StageStatus(
@@ -110,11 +113,24 @@ def stages_of(runs: Sequence[Run]) -> list[list[StageStatus]]:
                 entries.get(shown.get((run.pk, stage.action), 0)),
                 counts[run.pk, stage.action],
                 shown.get((run.pk, stage.action)) in outdated,
+                (run.pk, stage.action) in refused,
             )
             for stage in declared_stages(run.agent)
         ]
         for run in runs
     ]
+
+
+def _refusals_set_aside(runs: Sequence[Run]) -> set[tuple[UUID, str]]:
+    """Each run and action whose last step to be set aside had been refused."""
+    mended = dict(Mending.objects.filter(run__in=runs).values_list("pk", "run"))
+    effects = Step.objects.filter(mending__in=mended, kind=Step.Kind.EFFECT).order_by("pk")
+    # Such a step has let go of its entry, but is still named "action:subject".
+    last = {
+        (mended[mending], name.partition(":")[0]): refusal
+        for mending, name, refusal in effects.values_list("mending", "name", "refusal_seen")
+    }
+    return {key for key, refusal in last.items() if refusal is not None}
 
 
 def _is_outdated(run: Run, step: Step, entry: Entry) -> bool:

@@ -92,6 +92,20 @@ def test_a_declined_order_is_given_another_method_and_charged_once(admin, provid
     assert '"LAMP-1"' in whole.get_element_by_id("input-after").text_content()
 
 
+@pytest.mark.both_databases
+def test_a_refusal_that_was_set_aside_shows_until_the_run_asks_again(admin, provider):
+    run = declined(provider)
+    mend(run.pk, "admin", input={"payment_method": "pm_new"})
+
+    for path in (run.get_absolute_url(), "/"):
+        page = Tab(admin, path).says
+        assert "Payment Refused earlier" in page
+        assert (page.count("Refused earlier"), page.count("Not begun")) == (1, 2)
+
+    assert finish(run).state == "succeeded"
+    assert "Refused earlier" not in Tab(admin, run.get_absolute_url()).says
+
+
 def test_a_paid_order_whose_address_was_refused_is_notified_and_not_charged_again(
     admin, provider, settings
 ):
