@@ -3,11 +3,11 @@ from typing import Any
 
 from ledger.base import values
 from ledger.base.reasons import Reason
-from ledger.models import Entry
 from runs.conf import command_line
 from runs.engine.waits.question_fields import resolved
 from runs.management import base
 from runs.models import Question, Run
+from runs.status.entries import as_used_by, with_their_histories
 from runs.status.facts import run_facts
 from runs.status.run import run_status
 
@@ -22,7 +22,6 @@ class Command(base.RunCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         now = run_status(base.find_run(options["run"]))
         run = now.run
-        entries = list(Entry.objects.filter(steps__run=run).order_by("steps__pk"))
         if options["json"]:
             self.stdout.write(values.as_json(run_facts(now), indent=2))
             return
@@ -35,7 +34,8 @@ class Command(base.RunCommand):
         ]
         rows += [("Attempts", run.attempt), ("Started", f"{run.created_at:%Y-%m-%d %H:%M:%S} UTC")]
         rows += _usage(run)
-        for entry in entries:
+        for step in with_their_histories(run.steps.order_by("pk")):
+            entry = as_used_by(run, step)
             rows.append((entry.action.capitalize(), f"{entry.state} {entry.confirmation_id}"))
         for question in run.questions.open():
             rows += _asked(question)

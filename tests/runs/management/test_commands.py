@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from runs.models import Run
+from runs.operations import control
 from tests.support.commands import checkpoints
 from tests.support.inline import ORDER, STAGES, finish, order
 from tests.support.postgres import free_port
@@ -138,3 +139,13 @@ def test_no_migration_is_missing(database):
 def test_createsuperuser_works_on_a_new_install(new_install):
     arguments = ("--noinput", "--username", "admin", "--email", "admin@example.com")
     assert new_install.run("createsuperuser", *arguments).returncode == 0
+
+
+def test_show_does_not_give_a_run_the_charge_that_another_made(database, provider):
+    provider.fail("payment", (402, {"refused": "the card was declined"}))
+    first = finish(order())
+    control.cancel(first.pk, "operator")
+    second = finish(order(payment_method="pm_new"))
+
+    assert re.search(r"Payment +confirmed \S+\n", checkpoints("show", second.pk).stdout)
+    assert re.search(r"Payment +refused\n", checkpoints("show", first.pk).stdout)
