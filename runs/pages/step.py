@@ -90,5 +90,7 @@ def _may_have_lost_a_try(run: Run, step: Step) -> bool:
 
 def beginnings(rows: QuerySet[Any], characters: int) -> QuerySet[Any]:
     """However large a checkpoint's or a signal's value is, no more of it is read."""
-    begun = rows.annotate(text=Left("value_json", characters), size=Length("value_json"))
+    begun: QuerySet[Any] = rows.annotate(
+        text=Left("value_json", characters), size=Length("value_json")
+    )
     return begun.defer("value_json")
