@@ -21,13 +21,13 @@ from tests.chaos import nights
 from tests.chaos.providers import is_sold_out, name_of
 from tests.chaos.work import BOUND_TO_FAIL, CHECKOUT, ranges_at_work, whole_runs
 
-BY, LOOK_SECONDS = "chaos", 0.3
+BY, LOOK_SECONDS, REFUSALS_EACH = "chaos", 0.5, 3
 
 
 class Person:
     def __init__(self, chance, provider, thin):
         self.chance, self.provider, self.thin = chance, provider, thin
-        self.next_look = 0
+        self.next_look, self.refused = 0, Counter()
         self.meddled, self.helped = Counter(), Counter()
         # Noted before asking, since an outage can hide a commit.
         self.cancelled, self.refunded, self.corrected = set(), set(), set()
@@ -44,11 +44,13 @@ class Person:
         shares |= {self.corrections: 40, self.order_redos: 100}
         shares |= {act: orders_each * self.thin for act, orders_each in others.items()}
         for act, orders_each in shares.items():
-            for _ in range(min(orders_started // orders_each - self.meddled[act.__name__], 3)):
+            share = orders_started // orders_each
+            for _ in range(min(share - self.meddled[act.__name__], 3)):
                 try:
-                    if not act():
+                    if self.refused[act] >= share * REFUSALS_EACH or not act():
                         break
                 except (NotPossible, amendments.NotAmended):  # it has moved on meanwhile
+                    self.refused[act] += 1
                     break
                 self.meddled[act.__name__] += 1
         self.next_look = time.monotonic() + LOOK_SECONDS
