@@ -11,7 +11,7 @@ from runs.engine.watch import Watch
 from runs.models import Run
 from runs.operations import control
 from tests.support.inline import STAGES, claim, drain, finish, order, ran, resumed, started
-from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person, words
 from tests.support.provider import DROP, LOSE
 from tests.support.waiting import fresh
 
@@ -177,14 +177,14 @@ def test_a_bad_or_repeated_outside_effect_is_refused(admin, changes):
 @pytest.mark.parametrize("missing", ["reason", "confirmation_id", "version"])
 def test_an_incomplete_form_changes_nothing(admin, in_doubt, missing):
     in_doubt()
-    form = Form(admin, entry_of(), "It happened")
+    form = AmendmentForm(admin, entry_of(), "It happened")
     assert form.save(**{"confirmation_id": "id-1", missing: " "}).status_code == 409
     assert (entry_of().state, Amendment.objects.count()) == ("unknown", 0)
 
 
 def test_a_stale_form_is_refused_however_often_it_is_sent(admin, provider, in_doubt):
     run = in_doubt()
-    stale = Form(admin, entry_of(), "It didn't happen")
+    stale = AmendmentForm(admin, entry_of(), "It didn't happen")
     amend(admin, entry_of(), "It happened", confirmation_id="id-1")
 
     refused = stale.save()
@@ -243,7 +243,7 @@ def test_a_sender_that_may_be_alive_takes_an_override(admin, first, link):
     if first:
         amend(admin, entry_of(), first)
 
-    assert "may still arrive" in Form(admin, entry_of(), link).save().text
+    assert "may still arrive" in AmendmentForm(admin, entry_of(), link).save().text
     assert (resumed(run).state, len(sends)) == ("blocked", 1)
 
     amend(admin, entry_of(), link, override="on")

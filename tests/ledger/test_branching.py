@@ -19,7 +19,7 @@ from tests.ledger.gateway import Reply
 from tests.ledger.shop import SIGNED, Shop, nap, refund_as_an_admin, said, say, woken
 from tests.runs.engine.test_outages import either_way, losing
 from tests.support.inline import claim, drain, finish, ran, resumed
-from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person, words
 from tests.support.threads import at_once
 from tests.support.time import skip
 from tests.support.waiting import fresh
@@ -311,7 +311,7 @@ def test_a_refusal_with_no_words_is_still_true(shop):
 def test_an_admins_undo_is_refused_under_a_run_that_sleeps_and_names_it(shop, admin):
     shop.at["paid"] = nap
     run = shop.order(refunds=False)
-    form = Form(admin, entry_of(), "Refund it")
+    form = AmendmentForm(admin, entry_of(), "Refund it")
     for page in (form.says, words(form.save())):
         assert f"{run} is asleep until {run.due_at.year}-" in page
         assert "Pause or cancel it first" in page

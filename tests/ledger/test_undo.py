@@ -9,7 +9,7 @@ from runs.engine.errors import NotPossible
 from runs.models import Run
 from runs.operations import control, waking
 from tests.support.inline import drain, finish, order, resumed
-from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person, words
 from tests.support.provider import DROP, LOSE
 from tests.support.threads import at_once
 
@@ -41,7 +41,7 @@ def refund(admin):
 )
 def test_an_undo_that_is_pressed_twice_happens_once(admin, provider, name, link, says):
     finish(order())
-    form = Form(admin, entry_of(name), link)
+    form = AmendmentForm(admin, entry_of(name), link)
     assert says in form.says
     assert "moves no money" not in form.says
 

@@ -24,7 +24,7 @@ def needs_a_person(client):
     return words(response).partition("Needs a person")[2].partition("Batches")[0]
 
 
-class Form:
+class AmendmentForm:
     """The form behind the link of that name on an entry's page."""
 
     def __init__(self, client, entry, link):
@@ -43,7 +43,7 @@ class Form:
 
 def amend(client, entry, link, **fields):
     """Returns what the form said would follow."""
-    form = Form(client, entry, link)
+    form = AmendmentForm(client, entry, link)
     saved = form.save(**fields)
     assert "Recorded" in saved.text, words(saved)
     return form.says

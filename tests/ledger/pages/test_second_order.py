@@ -12,7 +12,7 @@ from ledger.models import AuditEvent
 from runs.operations import control, waking
 from tests.support.forms import Button
 from tests.support.inline import drain, finish, order, ran, resumed
-from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person, words
 from tests.support.routes import as_a
 
 
@@ -108,7 +108,7 @@ def test_a_form_is_stale_once_another_amount_would_be_sent(admin, charged_and_ca
     charged_and_cancelled(amount=1000)
     refund(admin)
     second = finish(order(amount=2000))
-    form = Form(admin, entry_of(), "Do it again")
+    form = AmendmentForm(admin, entry_of(), "Do it again")
     control.cancel(second.pk, "ada"), finish(order(amount=95000))
 
     said = words(form.save(reason="As agreed"))
@@ -135,7 +135,7 @@ def test_the_earlier_payment_is_the_one_that_is_refunded(admin, provider, charge
 
 def test_a_double_click_on_a_refund_is_told_that_it_was_made(admin, provider):
     finish(order())
-    form = Form(admin, entry_of(), "Refund it")
+    form = AmendmentForm(admin, entry_of(), "Refund it")
     form.save(), drain()
     assert "acted only once. The first time: Recorded: Refund it." in words(form.save())
     assert provider.undone() == ["id-1"]
@@ -206,7 +206,7 @@ def test_an_action_that_has_moved_says_how_its_entries_keep_their_undo(admin, mo
     declare("shop.new")
     assert 'with provider="shop.old"' in words(admin.get(entry_of("gift", "5").get_absolute_url()))
     declare("shop.old")
-    assert "undo the gift" in Form(admin, entry_of("gift", "5"), "Undo it").says
+    assert "undo the gift" in AmendmentForm(admin, entry_of("gift", "5"), "Undo it").says
 
 
 def test_a_stale_release_spares_a_hold_that_was_placed_since(admin):

@@ -20,7 +20,7 @@ from tests.ledger.protocol.test_second_time import (
     stated,
 )
 from tests.support.inline import drain, finish, order, ran, resumed
-from tests.support.ledger_pages import Form, amend, entry_of, words
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, words
 from tests.support.provider import DROP, LOSE
 from tests.support.waiting import fresh
 
@@ -81,7 +81,9 @@ def test_a_second_refund_needs_an_id_of_its_own(admin, provider, taken, noun):
     provider.fail("payment/undo", *[LOSE] * 4)
     refund(admin)
 
-    refused = Form(admin, entry_of("payment:undo:2"), "It happened").save(confirmation_id=taken)
+    refused = AmendmentForm(admin, entry_of("payment:undo:2"), "It happened").save(
+        confirmation_id=taken
+    )
 
     assert f"{taken} is the ID of a {noun} that the ledger has already" in words(refused)
     assert entry_of().state == "reversing"
@@ -107,7 +109,10 @@ def test_a_called_off_refund_is_not_taken_for_a_second_one_unawares(admin, provi
     amend(admin, entry_of(), "Call off the undo")
     refund(admin)
 
-    assert "records ANOTHER refund" in Form(admin, entry_of("payment:undo"), "It happened").says
+    assert (
+        "records ANOTHER refund"
+        in AmendmentForm(admin, entry_of("payment:undo"), "It happened").says
+    )
 
 
 def test_it_happened_books_what_the_waiting_run_asks_for(admin, provider):
@@ -201,7 +206,7 @@ def test_a_payment_whose_request_is_lost_is_not_refunded_blind(admin, provider):
     entry = entry_of()
 
     assert amendments.UNKNOWN_REQUEST in page(admin, entry)
-    assert "€950.00" not in Form(admin, entry, "It has been dealt with").says
+    assert "€950.00" not in AmendmentForm(admin, entry, "It has been dealt with").says
     with pytest.raises(amendments.NotAmended, match="doesn't know what was asked for"):
         ledger_runs.start_undo(entry.pk, entry.version, "ada", "Returned")
 

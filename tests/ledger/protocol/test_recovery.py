@@ -12,7 +12,7 @@ from runs.operations import control, waking
 from runs.workers.periodic import EVER
 from tests.runs.providers.test_stripe_payments import card_order, one_attempt, stripe  # noqa: F401
 from tests.support.inline import STAGES, drain, finish, order, resumed
-from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person
 from tests.support.provider import LOSE
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -131,14 +131,14 @@ def test_a_second_refund_of_one_charge_takes_a_denial_and_a_warning(admin, provi
     drain()
     amend(admin, entry_of(), "It was not undone after all")
 
-    assert "ALREADY been undone once" in Form(admin, entry_of(), "Refund it").says
+    assert "ALREADY been undone once" in AmendmentForm(admin, entry_of(), "Refund it").says
 
 
 def test_a_payment_is_not_refunded_under_a_run_that_is_still_going(admin, provider):
     provider.fail("reservation", 429)
     one_attempt(order())
 
-    assert "Pause or cancel it first" in Form(admin, entry_of(), "Refund it").save().text
+    assert "Pause or cancel it first" in AmendmentForm(admin, entry_of(), "Refund it").save().text
     assert entry_of().state == "confirmed"
 
 

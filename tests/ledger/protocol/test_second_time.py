@@ -13,7 +13,7 @@ from runs.models import Run
 from runs.operations import control, waking
 from runs.status.loose_ends import loose_ends
 from tests.support.inline import STAGES, drain, finish, order, resumed
-from tests.support.ledger_pages import Form, amend, entry_of, needs_a_person, words
+from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person, words
 from tests.support.provider import DROP, LOSE
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -182,7 +182,7 @@ def test_a_refund_that_was_left_in_doubt_is_named_before_another(admin, provider
     amend(admin, entry_of(), "Call off the undo")
 
     assert "An earlier refund of $84.20 may have happened" in needs_a_person(admin)
-    assert "may ALREADY have been undone" in Form(admin, entry_of(), "Refund it").says
+    assert "may ALREADY have been undone" in AmendmentForm(admin, entry_of(), "Refund it").says
 
 
 def test_an_earlier_charge_that_is_chosen_by_mistake_stays_in_the_statement(admin, provider):
@@ -191,7 +191,9 @@ def test_an_earlier_charge_that_is_chosen_by_mistake_stays_in_the_statement(admi
     cancelled_in_doubt(provider, amount=6000)
     amend(admin, entry_of(), "It happened", confirmation_id="id-1")
 
-    refused = Form(admin, entry_of(), "Correct its confirmation ID").save(confirmation_id="id-2")
+    refused = AmendmentForm(admin, entry_of(), "Correct its confirmation ID").save(
+        confirmation_id="id-2"
+    )
     assert "still in doubt" in words(refused)
     amend(admin, entry_of(), "It happened", confirmation_id="id-2")
     amend(admin, entry_of(), "Correct its confirmation ID", confirmation_id="id-2")
@@ -217,7 +219,9 @@ def test_a_reversed_doubt_cannot_stand_again_as_another_charge(admin, provider):
     cancelled_in_doubt(provider, amount=6000)
     amendments.amend(entry_of().pk, entry_of().version, "reversed", by="ada", reason="By hand")
 
-    refused = Form(admin, entry_of(), "It was not undone after all").save(confirmation_id="id-1")
+    refused = AmendmentForm(admin, entry_of(), "It was not undone after all").save(
+        confirmation_id="id-1"
+    )
 
     assert "id-1 is another payment" in words(refused)
     assert stated(admin) == ["84.20 USD", "60.00 USD", "-60.00 USD"]

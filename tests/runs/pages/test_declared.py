@@ -15,7 +15,7 @@ from runs.engine import Stage, agent, start
 from runs.operations import control
 from runs.providers import NoProvider, configured_action
 from tests.support.inline import finish, order, ran, resumed
-from tests.support.ledger_pages import Form, entry_of, needs_a_person, words
+from tests.support.ledger_pages import AmendmentForm, entry_of, needs_a_person, words
 from tests.support.provider import DROP
 from tests.support.routes import as_a
 
@@ -113,7 +113,7 @@ def test_doubt_names_the_party_and_the_amount(admin, provider, pay_out):
     provider.fail("wire", DROP)
     finish(pay_out())
     assert "The supplier may have been paid €950.00. No advice is sent." in said(admin, "/")
-    again = Form(admin, entry_of("wire", "77"), "Do it again").says
+    again = AmendmentForm(admin, entry_of("wire", "77"), "Do it again").says
     assert "the supplier will be paid €950.00 again" in again
 
 
@@ -121,7 +121,7 @@ def test_its_undo_has_its_own_words_and_sign(admin, provider, pay_out):
     provider.fail("advice", 402)
     control.cancel(finish(pay_out()).pk, "ada")
     assert "Needs a recall: the supplier was paid €950.00" in said(admin, "/")
-    form = Form(admin, entry_of("wire", "77"), "Recall it")
+    form = AmendmentForm(admin, entry_of("wire", "77"), "Recall it")
     assert "asked, once, to take €950.00 back from the supplier" in form.says
 
     provider.fail("wire/undo", DROP)
@@ -182,7 +182,10 @@ def test_an_action_that_declares_nothing_shows_its_amount_and_claims_no_more(adm
     run = ran(lambda run: (run.effect(grant, "5", amount=1250, currency="gbp"), run.halt("a", "b")))
     control.cancel(run.pk, "ada")
     assert "Its run was cancelled, but the grant of £12.50 stands." in said(admin, "/")
-    assert "to undo the grant of £12.50." in Form(admin, entry_of("grant", "5"), "Undo it").says
+    assert (
+        "to undo the grant of £12.50."
+        in AmendmentForm(admin, entry_of("grant", "5"), "Undo it").says
+    )
 
 
 def test_an_action_never_takes_the_amount_of_another_of_its_name(pay_out):
