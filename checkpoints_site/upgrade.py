@@ -21,6 +21,10 @@ SHUT_OUT = (
     "A newer Checkpoints has begun to migrate this database, so 0.1.0 may no longer write to it. "
     "Stop this process, and start the new version."
 )
+WAITING_FOR_TABLES = "Waiting for a backup, or another long transaction, to let go of the tables."
+# Every other session queues behind a lock that is waited for, so the wait is broken up. It outlasts
+# PostgreSQL's deadlock_timeout, after which autovacuum gives way.
+LOCK_WAIT_SECONDS, LOCK_PAUSE_SECONDS = 1.5, 3
 _RENAMED = "_v2"
 # What 0.1.0 writes as it begins a call, takes a run, or says that it has workers.
 _NEW_WORK = {"ledger_send": "INSERT", "runs_run": "UPDATE OF claimed_at", "runs_worker": "INSERT"}
@@ -41,9 +45,11 @@ def is_due() -> bool:
 @contextmanager
 def taking_over(say: Callable[[str], None]) -> Iterator[None]:
     """Migrate inside it. If that fails, the database is as it was, and 0.1.0 may go on."""
+    has_begun = False
     try:
         while True:
-            with _alone():
+            with _alone(say):
+                has_begun = True
                 _allow_new_work()  # which the last round, or a killed migration, left stopped
                 if not (is_due() and _calls()):  # another host may have been first
                     yield
@@ -53,8 +59,9 @@ def taking_over(say: Callable[[str], None]) -> Iterator[None]:
                     _refuse(table, "no_new_work", event)
             _wait_for_calls(say)
     except BaseException:
-        with _alone():
-            _allow_new_work()
+        if has_begun:  # or Ctrl-C would only begin the wait for the tables again
+            with _alone(say):
+                _allow_new_work()
         raise
 
 
@@ -72,32 +79,41 @@ def _calls() -> int:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _alone(say: Callable[[str], None]) -> Iterator[None]:
     """One transaction, during which nobody else writes to our tables."""
     if connection.vendor == "sqlite":
         # Django's migrations need foreign keys off, which can't be asked for in a transaction.
         with connection.constraint_checks_disabled(), transaction.atomic():
             yield
         return
-    with _tables_locked():
+    with _tables_locked(say):
         # PostgreSQL won't alter a table whose deferred checks are still to be made.
         _execute("SET CONSTRAINTS ALL IMMEDIATE")
         yield
 
 
-def _tables_locked() -> ExitStack:
+def _tables_locked(say: Callable[[str], None]) -> ExitStack:
     """All of them at the start, so that a deadlock with 0.1.0 costs no work."""
     present = connection.introspection.table_names()
     ours = [table for table in present if table in {each._meta.db_table for each in _models()}]
+    has_said = False
     while True:
         try:
             with ExitStack() as stack:
                 stack.enter_context(transaction.atomic())
+                _execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
                 _execute(f"LOCK TABLE runs_run, {', '.join(ours)}")  # 0.1.0 locks a run first
+                _execute("SET LOCAL lock_timeout TO DEFAULT")
                 return stack.pop_all()
         except OperationalError as error:
-            if not locks.is_deadlock(error):
+            if locks.is_deadlock(error):
+                continue
+            if not locks.is_timeout(error):
                 raise
+        if not has_said:
+            say(WAITING_FOR_TABLES)
+            has_said = True
+        time.sleep(LOCK_PAUSE_SECONDS)
 
 
 def _explain_renames() -> None:

@@ -4,6 +4,7 @@
 """
 
 import threading
+from contextlib import closing
 from datetime import timedelta
 from importlib import import_module
 
@@ -103,6 +104,46 @@ def test_a_migration_that_fails_leaves_it_its_database(old, monkeypatch):
             migrate()
     assert set(MigrationLoader(connection).applied_migrations) == applied
     assert claim(old) == 1
+
+
+@pytest.fixture
+def backup(only_postgres, old, monkeypatch):
+    """Another session, with the lock that pg_dump takes. It ends by itself if the test is stuck."""
+    monkeypatch.setattr(upgrade, "LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(upgrade, "LOCK_PAUSE_SECONDS", 0)
+    with closing(connection.copy()) as other:
+        other.set_autocommit(False)
+        with other.cursor() as cursor:
+            cursor.execute("SET idle_in_transaction_session_timeout = '5s'")
+            cursor.execute("LOCK ledger_entry IN ACCESS SHARE MODE")
+        yield other
+
+
+def test_it_goes_on_while_the_migration_waits_for_a_backup(old, backup):
+    said = []
+
+    def while_it_waits(sentence):
+        said.append((sentence, claim(old)))
+        backup.rollback()
+
+    with upgrade.taking_over(while_it_waits), connection.cursor() as cursor:
+        cursor.execute("SHOW lock_timeout")
+        assert cursor.fetchone() == ("0",)
+
+    assert said == [(upgrade.WAITING_FOR_TABLES, 1)]
+
+
+def test_ctrl_c_ends_the_wait_for_a_backup(old, backup):
+    said = []
+
+    def interrupt(sentence):
+        said.append(sentence)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), upgrade.taking_over(interrupt):
+        pass
+
+    assert (len(said), claim(old)) == (1, 1)
 
 
 def test_it_is_not_migrated_half_way(old):
