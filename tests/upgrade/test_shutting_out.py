@@ -146,7 +146,8 @@ def test_ctrl_c_ends_the_wait_for_a_backup(old, backup):
     assert (len(said), claim(old)) == (1, 1)
 
 
-def test_it_is_not_migrated_half_way(old):
-    with pytest.raises(CommandError, match="Name no migration"):
-        call_command("migrate", "runs", "0023")
+@pytest.mark.parametrize("part", [("runs", "0023"), ("ledger",)])
+def test_it_is_not_migrated_half_way(old, part):
+    with pytest.raises(CommandError, match="all at once"):
+        call_command("migrate", *part)
     assert claim(old) == 1

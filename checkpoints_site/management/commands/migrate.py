@@ -19,10 +19,13 @@ class Command(migrate.Command):
         if not (changes_ours and upgrade.is_due()):
             super().handle(*args, **options)
             return
-        if (target := options["migration_name"]) and not target.startswith(("zero", "0001")):
+        # The migrations of `runs` bring all of the ledger's with them, but not the other way round.
+        target = options["migration_name"] or ""
+        is_a_part = target or options["app_label"] == "ledger"
+        if is_a_part and not target.startswith(("zero", "0001")):
             raise CommandError(
                 "A database of 0.1.0 is migrated all at once, or its processes could go on "
-                "writing to it half way. Name no migration."
+                "writing to it half way. Name no app and no migration."
             )
         with upgrade.taking_over(self.stderr.write):
             super().handle(*args, **options)
