@@ -138,7 +138,10 @@ def _upload(attempt: Attempt) -> Upload | None:
     attempt.watch.enter_agent()
     try:
         agent, input = find_agent(claim.agent, on_a_worker=True), values.decode(claim.input_json)
-        agent.parameters.arguments(input)  # first, so that a missing file never hides bad input
+        try:  # first, so that a missing file never hides bad input
+            authored.call(weightiest, agent.parameters.arguments, input)
+        except (Exception, SystemExit) as error:
+            raise _failure(error) from None
         snapshot = take_snapshot(
             Path(claim.file_path),
             claim.file_path,

@@ -5,10 +5,12 @@ import os
 import sys
 import time
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
+from pydantic import AfterValidator
 
 from ledger.actions import NotSent, Refused, action
 from ledger.base import clock
@@ -75,6 +77,24 @@ def test_a_plan_that_breaks_on_a_worker_fails_the_run(tmp_path):
     Run.objects.update(agent="badly-planned", file_path=str(tmp_path / "in.csv"))
 
     assert (finish(run).state, fresh(run).error) == ("failed", "KeyError: 'missing'")
+
+
+@pytest.mark.parametrize("kind", [RuntimeError, Odd])
+def test_a_validator_that_breaks_before_a_file_is_read_fails_the_run(tmp_path, kind):
+    def check(region):
+        raise kind("why")
+
+    def batch(run, file: Upload, region: Annotated[str, AfterValidator(check)]): ...
+
+    agent("badly-checked")(batch)
+    run, unread = started(lambda run: None), str(tmp_path / "in.csv")
+    Run.objects.update(agent="badly-checked", input_json='{"region":"EU"}', file_path=unread)
+
+    run = finish(run)
+
+    assert (run.state, run.attempt) == ("failed", 1)
+    assert f"{kind.__name__}: why" in run.error
+    assert "in check" in run.traceback
 
 
 def test_ctrl_c_still_ends_a_test():
