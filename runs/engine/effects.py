@@ -67,7 +67,7 @@ def _perform(
         # Found out inside the call, a misspelt keyword would leave the entry in doubt.
         if misfit := action.misfit(request):
             raise step_call.failure(Fatal(f"its request doesn't fit the action: {misfit}"))
-        check_all_replayed(step_call.attempt)
+        step_call.attempt.surely(lambda: check_all_replayed(step_call.attempt))
     if not step_call.done:
         step_call.attempt.yield_if_asked()
     step_call.limit = action.limit

@@ -129,12 +129,12 @@ def _failure(error: BaseException) -> Stop:
 
 def _upload(attempt: Attempt) -> Upload | None:
     claim = attempt.claim
-    if claim.snapshot_id:
-        return Upload(Snapshot.objects.get(pk=claim.snapshot_id))
+    if snapshot_id := claim.snapshot_id:
+        return Upload(attempt.surely(lambda: Snapshot.objects.get(pk=snapshot_id)))
     if not claim.file_path:
         return None
     asked = Run.objects.values_list("file_encoding", "file_choices_json", "key")
-    encoding, choices, key = asked.get(pk=claim.run_id)
+    encoding, choices, key = attempt.surely(lambda: asked.get(pk=claim.run_id))
     attempt.watch.enter_agent()
     try:
         agent, input = find_agent(claim.agent, on_a_worker=True), values.decode(claim.input_json)
@@ -158,11 +158,17 @@ def _upload(attempt: Attempt) -> Upload | None:
         raise _failure(error) from None
     finally:
         attempt.watch.enter_engine()
-    with transaction.atomic():
-        attempt.hold_fence()
-        sql.fenced_run(claim).update(snapshot=snapshot, records_total=snapshot.count, crashes=0)
-        note_reading(claim.run_id, snapshot, has_a_key=bool(key))
+    attempt.surely(lambda: _keep_snapshot(attempt, snapshot, has_a_key=bool(key)))
     return Upload(snapshot)
+
+
+@transaction.atomic
+def _keep_snapshot(attempt: Attempt, snapshot: Snapshot, *, has_a_key: bool) -> None:
+    """It is safe to repeat."""
+    attempt.hold_fence()
+    unread = sql.fenced_run(attempt.claim).filter(snapshot=None)
+    if unread.update(snapshot=snapshot, records_total=snapshot.count, crashes=0):
+        note_reading(attempt.claim.run_id, snapshot, has_a_key=has_a_key)
 
 
 def _record_stop(attempt: Attempt, stop: Stop) -> None:

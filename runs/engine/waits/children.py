@@ -93,7 +93,7 @@ def _ends(wait: Wait) -> list[dict[str, Any]] | None:
 
 def _start(step_call: StepCall, wanted: Wanted) -> Wait:
     attempt = step_call.attempt
-    check_all_replayed(attempt)
+    attempt.surely(lambda: check_all_replayed(attempt))
     if overdue := step_call.overdue():
         raise step_call.failure(overdue)
     try:

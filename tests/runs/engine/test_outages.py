@@ -7,10 +7,12 @@ import psycopg
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from runs.engine import Fatal, Reject, executor, sql
+from runs.engine import Fatal, Reject, Upload, agent, effects, executor, sql, start
 from runs.engine.step_call import StepCall
-from runs.models import Checkpoint, Rejection, Run, ShardOutput, Step
-from tests.support.inline import ran
+from runs.engine.waits import children
+from runs.files import Choices
+from runs.models import Checkpoint, Rejection, Run, ShardOutput, Snapshot, Step
+from tests.support.inline import STAGES, finish, order, ran, started
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -151,6 +153,49 @@ def test_the_result_is_saved(stood):
         run = ran(lambda run: 7)
 
     assert (run.result, run.attempt) == (7, 1)
+
+
+@either_way
+def test_a_file_that_has_been_copied_is_given_to_its_run_once(stood, tmp_path):
+    def counts(run, file: Upload):
+        return len(file)
+
+    (tmp_path / "in.csv").write_text("n\n1\n2\n")
+    agent("counts")(counts)
+    run, chosen = started(lambda run: None), Choices(header_row=1).stored()
+    Run.objects.update(agent="counts", file_path=tmp_path / "in.csv", file_choices_json=chosen)
+
+    with losing(executor, "note_reading", stood=stood):
+        run = finish(run)
+
+    assert (run.result, run.attempt, Snapshot.objects.count()) == (2, 1, 1)
+    assert run.events.filter(detail__contains="was read as chosen").count() == 1
+
+
+def test_a_file_is_found_again_after_an_outage(tmp_path):
+    (tmp_path / "in.csv").write_text("country\nFR\n")
+    run = start("enrichment", file=tmp_path / "in.csv")
+
+    with losing(Snapshot.objects, "get", stood=False):
+        run = finish(run)
+
+    assert (run.records_done, run.attempt) == (1, 1)
+
+
+def test_an_effect_waits_out_an_outage_as_its_replay_is_checked(provider):
+    with losing(effects, "check_all_replayed", stood=False):
+        run = finish(order())
+
+    assert (run.state, run.attempt, provider.done()) == ("succeeded", 1, STAGES)
+
+
+def test_children_wait_out_an_outage_as_their_replay_is_checked():
+    agent("child")(lambda run: 7)
+
+    with losing(children, "check_all_replayed", stood=False):
+        run = ran(lambda run: [end.result for end in run.children("all", "child", [{}])])
+
+    assert run.result == [7]
 
 
 def test_nothing_is_saved_if_the_run_was_taken_meanwhile():
