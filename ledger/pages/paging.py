@@ -4,6 +4,7 @@ Django's Paginator counts the rows and skips to an offset, and both grow with th
 the last page of 300,000 rows on SQLite it took 16 ms, and this 0.9.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,14 +26,21 @@ class Page:
 
 
 def page_of(
-    request: HttpRequest, rows: QuerySet[Any], *, newest_first: bool = True, by: str = "pk"
+    request: HttpRequest,
+    rows: QuerySet[Any],
+    *,
+    newest_first: bool = True,
+    by: str = "pk",
+    within: Sequence[str] = (),
 ) -> Page:
+    """The rows agree in the columns `within`. Sorting by those first picks their index."""
     after = request.GET.get("after")
     try:
         rest = rows.filter(**{f"{by}__{'lt' if newest_first else 'gt'}": after}) if after else rows
     except (ValidationError, ValueError):
         raise Http404 from None
-    found = list(rest.order_by(f"-{by}" if newest_first else by)[: PAGE_SIZE + 1])
+    order = [f"-{column}" if newest_first else column for column in (*within, by)]
+    found = list(rest.order_by(*order)[: PAGE_SIZE + 1])
     more = len(found) > PAGE_SIZE
     return Page(found[:PAGE_SIZE], not after, getattr(found[PAGE_SIZE - 1], by) if more else None)
 

@@ -3,6 +3,8 @@
 from typing import Any
 
 from django import forms
+from django.db import connection
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -11,11 +13,11 @@ from ledger.base.values import storable
 from ledger.models import Entry
 from ledger.pages.access import VIEW, allow
 from ledger.pages.filters import DatesForm, entries_named, start_of
-from ledger.pages.paging import PAGE_SIZE, first_of, page_of
+from ledger.pages.paging import PAGE_SIZE, Page, first_of, page_of
 from ledger.pages.rendering import render
 from runs.engine.agents import public_agents
 from runs.models import Run, State
-from runs.models.run import RunQuerySet, first_id_at
+from runs.models.run import first_id_at
 from runs.status.run import run_statuses
 from runs.status.search import nouns, number_in, runs_found
 
@@ -51,24 +53,37 @@ class RunFilter(DatesForm):
             raise forms.ValidationError("Only a waiting run has this. Set State to Any or Waiting.")
         return reason
 
-    def runs(self) -> RunQuerySet:
+    def page(self, request: HttpRequest, **also: Any) -> Page:
         if not self.is_valid():
-            return Run.objects.none()
+            return page_of(request, Run.objects.none())
+        runs, wanted = Run.objects.listed().filter(self._dates()), self._columns() | also
+        if connection.vendor == "postgresql" and wanted.keys() == {"state"}:
+            # Given an equality, it looks for a common state among all the runs, from the newest
+            # back. Those that wait may be older than a million that have finished.
+            in_state = runs.filter(state__range=(wanted["state"], wanted["state"]))
+            return page_of(request, in_state, within=["state"])
+        return page_of(request, runs.filter(**wanted))
+
+    def _columns(self) -> dict[str, Any]:
         asked = self.cleaned_data
         wanted = {name: asked[name] for name in ("agent", "state") if asked[name]}
         if asked["reason"]:
             wanted |= {"state": State.WAITING, "reason": asked["reason"]}
+        return wanted
+
+    def _dates(self) -> Q:
+        asked, span = self.cleaned_data, Q()
         if asked["since"]:
-            wanted["pk__gte"] = first_id_at(start_of(asked["since"]))
+            span &= Q(pk__gte=first_id_at(start_of(asked["since"])))
         if asked["until"]:
-            wanted["pk__lt"] = first_id_at(start_of(asked["until"], days_later=1))
-        return Run.objects.listed().filter(**wanted)
+            span &= Q(pk__lt=first_id_at(start_of(asked["until"], days_later=1)))
+        return span
 
 
 @allow(get=VIEW)
 def run_list(request: HttpRequest) -> HttpResponse:
     form = RunFilter(request.GET)
-    page = page_of(request, form.runs())
+    page = form.page(request)
     statuses = run_statuses(page.rows)
     context = {
         "form": form,

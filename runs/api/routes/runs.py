@@ -124,9 +124,8 @@ def list_runs(
 ) -> HttpResponse:
     """The newest first. Pass `next` as `after`."""
     check_filters(form := RunFilter(request.GET))
-    runs = form.runs().filter(key=values.storable(key)) if key else form.runs()
-    agents = token_of(request).agents
-    page = page_of(request, runs.filter(agent__in=agents) if agents else runs)
+    also = {"key": values.storable(key), "agent__in": token_of(request).agents}
+    page = form.page(request, **{name: value for name, value in also.items() if value})
     return json_page(map(facts.run_summary, run_statuses(page.rows)), page.next_after)
 
 

@@ -14,6 +14,7 @@ from ledger.base.rates import Limit
 from runs.engine import Fatal, RetryLater, agent, send_signal, start
 from runs.models import AttemptRecord, Run, Worker
 from runs.operations import answers, control, waking
+from runs.pages.lists import RunFilter
 from runs.pages.timeline import timeline
 from runs.status import stages
 from runs.status.motion import anything_moves_soon
@@ -281,3 +282,21 @@ def test_a_handler_links_to_the_run_that_it_follows(operator):
     assert Tab(operator, page).html.xpath("//p[@class='belongs']/a/@href") == [f"/runs/{first.pk}/"]
     first.delete()
     assert "a run that has since been pruned" in Tab(operator, page).says
+
+
+def test_the_list_of_waiting_runs_reads_none_that_have_finished_since(only_postgres, rf):
+    times = {"created_at": (now := clock.now()), "changed_at": now}
+    waiting = [Run(state="waiting", due_at=now + WEEK, **times) for _ in range(200)]
+    Run.objects.bulk_create([*waiting, *(Run(state="succeeded", **times) for _ in range(400))])
+    newest = sorted((run.pk for run in waiting), reverse=True)
+    request = rf.get("/", {"state": "waiting", "after": newest[9]})
+
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE runs_run")
+        with CaptureQueriesContext(connection) as made:
+            page = RunFilter(request.GET).page(request)
+        cursor.execute(f"EXPLAIN {made[-1]['sql']}")
+        plan = str(cursor.fetchall())
+
+    assert [run.pk for run in page.rows] == newest[10:60]
+    assert "Backward using run_by_state" in plan
