@@ -48,13 +48,10 @@ def test_a_restore_by_the_manuals_steps_repeats_nothing(processes, provider, pos
 
     connection.close()
     if postgres:
-        restore = [
-            postgres.programs / "pg_restore",
-            "--clean",
-            "--single-transaction",
-            "-d",
-            postgres.url,
-        ]
+        server = ["--maintenance-db", postgres.url.replace("/checkpoints", "/postgres"), database]
+        subprocess.run([postgres.programs / "dropdb", "--force", *server], check=True)
+        subprocess.run([postgres.programs / "createdb", *server], check=True)
+        restore = [postgres.programs / "pg_restore", "--single-transaction", "-d", postgres.url]
         subprocess.run([*restore, backup], check=True)
     else:
         for suffix in ("-wal", "-shm"):
