@@ -4,6 +4,7 @@ from collections import Counter
 
 from django.db.models import Count, Q, Sum
 
+from ledger.base.reasons import Reason
 from ledger.models import UNSETTLED, Entry, Movement, Send
 from runs.engine.batches.outputs import Export
 from runs.models import Mending, Run, Step
@@ -11,6 +12,12 @@ from runs.status.loose_ends import loose_end_ids
 from tests.chaos import work
 from tests.chaos.providers import REFUND, is_sold_out, name_of
 from tests.support.inline import ORDER, STAGES
+
+EXPLAINED = {
+    *(Reason.PAUSED, Reason.HALTED, Reason.UNDOING, Reason.UNDONE),  # by a person
+    *(Reason.IN_DOUBT, Reason.RESEND_REFUSED),  # by a lost answer
+    *(Reason.CRASHED, Reason.TIMED_OUT, Reason.NO_ANSWER, Reason.NOT_SENT),  # by faults in a row
+}
 
 
 def effects(provider, orders, person):
@@ -96,6 +103,13 @@ def runs(provider, orders, person):
         spoiled = sum(provider.spoiled[page] for page in pages)  # each is tried again
         if not all(fetches) or sum(fetches) - spoiled >= work.SOURCES + run.attempt:
             yield f"{run} made {fetches} fetches in {run.attempt} attempts."
+
+
+def stops(person):
+    """A Resume may cure a stop that should never have been, so each needs a fault to explain it."""
+    for (agent, reason), count in person.found_stopped.items():
+        if reason not in EXPLAINED:
+            yield f"{count} runs of {agent} stopped as {reason}, which no fault explains."
 
 
 def mendings(provider, person):

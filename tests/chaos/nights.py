@@ -37,7 +37,7 @@ def reprice(run, night: int, calls: str):
     def work(products):
         with Path(calls).open("a") as log:
             log.write("".join(f"{product.pk}\n" for product in products))
-        time.sleep(CALL_SECONDS)
+        time.sleep(CALL_SECONDS * len(products) / PER_CALL)
         return [{"id": product.pk} for product in products]
 
     def save(pairs):

@@ -28,7 +28,7 @@ class Person:
     def __init__(self, chance, provider, thin):
         self.chance, self.provider, self.thin = chance, provider, thin
         self.next_look, self.refused = 0, Counter()
-        self.meddled, self.helped = Counter(), Counter()
+        self.meddled, self.helped, self.found_stopped = Counter(), Counter(), Counter()
         # Noted before asking, since an outage can hide a commit.
         self.cancelled, self.refunded, self.corrected = set(), set(), set()
         self.told_cancelled = set()
@@ -146,6 +146,7 @@ class Person:
         stopped = run_statuses(runs.exclude(BOUND_TO_FAIL))
         made = self.provider.confirmations()
         for each in stopped:
+            self.found_stopped[each.run.agent, each.run.reason] += 1
             entry = each.preview and each.preview.obstacle
             if entry and entry.state in ("reversing", "reversed"):
                 self._cancel(each.run.pk)

@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from collections import Counter
 from statistics import median
 
 from django.conf import settings
@@ -83,6 +84,7 @@ def storm(options, postgres, provider):
             *judge_statement.statement(provider),
             *weather.home.findings,
             *judge.runs(provider, mixed, person),
+            *judge.stops(person),
             *judge.mendings(provider, person),
             *judge_nights.tables(mixed),
             *judge_waits.checkouts(provider, mixed, weather.outside),
@@ -167,11 +169,13 @@ class Storm:
             f"{self.options.seed}. Runs were in flight at {sum(map(bool, self.in_flight)):,} "
             f"faults: {median(self.in_flight):.0f} at the median, and up to {max(self.in_flight)}."
         )
+        stopped = self.person.found_stopped
         for what, counts in {
             "Faults": self.faults.done,
             "By providers": self.provider.staged,
             "From outside, each twice at once": self.outside.moments,
             "By hand, meanwhile": self.person.meddled,
+            "Found stopped": Counter({" ".join(key): n for key, n in stopped.items()}),
             "By hand, afterwards": self.person.helped,
         }.items():
             kinds = ", ".join(f"{n} {name}" for name, n in counts.most_common() if n)
