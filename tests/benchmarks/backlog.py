@@ -87,4 +87,4 @@ def _peaks_until_done(provider, host):
         assert time.monotonic() < began + GIVE_UP_SECONDS, "The orders were never finished"
         samples.append((footprint.megabytes(host.pid), footprint.connections()))
     megabytes, connections = map(max, zip(*samples, strict=True))
-    return {"megabytes": megabytes, "connections": connections, "up": time.monotonic() - began}
+    return {"megabytes": megabytes, "connections": connections}

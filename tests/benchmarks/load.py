@@ -1,4 +1,4 @@
-"""A million finished orders and 100,000 runs that wait, against a twin with a thousand orders."""
+"""A million finished orders and 100,000 runs that wait, against a twin with 1,000 and 100."""
 
 import os
 import resource
@@ -11,7 +11,7 @@ from ledger.base import clock
 from runs.models import Run
 from tests.benchmarks import footprint, pages
 from tests.benchmarks.backlog import on_checkpoints
-from tests.benchmarks.crowd import ORIGINALS, add_finished
+from tests.benchmarks.crowd import ORIGINALS, add_finished, add_waiting
 from tests.benchmarks.measuring import ROUNDS, report, report_figure, scaled
 from tests.benchmarks.waiting import CROWDED, NONE, make_twins, on_both, report_pages, use
 
@@ -28,7 +28,7 @@ def orders(database, keep_days=0):
     figures = on_checkpoints(ORDERS, 0)
     seconds, logged = (now - then for now, then in zip(totals(), before, strict=True))
     each = {"server": seconds * 1000 / ORDERS, "logged": logged / 1000 / ORDERS}
-    return figures | each | {"pruned": (runs + ORDERS - Run.objects.count()) / figures["up"]}
+    return figures | each | {"pruned": (runs + ORDERS - Run.objects.count()) / figures["seconds"]}
 
 
 def totals():
@@ -43,6 +43,7 @@ def size():
 def main():
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     client, long = make_twins()
+    use(NONE), add_waiting(ORIGINALS), use(CROWDED)  # or its list of them would have no rows
     before = size()
     add_finished(FINISHED, DAYS)
     report_figure("Stored for an order", (size() - before) / 1000 / FINISHED, "kB")
