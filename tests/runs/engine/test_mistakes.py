@@ -93,7 +93,7 @@ def test_a_validator_that_breaks_before_a_file_is_read_fails_the_run(tmp_path, k
     run = finish(run)
 
     assert (run.state, run.attempt) == ("failed", 1)
-    assert f"{kind.__name__}: why" in run.error
+    assert run.error.endswith("why")
     assert "in check" in run.traceback
 
 

@@ -286,8 +286,8 @@ def test_a_handler_links_to_the_run_that_it_follows(operator):
 
 def test_the_list_of_waiting_runs_reads_none_that_have_finished_since(only_postgres, rf):
     times = {"created_at": (now := clock.now()), "changed_at": now}
-    waiting = [Run(state="waiting", due_at=now + WEEK, **times) for _ in range(200)]
-    Run.objects.bulk_create([*waiting, *(Run(state="succeeded", **times) for _ in range(400))])
+    waiting = [Run(state="waiting", due_at=now + WEEK, **times) for _ in range(2000)]
+    Run.objects.bulk_create([*waiting, *(Run(state="succeeded", **times) for _ in range(4000))])
     newest = sorted((run.pk for run in waiting), reverse=True)
     request = rf.get("/", {"state": "waiting", "after": newest[9]})
 
