@@ -255,4 +255,4 @@ def test_an_outside_payment_is_not_spoken_of_as_sent_or_as_lost(admin):
     said = words(admin.get(entry_of().get_absolute_url()))
 
     assert "$20.00 as it was recorded. A run asks instead for $30.00" in said
-    assert "No send under this key has reached the provider." in said
+    assert "The ledger knows of no send under this key that reached the provider." in said
