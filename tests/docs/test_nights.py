@@ -16,7 +16,7 @@ def test_a_schedule_runs_three_past_nights(processes):
     days = [date.today() - timedelta(days=ago) for ago in (5, 4, 3)]  # noqa: DTZ011
     for day in days:
         (folder / f"customers-{day}.csv").write_text("name,country\nAnne,France\n")
-    backfill = backfill.replace("2030-01-01", str(days[0])).replace("2030-01-03", str(days[2]))
+    backfill = backfill.replace("2026-12-01", str(days[0])).replace("2026-12-03", str(days[2]))
 
     shell(processes, add.replace("/data", str(folder)))
     assert str(days[1]) in shell(processes, backfill).stdout

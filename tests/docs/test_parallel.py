@@ -11,3 +11,4 @@ def test_the_cheapest_of_the_carriers_that_answer_is_chosen(database):
     run = start("cheapest-carrier", input={"carriers": ["ups", "down", "dhl"], "grams": 100})
 
     assert finish(run).result == {"carrier": "dhl", "price": 200}
+    assert finish(start(run.agent, input={"carriers": ["down"], "grams": 1})).state == "succeeded"

@@ -20,7 +20,7 @@ def recorded(name, sent):
 
 
 def test_sleep():
-    run = how_to("sleep", count_logins=len).later
+    run = how_to("sleep", count_logins=len).begin_next_week("c-17")
     for days, step in ((0, ""), (7, "trial period")):
         skip(days=days)
         assert (finish(run).reason, finish(run).step_name) == ("sleep", step)
@@ -48,7 +48,8 @@ def test_children():
 
 
 def test_turns():
-    how_to("turns", plans={"a": "free"})
+    plans = {"a": "free"}
+    how_to("turns", read_plan=plans.get, save_plan=plans.__setitem__)
     runs = [start("change-plan", input={"customer": "a", "plan": plan}) for plan in ("pro", "max")]
     for run in reversed(runs):
         send_signal(finish(run), "accepted")

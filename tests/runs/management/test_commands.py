@@ -121,7 +121,7 @@ def test_the_readmes_agent_runs_on_a_new_install(new_install, tmp_path):
     readme = (ROOT / "README.md").read_text()
     (tmp_path / "my_agents.py").write_text(re.search(r"```python\n(.*?)```", readme, re.S)[1])
     (tmp_path / "README.md").write_text("three short words")
-    given = re.search(r"checkpoints start count-words --input '(.*)' --wait", readme)[1]
+    given = re.search(r"checkpoints start count-words --key first --input '(.*)' --wait", readme)[1]
     new_install.env["CHECKPOINTS_AGENTS"] = "my_agents"
     new_install.spawn("work")
 
