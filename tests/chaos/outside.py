@@ -89,9 +89,9 @@ class Outside:
         runs = Run.objects.values_list("pk", flat=True)
         new = list(runs.filter(agent=work.CHECKOUT, pk__gt=self.newest).order_by("pk"))
         self.newest = max(new, default=self.newest)
-        self.unfinished += new
-        states = Run.objects.filter(pk__in=self.unfinished).values_list("pk", "state")
-        self.unfinished = [pk for pk, state in states if state not in FINAL]
+        if new:
+            states = Run.objects.filter(pk__in=self.unfinished).values_list("pk", "state")
+            self.unfinished = [pk for pk, state in states if state not in FINAL] + new
         return self.unfinished
 
     def _fire(self):

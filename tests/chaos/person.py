@@ -21,7 +21,7 @@ from tests.chaos import nights
 from tests.chaos.providers import is_sold_out, name_of
 from tests.chaos.work import BOUND_TO_FAIL, CHECKOUT, ranges_at_work, whole_runs
 
-BY, LOOK_SECONDS, REFUSALS_EACH = "chaos", 0.5, 3
+BY, LOOK_SECONDS, REFUSALS_EACH = "chaos", 0.1, 3
 
 
 class Person:
@@ -53,7 +53,7 @@ class Person:
                     self.refused[act] += 1
                     break
                 self.meddled[act.__name__] += 1
-        self.next_look = time.monotonic() + LOOK_SECONDS
+        self.next_look = time.monotonic() + LOOK_SECONDS * self.thin
 
     def pauses(self):
         run = self._any(_orders("running"))

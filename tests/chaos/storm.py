@@ -133,7 +133,9 @@ class Storm:
             if struck := faults.strike(fault):
                 self.in_flight.append(running)
             misses = 0 if struck else misses + 1
-            fault = faults.next_kind() if struck or misses % 20 == 0 else fault
+            # Ranges may be long in coming, and the other targets come with the next wave.
+            gives_up = misses % 20 == 0 or (fault == faults.kill_a_ranges_worker and misses > 1)
+            fault = faults.next_kind() if struck or gives_up else fault
         faults.end()
         self.provider.calm = True
 
