@@ -11,7 +11,7 @@ from math import inf
 from typing import Any
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from django.db.models import Exists, Subquery
 from django.db.models.expressions import BaseExpression
 from django.db.models.functions import Now
@@ -190,7 +190,7 @@ class Rota:
 
     def _failed(self, name: str, error: Exception) -> bool:
         """Logs it once for as long as it lasts. True for an outage, which the keeper reports."""
-        if isinstance(error, InterfaceError | OperationalError) and outages.is_lost(error):
+        if outages.is_lost(error):
             connection.close()
             return True
         if self.failing.get(name) is not type(error):

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 from ninja.operation import Operation
 from ninja.parser import Parser
 
+from ledger.base import outages
 from runs.api.errors import ApiError, error
 from runs.api.routes import buttons, entries, runs, waits
 from runs.engine.creation import parsed_input
@@ -61,7 +61,7 @@ def _refusal(request: HttpRequest, problem: Any) -> HttpResponse:
             return error(problem.status_code, str(problem.__cause__ or problem), "body")
         case Http404():
             return error(404, "There is no such page of results.", "after")
-        case InterfaceError() | OperationalError():
+        case _ if outages.may_pass(problem):
             return error(503, "The database is out of reach. Try again, under the same key.")
     log.error("The API failed on %s.", request.path, exc_info=problem)
     return error(500, "Something went wrong. The server's log has the cause.")

@@ -7,7 +7,9 @@ from django.contrib.auth.models import Group
 from django.db import InternalError, connection, transaction
 
 from ledger.base.outages import after_commit, surely
+from runs.api import tokens
 from runs.engine.attempt import Attempt
+from runs.workers import periodic
 from tests.support.inline import ran
 
 pytestmark = pytest.mark.usefixtures("only_postgres")
@@ -64,3 +66,17 @@ def test_another_error_of_its_class_is_no_outage():
     with pytest.raises(InternalError):
         surely(write, alive=lambda: None)
     assert tries == [1]
+
+
+def test_a_periodic_job_takes_it_for_an_outage(caplog):
+    job = periodic.Chore("frozen", lambda _: iter(transaction.atomic(freeze), 0), at_latest=1)
+
+    periodic.Rota([job]).take_turn()
+
+    assert (job.rested > 0, caplog.messages) == (True, [])
+
+
+def test_the_api_asks_to_be_tried_again(client, monkeypatch):
+    monkeypatch.setattr(tokens.Bearer, "authenticate", lambda *_: transaction.atomic(freeze)())
+
+    assert client.get("/api/runs", headers={"Authorization": "Bearer a"}).status_code == 503
