@@ -70,7 +70,7 @@ def why_not_undo_now(entry_id: int) -> str:
 
 @agent(UNDO)
 def undo(run: RunContext, entry_id: int) -> dict[str, str]:
-    entry = Entry.objects.get(pk=entry_id)
+    entry = run._attempt.surely(lambda: Entry.objects.get(pk=entry_id))
     action = entry.declared_action()
     if action is None:
         raise ImproperlyConfigured(

@@ -109,7 +109,8 @@ def stops(person):
     """A Resume may cure a stop that should never have been, so each needs a fault to explain it."""
     for (agent, reason), count in person.found_stopped.items():
         if reason not in EXPLAINED:
-            yield f"{count} runs of {agent} stopped as {reason}, which no fault explains."
+            error = person.last_errors[agent, reason]
+            yield f"No fault explains {count} runs of {agent} that stopped as {reason}: {error}"
 
 
 def mendings(provider, person):

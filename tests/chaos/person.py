@@ -27,6 +27,7 @@ BY, LOOK_SECONDS, REFUSALS_EACH = "chaos", 0.1, 3
 class Person:
     def __init__(self, chance, provider, thin):
         self.chance, self.provider, self.thin = chance, provider, thin
+        self.last_errors = {}
         self.next_look, self.refused = 0, Counter()
         self.meddled, self.helped, self.found_stopped = Counter(), Counter(), Counter()
         # Noted before asking, since an outage can hide a commit.
@@ -147,6 +148,7 @@ class Person:
         made = self.provider.confirmations()
         for each in stopped:
             self.found_stopped[each.run.agent, each.run.reason] += 1
+            self.last_errors[each.run.agent, each.run.reason] = each.run.error
             entry = each.preview and each.preview.obstacle
             if entry and entry.state in ("reversing", "reversed"):
                 self._cancel(each.run.pk)

@@ -7,7 +7,9 @@ import psycopg
 import pytest
 from django.db import OperationalError, connection, transaction
 
+from ledger.models import Entry
 from runs.engine import Fatal, Reject, Upload, agent, effects, executor, sql, start
+from runs.engine.ledger_runs import start_undo
 from runs.engine.step_call import StepCall
 from runs.engine.waits import children
 from runs.files import Choices
@@ -187,6 +189,18 @@ def test_an_effect_waits_out_an_outage_as_its_replay_is_checked(provider):
         run = finish(order())
 
     assert (run.state, run.attempt, provider.done()) == ("succeeded", 1, STAGES)
+
+
+def test_a_refund_waits_out_an_outage_as_it_reads_its_entry(provider, settings):
+    settings.CHECKPOINTS_PROVIDERS["payment"]["undo"] = True
+    finish(order())
+    charge = Entry.objects.get(action="payment")
+    refund = start_undo(charge.pk, charge.version, "ada", "Returned")
+
+    with losing(Entry.objects, "get", stood=False):
+        refund = finish(refund)
+
+    assert (refund.state, refund.attempt, provider.undone()) == ("succeeded", 1, ["id-1"])
 
 
 def test_children_wait_out_an_outage_as_their_replay_is_checked():
