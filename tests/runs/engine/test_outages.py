@@ -163,9 +163,11 @@ def test_a_file_that_has_been_copied_is_given_to_its_run_once(stood, tmp_path):
         return len(file)
 
     (tmp_path / "in.csv").write_text("n\n1\n2\n")
-    agent("counts")(counts)
+    agent("counts-records")(counts)
     run, chosen = started(lambda run: None), Choices(header_row=1).stored()
-    Run.objects.update(agent="counts", file_path=tmp_path / "in.csv", file_choices_json=chosen)
+    Run.objects.update(
+        agent="counts-records", file_path=tmp_path / "in.csv", file_choices_json=chosen
+    )
 
     with losing(executor, "note_reading", stood=stood):
         run = finish(run)
