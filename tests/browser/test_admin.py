@@ -1,5 +1,6 @@
 """The admins' pages refresh in place, and take nothing away from the person who is using them."""
 
+import pytest
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
@@ -12,6 +13,7 @@ from tests.browser.test_demo import serve
 from tests.support.browsing import signed_in
 
 
+@pytest.mark.thorough
 def test_a_refresh_keeps_typed_text_and_a_shown_secret(processes, browser, settings):
     def refresh_shows(text):
         page.clock.fast_forward(15_000)

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from functools import cache
 
+import pytest
 from django.contrib.auth.hashers import PBKDF2PasswordHasher, make_password
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
@@ -101,6 +102,7 @@ def serve(processes, settings, *arguments):
     return processes.spawn("serve", "--port", 0, *arguments), *credentials
 
 
+@pytest.mark.thorough
 def test_resume_works_on_a_phone_with_scripts_off(processes, browser, provider, settings):
     provider.fail("reservation", (402, {"refused": "out of stock"}))
     run = finish(order())
@@ -117,6 +119,7 @@ def test_resume_works_on_a_phone_with_scripts_off(processes, browser, provider, 
     assert provider.done() == STAGES
 
 
+@pytest.mark.thorough
 def test_a_page_that_cannot_refresh_says_so(processes, browser, settings):
     order()
     server, *credentials = serve(processes, settings, "--workers", 0)

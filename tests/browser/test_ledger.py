@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_demo import serve
@@ -7,6 +8,7 @@ from tests.support.mail import HANG_UP, MailServer
 from tests.support.waiting import reaches
 
 
+@pytest.mark.thorough
 def test_an_admin_settles_a_notification_in_doubt_and_the_mailbox_holds_one_message(
     processes, browser, provider, settings
 ):
@@ -33,6 +35,7 @@ def test_an_admin_settles_a_notification_in_doubt_and_the_mailbox_holds_one_mess
     assert (len(mail.messages), provider.done()) == (1, ["payment", "reservation"])
 
 
+@pytest.mark.thorough
 def test_a_total_stays_on_one_line_on_a_phone(processes, browser, provider, settings):
     for currency in ("usd", "eur", "gbp"):
         finish(order(order_id=currency, amount=123456789, currency=currency))

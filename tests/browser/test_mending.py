@@ -36,6 +36,7 @@ def confirm(page, why):
     expect(page.get_by_text("Mended, and resumed.")).to_be_visible()
 
 
+@pytest.mark.thorough
 def test_a_declined_order_is_corrected_with_scripts_off_and_charged_once(phone, provider):
     run, page = declined(provider), phone(scripts=False)
     page.get_by_role("link", name="Correct the input…").click()
@@ -59,6 +60,7 @@ def test_a_declined_order_is_corrected_with_scripts_off_and_charged_once(phone, 
     assert provider.asked()["payment"] == 2
 
 
+@pytest.mark.thorough
 def test_a_run_is_redone_from_a_step_but_not_across_a_payment(phone, provider):
     provider.fail("reservation", 402)
     run, paid, page = misled(HOSTILE), finish(order()), phone()
@@ -91,6 +93,7 @@ def test_a_run_is_redone_from_a_step_but_not_across_a_payment(phone, provider):
     assert (fresh(paid).state, provider.done()) == ("failed", ["payment"])
 
 
+@pytest.mark.thorough
 def test_a_browser_changes_no_field_that_was_left_alone(phone, processes):
     processes.env["CHECKPOINTS_AGENTS"] = "tests.support.awkward"
     run, page = finish(start("mend-awkward", input=AWKWARD)), phone()

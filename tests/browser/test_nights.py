@@ -50,6 +50,7 @@ def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
 
+@pytest.mark.thorough
 def test_an_upload_is_read_in_another_encoding_with_what_was_typed_kept(
     processes, browser, settings, tmp_path
 ):

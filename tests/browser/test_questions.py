@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_demo import serve
@@ -9,6 +10,7 @@ from tests.support.inline import finish, ran
 from tests.support.waiting import fresh
 
 
+@pytest.mark.thorough
 def test_questions_are_answered_on_a_phone_with_scripts_off(processes, browser, settings):
     def ships(run):
         details = {"Customer": "Ada Lovelace", "Total": "$1,200.00", "Items": ["LAMP-1", "DESK-2"]}

@@ -33,6 +33,7 @@ def assert_accessible(page):
     assert [(page.url, each["id"], each["nodes"][0]["html"]) for each in serious] == []
 
 
+@pytest.mark.thorough
 def test_from_an_alerts_link_through_sign_in_a_failed_night_is_resumed_in_one_click(
     processes, browser, settings, tmp_path
 ):
@@ -110,6 +111,7 @@ def test_400_orders_are_recovered_after_an_outage_with_the_tab_closed(
     assert len(done) == len(set(done)) == 1200
 
 
+@pytest.mark.thorough
 def test_a_night_that_never_started_is_seen_and_run_by_hand(processes, browser, settings, tmp_path):
     (tmp_path / "in.csv").write_text("country\nFR\n")
     due = clock.now().replace(second=0, microsecond=0) - timedelta(hours=1)
@@ -137,6 +139,7 @@ def test_a_night_that_never_started_is_seen_and_run_by_hand(processes, browser, 
 
 
 @pytest.mark.parametrize("scheme", ["light", pytest.param("dark", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
 def test_no_page_has_a_serious_fault_or_a_blocked_script(
     processes, browser, provider, settings, scheme
 ):

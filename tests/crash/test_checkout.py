@@ -50,6 +50,7 @@ def the_shop(database, provider, settings, branch):
 
 @in_both_branches
 @pytest.mark.parametrize("crashes", [4, pytest.param(200, marks=pytest.mark.thorough)])
+@pytest.mark.thorough
 def test_it_passes_the_crash_test(provider, branch, crashes):
     trials = []
 

@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+import pytest
+
 from runs.engine import start
 from runs.engine.batches.outputs import Export
 from tests.support.model import calls, prompt_of, turn_of
@@ -10,6 +12,7 @@ from tests.support.processes import kill_worker
 from tests.support.waiting import reaches
 
 
+@pytest.mark.thorough
 def test_a_loop_killed_after_turn_nine_pays_for_none_of_the_nine_again(processes, provider, model):
     model.script = lambda asked: (
         calls("look_up", page=str(n)) if (n := turn_of(asked)) < 12 else "Done."
@@ -28,6 +31,7 @@ def test_a_loop_killed_after_turn_nine_pays_for_none_of_the_nine_again(processes
     assert (run.result, run.turns, run.tool_calls, run.tokens_in) == ("Done.", 12, 11, 1200)
 
 
+@pytest.mark.thorough
 def test_enrichment_by_a_model_redoes_only_the_shard_in_hand(processes, model, tmp_path):
     model.script = lambda asked: calls(
         "final_result", twice=2 * int(json.loads(prompt_of(asked))["n"])

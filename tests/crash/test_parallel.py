@@ -32,6 +32,7 @@ def failures():
 
 @pytest.mark.both_databases
 @in_both_kinds_of_process
+@pytest.mark.thorough
 def test_an_overrun_costs_the_others_nothing_and_its_process_is_replaced(go, provider, kind):
     # "late" is in flight at the deadline, and "early" can't be saved on SQLite until then.
     calls = {"hangs": (0, "hang"), "locks": (0.7, "lock"), "a": (0.5, ""), "early": (0.8, "")}

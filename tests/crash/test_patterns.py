@@ -54,6 +54,7 @@ def test_an_order_killed_in_every_call_does_each_once(processes, provider, after
     assert provider.asked() == dict.fromkeys(STAGES, 2)
 
 
+@pytest.mark.thorough
 def test_an_order_whose_host_dies_is_charged_once(processes, provider):
     charged = provider.gate("payment", after=True)
     run = order()

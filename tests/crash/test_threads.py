@@ -43,6 +43,7 @@ def failed_tries(runs):
 
 
 @pytest.mark.both_databases
+@pytest.mark.thorough
 def test_forty_runs_wait_in_one_process_on_a_few_connections(work, provider, postgres):
     runs, gates = held_neighbours(provider, 40)
     work()
@@ -99,6 +100,7 @@ def test_an_overrun_is_fenced_at_once_and_its_drain_leaves_nothing_in_doubt(
     assert not Group.objects.filter(name="never committed").exists()
 
 
+@pytest.mark.thorough
 def test_a_drain_does_not_wait_for_ever_and_counts_against_no_neighbour(work, provider, tmp_path):
     (run,), (gate,) = held_neighbours(provider, 1)
     short = {f"CHECKPOINTS_{stage.upper()}_URL": "" for stage in STAGES}  # so no send can be long
@@ -110,6 +112,7 @@ def test_a_drain_does_not_wait_for_ever_and_counts_against_no_neighbour(work, pr
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("gil", "timed_out"), ("crash", "crashed")])
+@pytest.mark.thorough
 def test_a_run_that_takes_its_process_down_twice_goes_on_alone(
     work, provider, tmp_path, fault, reason
 ):
@@ -207,6 +210,7 @@ def test_a_new_run_is_announced_to_the_keeper(only_postgres):
     connection.close()
 
 
+@pytest.mark.thorough
 def test_no_host_takes_anothers_runs_as_the_database_returns(only_postgres, work, provider):
     (run,), (gate,) = held_neighbours(provider, 1)
     own = work(CHECKPOINTS_LEASE_SECONDS="3")
@@ -241,6 +245,7 @@ def test_runs_that_hold_on_to_connections_hold_up_no_other(work, provider, count
     reaches(queued("neighbour", urls=[provider.page("a")]), "succeeded")
 
 
+@pytest.mark.thorough
 def test_a_blocking_call_on_the_event_loop_spends_no_neighbours_try(work, provider):
     waiting, blocking = provider.gate("a"), provider.gate("b")
     work()

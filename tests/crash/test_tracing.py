@@ -58,6 +58,7 @@ def stop(host):
 
 
 @pytest.mark.both_databases
+@pytest.mark.thorough
 def test_a_kill_and_its_resume_are_in_the_trace_of_the_apis_caller(processes, provider, collector):
     host, gate = serve(processes, 1, OTEL_BSP_SCHEDULE_DELAY="20"), provider.gate("second")
     headers = {

@@ -28,6 +28,7 @@ def pids(count):
     return set(Worker.objects.values_list("pid", flat=True))
 
 
+@pytest.mark.thorough
 def test_killing_idle_workers_and_the_keeper_does_not_stop_the_work(processes, provider):
     host = processes.work(workers=2)
     pids(4)
@@ -57,6 +58,7 @@ def test_a_zombie_writes_nothing_and_sends_nothing_more(processes, provider):
     assert (fresh(run).changed_at, fresh(run).steps_done) == (finished.changed_at, 3)
 
 
+@pytest.mark.thorough
 def test_a_busy_worker_keeps_its_run_past_many_leases(processes, provider):
     run = start("busy", input={"url": provider.page("a"), "seconds": 3})
     processes.work(workers=2, CHECKPOINTS_LEASE_SECONDS="1")
@@ -67,6 +69,7 @@ def test_a_busy_worker_keeps_its_run_past_many_leases(processes, provider):
     assert provider.asked() == {"a": 1}
 
 
+@pytest.mark.thorough
 def test_a_hung_step_is_ended_at_its_deadline_and_counts_as_a_try(processes, provider):
     provider.gate("a"), provider.gate("a")
     run = visits(provider, "a", timeout=0.5)
@@ -105,6 +108,7 @@ def test_cancel_completes_while_a_step_hangs(processes, provider):
     assert (fresh(run).state, provider.asked()) == ("cancelled", {"a": 1, "c": 1})
 
 
+@pytest.mark.thorough
 def test_a_run_that_keeps_killing_its_worker_fails_and_says_so(processes, provider):
     run = start("kills-its-worker", input={"url": provider.page("a")})
     processes.work()
@@ -117,6 +121,7 @@ def test_a_run_that_keeps_killing_its_worker_fails_and_says_so(processes, provid
 
 
 @pytest.mark.parametrize("fault", [{"poison": 777, "concurrency": 4}, {"hang_at": 777}])
+@pytest.mark.thorough
 def test_the_record_that_kills_or_hangs_a_shard_is_named(processes, tmp_path, fault):
     run = start("numbers", input={"log": str(tmp_path / "seen"), "count": 1000, **fault})
     processes.work("batch")
@@ -126,6 +131,7 @@ def test_the_record_that_kills_or_hangs_a_shard_is_named(processes, tmp_path, fa
     assert (failed.record, failed.records_done) == (777, 500)
 
 
+@pytest.mark.thorough
 def test_sigterm_to_the_group_hands_runs_back_at_a_checkpoint(processes, provider):
     second = provider.gate("b")
     run = visits(provider, "a", "b", "c")
@@ -157,6 +163,7 @@ def test_a_shutdown_that_cannot_wait_is_not_held_against_the_run(processes, prov
     assert (fresh(run).state, fresh(run).crashes) == ("queued", 0)
 
 
+@pytest.mark.thorough
 def test_nothing_outlives_a_killed_supervisor(processes, provider):
     hung = provider.gate("a")
     visits(provider, "a")
@@ -231,6 +238,7 @@ def test_cancel_during_the_payment_records_the_charge_and_does_no_more(
     assert "Needs a refund: the customer was charged $84.20" in operator.get("/").text
 
 
+@pytest.mark.thorough
 def test_with_every_worker_dead_the_pages_say_so(processes, provider, operator):
     hung = provider.gate("a")
     run = visits(provider, "a")
@@ -271,6 +279,7 @@ def test_a_worker_frozen_while_it_holds_a_lock_is_killed(processes, provider, tm
     assert reaches(run, "succeeded").attempt == 2
 
 
+@pytest.mark.thorough
 def test_a_lookup_a_send_or_a_fallback_that_always_hangs_does_not_go_round_for_ever(processes):
     runs = [start("always-overruns", input={"where": at}) for at in ("lookup", "send", "fallback")]
     processes.work(workers=3)

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from runs.engine import find_run, start
 from tests.docs.examples import commands, how_to, shell
 from tests.support.inline import finish
@@ -17,6 +19,7 @@ def test_the_durable_pydantic_ai_agent(database, model):
     assert run.steps.get(name="voucher:7").entry.confirmation_id == "voucher-7"
 
 
+@pytest.mark.thorough
 def test_a_night_stops_at_its_budget_and_goes_on_with_a_larger_one(processes, model):
     model.script = lambda request: json.dumps({"language": "French", "certainty": "high"})
     (processes.folder / "customers.csv").write_text("name,town\n" + "Anne,Lyon\n" * 30)

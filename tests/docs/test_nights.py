@@ -27,6 +27,7 @@ def test_a_schedule_runs_three_past_nights(processes):
     assert all("Anne,France,FR" in (folder / f"enriched-{day}.csv").read_text() for day in days)
 
 
+@pytest.mark.thorough
 def test_a_rejected_row_is_mended_and_done(processes):
     file, to_mend = processes.folder / "monday.csv", processes.folder / "to-mend.csv"
     file.write_text("name,country\nAnne,France\nSmith, Bob,Peru\nEva,Spain\n")

@@ -30,6 +30,7 @@ def test_orders_get_through_an_outage(processes, provider):
     assert sorted(provider.done()) == sorted(STAGES * 2)
 
 
+@pytest.mark.thorough
 def test_the_books_show_a_charge_that_the_provider_lacks(processes, provider):
     processes.env["CHECKPOINTS_PAYMENT_LOOKUP"] = "1"
     statement, reconcile = commands("books")

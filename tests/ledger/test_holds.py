@@ -71,6 +71,7 @@ def test_a_mistyped_action_is_refused(admin):
     assert not holds.summary()
 
 
+@pytest.mark.thorough
 def test_workers_pick_up_a_held_order_by_themselves(processes, provider, operator):
     call_command("hold")
     run = order()

@@ -63,6 +63,7 @@ def test_the_api_takes_only_a_token_with_the_right_verb(address):
                     assert (answer.status_code == 403) == (verb != needed), (method, route, verb)
 
 
+@pytest.mark.thorough
 def test_a_viewer_is_shown_no_button(address):
     for route in HTML_PAGES:
         page = as_a("viewer").get(address(route)).text.partition("<footer>")[0]

@@ -76,6 +76,7 @@ def pgbouncer(only_postgres):
             pooler.kill()
 
 
+@pytest.mark.thorough
 def test_serve_starts_twice_behind_pgbouncer_with_no_setting(pgbouncer, processes):
     hosts = [serve(processes, workers, DATABASE_URL=pgbouncer) for workers in (0, 1)]
     for run in [order(order_id=str(number)) for number in range(8)]:

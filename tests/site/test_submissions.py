@@ -226,6 +226,7 @@ def test_only_a_page_of_this_site_is_gone_back_to(form, monkeypatch, back):
     assert form.fill(back=back).press(follow=False).url == "/"
 
 
+@pytest.mark.thorough
 def test_every_button_leads_back_to_its_page_after_a_sign_in(database, provider):
     provider.fail("reservation", 402)
     Token.issue("shop", ["read"], [], "ada")

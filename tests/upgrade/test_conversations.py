@@ -31,6 +31,7 @@ def test_a_program_gives_the_same_result(name, replayed, monkeypatch):
     assert outcome(finish, run) == ("", program.result, [*program.before, *program.after, "end"])
 
 
+@pytest.mark.thorough
 def test_a_half_done_conversation_repeats_no_request_call_or_effect():
     declare()
     load_histories(Path(__file__).parent / "conversations_0_1_0.jsonl")

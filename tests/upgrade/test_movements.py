@@ -270,6 +270,7 @@ def test_a_migrated_ledger_goes_on(record):
 
 
 @pytest.mark.parametrize("step", [timedelta(0), timedelta(seconds=-1)], ids=["stood", "ran back"])
+@pytest.mark.thorough
 def test_the_sums_hold_where_the_clock_did_not_advance(record, step):
     apps = MigrationLoader(connection).project_state([("ledger", "0001_initial")]).apps
     times = {"Send": ("started_at", "ended_at"), "Finding": ("at",), "Amendment": ("at",)}

@@ -115,6 +115,7 @@ def test_a_history_that_learns_late_of_a_refund_and_is_then_paid_by_hand(kind):
 
 @pytest.mark.parametrize("kind", ["both", "neither"])
 @pytest.mark.parametrize("short_path", [True, False])
+@pytest.mark.thorough
 def test_a_death_before_any_statement_ends_in_one_charge(kind, short_path):
     for nth in count(1):
         with World(kind) as world:
@@ -212,6 +213,7 @@ def something_happens_twice(kind, monkeypatch):
         explore(kind, 500, steps=1)
 
 
+@pytest.mark.thorough
 def test_without_the_pending_commit_an_effect_happens_twice(monkeypatch):
     def never_pending(entry, state, *rest):
         change(entry, entry.state if state == State.PENDING else state, *rest)

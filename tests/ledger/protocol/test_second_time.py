@@ -113,6 +113,7 @@ def test_it_was_reversed_said_of_a_doubt_writes_both_signs(admin, provider):
     assert (adds_up(admin, provider), provider.undone()) == (True, ["id-1"])
 
 
+@pytest.mark.thorough
 def test_each_doubt_that_do_it_again_leaves_stays_until_someone_speaks_of_it(admin, provider):
     cancelled_in_doubt(provider)
     amend(admin, entry_of(), "Do it again")

@@ -141,6 +141,7 @@ def test_a_night_that_will_be_late_is_said_before_it_is(hook, at, scheduled):
     assert "at this rate will finish at about Thu 07:00" in told(hook)[0]
 
 
+@pytest.mark.thorough
 def test_real_workers_alert_and_ping_the_monitor(processes, provider):
     provider.fail("payment", 402)
     order()

@@ -32,6 +32,7 @@ def program(name, verbs, agents=()):
     return client
 
 
+@pytest.mark.thorough
 def test_a_shop_starts_an_order_follows_it_and_resumes_it(shop, provider):
     provider.fail("reservation", 402)
     first, again = shop.send("runs", NEW), shop.send("runs", NEW)

@@ -27,6 +27,7 @@ def test_a_signal_is_sent_once_for_its_key():
     assert refusal(carrier.send(path, {"topic": "shipped"})) == (409, "run")
 
 
+@pytest.mark.thorough
 def test_a_program_reads_a_question_and_answers_it():
     run, bot = asking(details={"total": 12}, fields=Terms), program("bot", ["read", "answer"])
     (asked,) = bot.get(f"/api/runs/{run.pk}").json()["questions"]

@@ -68,6 +68,7 @@ def numbers(run):
     return [row["n"] for row in Export(fresh(run)).rows()]
 
 
+@pytest.mark.thorough
 def test_the_page_offers_only_a_raise_which_is_logged_and_acts_once(spent, model):
     client = signed_in("operator")
     button, stale = (Button(client, spent.get_absolute_url(), "Raise it and resume") for _ in "ab")

@@ -28,6 +28,7 @@ def assert_refused(result, *causes):
         assert cause in result.stderr
 
 
+@pytest.mark.thorough
 def test_start_prints_only_the_id_and_waits_for_a_worker_and_then_for_success(processes, provider):
     waiting = processes.spawn("start", "fulfillment", "--input", json.dumps(ORDER), "--wait")
     until(lambda: "No worker is running for the default queue" in waiting.log.read_text())
@@ -41,6 +42,7 @@ def test_start_prints_only_the_id_and_waits_for_a_worker_and_then_for_success(pr
     assert shown.items() >= {**expected, "result": provider.ids()}.items()
 
 
+@pytest.mark.thorough
 def test_a_failed_run_is_reported_listed_and_resumed(processes, provider):
     provider.fail("reservation", (402, {"refused": "out of \x1b[31mstock"}))
     processes.work()
@@ -64,6 +66,7 @@ def test_pause_and_cancel(database):
     assert_refused(checkpoints("resume", run.pk), "was cancelled by")
 
 
+@pytest.mark.thorough
 def test_export_as_json_lines_and_its_rejects(processes, tmp_path):
     (tmp_path / "in.csv").write_text("id,country\n007,NA\n8,FR,extra\n")
     run_id = processes.run("start", "enrichment", "--file", "in.csv").stdout.strip()
@@ -136,6 +139,7 @@ def test_no_migration_is_missing(database):
     call_command("makemigrations", "--check", "--dry-run")
 
 
+@pytest.mark.thorough
 def test_createsuperuser_works_on_a_new_install(new_install):
     arguments = ("--noinput", "--username", "admin", "--email", "admin@example.com")
     assert new_install.run("createsuperuser", *arguments).returncode == 0

@@ -97,6 +97,7 @@ def test_one_cause_that_is_cleared_names_the_rest(operator, fail):
     assert "All clear" not in page
 
 
+@pytest.mark.thorough
 def test_a_second_try_takes_the_untried_ones_at_the_pace_that_was_set(operator, provider, fail):
     oldest, rest = fail(5), fail(5)
     provider.fail("payment", *[429] * 20)

@@ -130,6 +130,7 @@ def test_research_that_read_nothing_says_what_resume_will_do(operator, provider)
     assert (resumed(run).state, provider.asked()["a"]) == ("succeeded", 3)
 
 
+@pytest.mark.thorough
 def test_a_viewer_is_offered_no_link_that_is_refused(provider, tmp_path):
     (tmp_path / "in.csv").write_text("name,email\nAda,ada@example.com\nBob,b@example.com,x,y\n")
     batch = finish(start("enrichment", file=tmp_path / "in.csv"))

@@ -338,6 +338,7 @@ def test_a_press_that_mends_nothing_leaves_a_parents_children_paused(admin):
     assert set(Run.objects.values_list("state", flat=True)) == {"paused"}
 
 
+@pytest.mark.thorough
 def test_the_picker_copes_with_10000_steps(admin):
     run = misled()
     with CaptureQueriesContext(connection) as few:

@@ -112,6 +112,7 @@ def asks(database):
     agent("asks")(lambda run: run.ask("approve", "Ship it?").approved)
 
 
+@pytest.mark.thorough
 def test_many_questions_raise_one_alert_and_a_stream_of_them_few(asks, look, monkeypatch):  # noqa: F811
     monkeypatch.setattr(home, "QUESTIONS_COUNTED", 10)
     ask_many(20)

@@ -203,6 +203,7 @@ def test_the_form_shows_the_next_five_firings(at, operator):
 
 
 @pytest.mark.both_databases
+@pytest.mark.thorough
 def test_a_schedule_made_by_command_is_fired_once_by_two_real_hosts(processes, tmp_path):
     (tmp_path / "in.csv").write_text("country\nFR\n")
     add = ("schedule", "add", "Customers", "--agent", "enrichment", "--file", "in.csv", "--cron")

@@ -147,6 +147,7 @@ def test_a_send_whose_host_was_lost_is_counted_as_in_doubt(look, provider):
     assert gauges["entries_in_doubt"] == 1
 
 
+@pytest.mark.thorough
 def test_loose_ends_gather_into_one_alert_and_a_later_one_is_news(look, provider):
     for number in "123":
         cancelled_after_payment(provider, number)
@@ -165,6 +166,7 @@ def test_loose_ends_gather_into_one_alert_and_a_later_one_is_news(look, provider
     assert look()[1][2].startswith("Payment for 5: Needs a refund")
 
 
+@pytest.mark.thorough
 def test_dealing_with_one_loose_end_does_not_hide_the_next(look, provider):
     cancelled_after_payment(provider, "1")
     look()

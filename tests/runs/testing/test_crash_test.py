@@ -38,6 +38,7 @@ def test_fulfillment_passes_against_stand_ins_and_against_a_provider(provider):
     assert provider.done().count("payment") == 12  # two clean runs, and ten crashes
 
 
+@pytest.mark.thorough
 def test_research_passes(provider, model):
     given = {
         "question": "What outlives a crash?",

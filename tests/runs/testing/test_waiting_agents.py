@@ -102,6 +102,7 @@ def test_a_write_in_a_step_is_caught_and_one_in_a_transaction_passes():
         crash_test("careless", **judged)
 
 
+@pytest.mark.thorough
 def test_children_are_crashed_too():
     done = []
     agent("sound")(lambda run: run.parallel({"a": int, "b": int}, limit=Limit("slow", 1, 3600)))

@@ -92,6 +92,7 @@ def test_the_right_row_is_set_aside_after_the_rows_before_it_have_gone():
 
 
 @pytest.mark.parametrize("fault", [{"poison": 777}, {"hang_at": 777}])
+@pytest.mark.thorough
 def test_a_record_that_kills_or_hangs_its_worker_can_be_set_aside(processes, tmp_path, fault):
     run = start("numbers", input={"log": str(tmp_path / "seen"), "count": 1000, **fault})
     processes.work("batch")
