@@ -120,7 +120,11 @@ class Faults:
         self._later(host.link.up.set)
 
     def restart_postgres(self, _):
-        self.postgres.run("pg_ctl", "stop", "-w", "-m", "fast")
+        try:
+            self.postgres.run("pg_ctl", "stop", "-w", "-t", "10", "-m", "fast")
+        except subprocess.CalledProcessError:  # just after another fault, it may never stop so
+            with suppress(subprocess.CalledProcessError):  # it has stopped meanwhile
+                self.postgres.crash()
         self.postgres.start()
 
     def kill_postgres(self, _):
