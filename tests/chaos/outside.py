@@ -89,9 +89,10 @@ class Outside:
         runs = Run.objects.values_list("pk", flat=True)
         new = list(runs.filter(agent=work.CHECKOUT, pk__gt=self.newest).order_by("pk"))
         self.newest = max(new, default=self.newest)
+        self.unfinished += new  # at once, since an outage may cut off the next query
         if new:
             states = Run.objects.filter(pk__in=self.unfinished).values_list("pk", "state")
-            self.unfinished = [pk for pk, state in states if state not in FINAL] + new
+            self.unfinished = [pk for pk, state in states if state not in FINAL]
         return self.unfinished
 
     def _fire(self):
