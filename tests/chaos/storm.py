@@ -166,10 +166,11 @@ class Storm:
         print(f"{what} at {seconds:.0f} s. This process has used {own:.0f} s of CPU.", flush=True)
 
     def report(self):
+        in_flight = self.in_flight or [0]  # no fault may have been struck
         print(
             f"{self.options.orders:,} orders, in {time.monotonic() - self.began:.0f} s, with seed "
-            f"{self.options.seed}. Runs were in flight at {sum(map(bool, self.in_flight)):,} "
-            f"faults: {median(self.in_flight):.0f} at the median, and up to {max(self.in_flight)}."
+            f"{self.options.seed}. Runs were in flight at {sum(map(bool, in_flight)):,} "
+            f"faults: {median(in_flight):.0f} at the median, and up to {max(in_flight)}."
         )
         stopped = self.person.found_stopped
         for what, counts in {
