@@ -30,11 +30,37 @@ CREATE TRIGGER no_space BEFORE INSERT ON runs_shardoutput EXECUTE FUNCTION no_sp
 """
 
 
+@pytest.fixture
+def own_database(processes, postgres, tmp_path):
+    """Names a database that may be replaced, since nothing but this test has it open.
+
+    Threads of earlier tests can still hold the shared SQLite file. Replacing it under them would
+    corrupt it for every later test.
+    """
+    shared = connection.settings_dict["NAME"]
+    if postgres:
+        yield shared
+        return
+    own = tmp_path / "own" / "checkpoints.sqlite3"
+    own.parent.mkdir()
+    shutil.copy(settings.CHECKPOINTS_HOME / "secret-key", own.parent)
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM INTO %s", [str(own)])
+    connection.close()
+    connection.settings_dict["NAME"] = str(own)
+    processes.env["CHECKPOINTS_HOME"] = str(own.parent)
+    yield str(own)
+    connection.close()
+    connection.settings_dict["NAME"] = shared
+
+
 @pytest.mark.thorough
-def test_a_restore_by_the_manuals_steps_repeats_nothing(processes, provider, postgres, tmp_path):
+def test_a_restore_by_the_manuals_steps_repeats_nothing(
+    own_database, processes, provider, postgres, tmp_path
+):
     provider.dedupes = False  # as when the backup is older than the keys
     processes.env.update({f"CHECKPOINTS_{stage.upper()}_LOOKUP": "1" for stage in STAGES})
-    backup, database = tmp_path / "backup", settings.DATABASES["default"]["NAME"]
+    backup, database = tmp_path / "backup", own_database
     before = order(order_id="before")
     if postgres:
         subprocess.run(
@@ -45,6 +71,7 @@ def test_a_restore_by_the_manuals_steps_repeats_nothing(processes, provider, pos
     host = processes.work()
     reaches(before, "succeeded"), reaches(order(), "succeeded")
     processes.kill_host(host)
+    until(lambda: not living(host.pid))
 
     connection.close()
     if postgres:
