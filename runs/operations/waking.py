@@ -13,7 +13,7 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from ledger.base import locks
-from ledger.models import MAY_STAND, Amendment, Entry
+from ledger.models import MAY_STAND, Amendment, Entry, Finding
 from runs.models import Run, State, Step
 from runs.status.motion import waiting_runs
 
@@ -49,15 +49,18 @@ def wake_released() -> bool:
     return sum(_wake(_held().filter(held_for=action)) for action in released) > 0
 
 
-def any_amended(since: datetime) -> Exists:
-    newest = Amendment.objects.order_by("-pk").values("pk")[:1]
-    return Exists(Amendment.objects.filter(pk__in=newest, at__gt=since))
+def any_news(source: type[Amendment | Finding], since: datetime) -> Exists:
+    newest = source.objects.order_by("-pk").values("pk")[:1]
+    return Exists(source.objects.filter(pk__in=newest, at__gt=since))
 
 
-def wake_amended(since: datetime) -> Iterator[None]:
-    """An amended entry may need no send, so its held run goes on. Yields between batches."""
-    amendments = Amendment.objects.order_by("-pk").values_list("pk", "entry", "at")
-    page = list(amendments[:BATCH])
+def wake_on_news(source: type[Amendment | Finding], since: datetime) -> Iterator[None]:
+    """An entry that an admin or a lookup has changed may need no send, so its held run goes on.
+
+    After a restore, that is how the next stage comes to be reconciled. Yields between batches.
+    """
+    news = source.objects.order_by("-pk").values_list("pk", "entry", "at")
+    page = list(news[:BATCH])
     while ids := [entry_id for _, entry_id, at in page if at > since]:
         ids += Entry.objects.filter(undoes__in=ids).values_list("pk", flat=True)
         steps = Step.objects.filter(
@@ -68,7 +71,7 @@ def wake_amended(since: datetime) -> Iterator[None]:
         for first in range(0, len(held), BATCH):
             _wake(Run.objects.filter(pk__in=held[first : first + BATCH]).exclude(held_for=""))
         yield
-        page = list(amendments.filter(pk__lt=page[-1][0])[:BATCH])
+        page = list(news.filter(pk__lt=page[-1][0])[:BATCH])
 
 
 def came_due(since: datetime) -> QuerySet[Run, Any]:

@@ -134,7 +134,7 @@ class Waiting:
             case Reason.QUESTION:
                 return [f"The time to answer {name} ran out", *when]
             case Reason.HOLD:
-                return ["Its hold has been released, or its entry amended."]
+                return ["Its hold has been released, or its entry has changed."]
             case Reason.RETRY:
                 return [f"Will try again: {full_stop(run.error)} That try came due", *when]
         return ["Its wait ended", *when]

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -17,7 +18,7 @@ from django.db.models.expressions import BaseExpression
 from django.db.models.functions import Now
 
 from ledger.base import outages
-from ledger.models import Installation
+from ledger.models import Amendment, Finding, Installation
 from runs.alerts import delivery, rules
 from runs.engine import lines
 from runs.engine.watch import Phase
@@ -79,7 +80,10 @@ def jobs_by_process() -> dict[str, list[Chore]]:
         _chore(scheduler.fire_due, scheduler.any_due),
         _chore(waking.wake_released, waking.any_released),
         _chore(lines.move_stalled_lines, lines.any_stalled),
-        Chore("wake_amended", waking.wake_amended, waking.any_amended),
+        *(
+            Chore(name, partial(waking.wake_on_news, source), partial(waking.any_news, source))
+            for name, source in [("wake_amended", Amendment), ("wake_looked_up", Finding)]
+        ),
         Chore(
             "put_started_first",
             waking.put_started_first,

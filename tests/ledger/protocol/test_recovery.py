@@ -4,7 +4,7 @@ import pytest
 from django.db import connection, transaction
 
 from ledger import amendments, holds
-from ledger.models import Entry
+from ledger.models import Amendment, Entry
 from ledger.reconciliation import compare_all
 from runs.engine import ledger_runs
 from runs.models import Run
@@ -14,6 +14,7 @@ from tests.runs.providers.test_stripe_payments import card_order, one_attempt, s
 from tests.support.inline import STAGES, drain, finish, order, resumed
 from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person
 from tests.support.provider import LOSE
+from tests.support.waiting import fresh, reaches, until
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -68,10 +69,29 @@ def test_after_a_restore_each_stage_is_reconciled_before_the_release(provider):
     for stage in STAGES:
         assert provider.ids()[stage] in differences()[0]
         say("happened", stage, confirmation_id=provider.ids()[stage])
-        list(waking.wake_amended(EVER))
+        list(waking.wake_on_news(Amendment, EVER))
         drain()
 
     assert (finish(run).state, provider.done(), differences()) == ("succeeded", STAGES, [])
+
+
+def test_after_a_restore_a_check_with_the_provider_brings_out_the_next_stage(
+    provider, processes, operator
+):
+    finish(order())
+    restore()
+    provider.dedupes = False
+    holds.hold(holds.ALL, "admin")
+    processes.env.update({f"CHECKPOINTS_{stage.upper()}_LOOKUP": "1" for stage in STAGES})
+    run = order()
+    processes.work()
+
+    for stage in STAGES:
+        until(lambda stage=stage: fresh(run).held_for == stage)
+        operator.post(f"{entry_of(stage).get_absolute_url()}check/")
+
+    reaches(run, "succeeded")
+    assert (provider.done(), differences()) == (STAGES, [])
 
 
 def test_reconciling_finds_a_charge_under_a_key_that_the_restore_forgot(provider):
