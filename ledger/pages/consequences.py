@@ -36,7 +36,7 @@ def consequence(entry: Entry, kind: str) -> str:
             )
         case Kind.HAPPENED:
             return (
-                f"The next resume takes the {_of(entry, entry.money_if_happened)} as done, and "
+                f"A run that goes on takes the {_of(entry, entry.money_if_happened)} as done, and "
                 f"sends nothing for it.{_unless_known(entry)}{_gone_on_without(entry)}"
             )
         case Kind.DID_NOT_HAPPEN:
