@@ -72,6 +72,7 @@ def test_the_units_commands_and_settings_run_an_order(only_postgres, processes, 
     (processes.folder / f"{given['CHECKPOINTS_AGENTS']}.py").touch()
     processes.env |= given | {
         "DATABASE_URL": only_postgres.url,
+        "CHECKPOINTS_HOME": str(processes.folder / "home"),
         "PYTHONPATH": str(processes.folder),
     }
     web, work = (shlex.split(re.search(r"ExecStart=(.*)", unit)[1])[1:] for unit in units)
