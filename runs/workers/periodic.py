@@ -74,16 +74,18 @@ def _chore(
     )
 
 
+def _on_news(name: str, source: type[Amendment | Finding]) -> Chore:
+    return Chore(name, partial(waking.wake_on_news, source), partial(waking.any_news, source))
+
+
 def jobs_by_process() -> dict[str, list[Chore]]:
     """A process each. The messenger waits on outside services, so it is kept from the schedules."""
     scheduling = [
         _chore(scheduler.fire_due, scheduler.any_due),
         _chore(waking.wake_released, waking.any_released),
         _chore(lines.move_stalled_lines, lines.any_stalled),
-        *(
-            Chore(name, partial(waking.wake_on_news, source), partial(waking.any_news, source))
-            for name, source in [("wake_amended", Amendment), ("wake_looked_up", Finding)]
-        ),
+        _on_news("wake_amended", Amendment),
+        _on_news("wake_looked_up", Finding),
         Chore(
             "put_started_first",
             waking.put_started_first,
