@@ -25,6 +25,9 @@ from runs.models import Step
 from runs.models.history import steps_set_aside
 from runs.models.states import FINAL
 
+# A held run looks again after this long, even if nothing wakes it.
+HELD_AT_MOST = timedelta(days=1)
+
 
 def run_effect(
     step_call: StepCall,
@@ -122,8 +125,16 @@ def stop_for(step_call: StepCall, outcome: protocol.Outcome, entry: Entry | None
     if isinstance(outcome, protocol.Wait):
         stop.delay = outcome.delay
     elif isinstance(outcome, protocol.Held):
-        stop.delay, stop.held_for = timedelta(days=1), outcome.action  # or until it is released
+        stop.delay, stop.held_for = HELD_AT_MOST, outcome.action  # or until it is released
+        stop.still_holds = partial(_is_unchanged, entry) if entry else None
     return stop
+
+
+def _is_unchanged(entry: Entry) -> bool:
+    """Locks it, so a change either is seen here or comes after the run has parked, and wakes it."""
+    locked = Entry.objects.select_for_update(no_key=True).filter(pk=entry.pk)
+    version: int = locked.values_list("version", flat=True).get()
+    return version == entry.version
 
 
 def met_the_refusal(run_id: UUID, entry: Entry) -> bool:

@@ -12,8 +12,9 @@ from django.db.models import BooleanField, Case, Exists, F, OuterRef, Q, QuerySe
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
-from ledger.base import locks
+from ledger.base import clock, locks
 from ledger.models import MAY_STAND, Amendment, Entry, Finding
+from runs.engine.effects import HELD_AT_MOST
 from runs.models import Run, State, Step
 from runs.status.motion import waiting_runs
 
@@ -59,6 +60,7 @@ def wake_on_news(source: type[Amendment | Finding], since: datetime) -> Iterator
 
     After a restore, that is how the next stage comes to be reconciled. Yields between batches.
     """
+    since = max(since, clock.now() - HELD_AT_MOST)  # so a first pass never reads the whole history
     news = source.objects.order_by("-pk").values_list("pk", "entry", "at")
     page = list(news[:BATCH])
     while ids := [entry_id for _, entry_id, at in page if at > since]:

@@ -6,7 +6,7 @@ from django.db import connection, transaction
 from ledger import amendments, holds
 from ledger.models import Amendment, Entry
 from ledger.reconciliation import compare_all
-from runs.engine import ledger_runs
+from runs.engine import executor, ledger_runs
 from runs.models import Run
 from runs.operations import control, waking
 from runs.workers.periodic import EVER
@@ -92,6 +92,34 @@ def test_after_a_restore_a_check_with_the_provider_brings_out_the_next_stage(
 
     reaches(run, "succeeded")
     assert (provider.done(), differences()) == (STAGES, [])
+
+
+def test_a_run_goes_on_if_its_entry_is_confirmed_as_it_parks_on_a_hold(provider, monkeypatch):
+    def confirm_first(attempt, stop):
+        monkeypatch.setattr(executor, "_record_stop", record_stop)
+        say("happened", confirmation_id="id-1")
+        record_stop(attempt, stop)
+
+    record_stop = executor._record_stop
+    monkeypatch.setattr(executor, "_record_stop", confirm_first)
+    holds.hold(holds.ALL, "admin")
+    run = order()
+
+    drain()
+
+    assert (fresh(run).held_for, provider.done()) == ("reservation", [])
+
+
+def test_a_new_scheduler_reads_only_the_news_that_could_wake_a_held_run(provider):
+    holds.hold(holds.ALL, "admin")
+    finish(order())
+    say("happened", confirmation_id="id-1")
+    assert len(list(waking.wake_on_news(Amendment, EVER))) == 1
+
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE ledger_amendment SET at = '2020-01-01 00:00:00'")
+
+    assert list(waking.wake_on_news(Amendment, EVER)) == []
 
 
 def test_reconciling_finds_a_charge_under_a_key_that_the_restore_forgot(provider):
