@@ -206,7 +206,8 @@ class Effect:
             if held := self._held():
                 # Entered all the same, so that it can be reconciled before the hold ends.
                 self.entry = seen or (self._create() if may_write else None)
-                return held
+                # If another has just made it, it is read again: the run must park on its entry.
+                return None if may_write and not self.entry else held
             entry = self._make_pending(seen, in_doubt=in_doubt)
             if entry is None:
                 return None

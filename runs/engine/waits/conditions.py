@@ -13,8 +13,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from ledger.base import clock, locks
 from ledger.base.reasons import Reason
+from ledger.models import State as EntryState
 from runs.engine import sql
-from runs.models import Child, Question, Run, Signal, State, Wait
+from runs.models import Child, Question, Run, Signal, State, Step, Wait
 from runs.models.run import BULKY
 from runs.models.states import FINAL, MOVING, TROUBLED
 
@@ -78,6 +79,12 @@ def _place_is_free() -> Q:
     )
 
 
+def _entry_is_confirmed() -> Q:
+    """A held run then has nothing to send. The end of the hold itself has a sweep of its own."""
+    held_at = Step.objects.filter(run=OuterRef("pk"), name=OuterRef("step_name"))
+    return Q(Exists(held_at.filter(entry__state=EntryState.CONFIRMED)))
+
+
 # Of a run that waits for that reason. The other waits end at a time.
 ENDS_WHEN: dict[str, Callable[[], Q]] = {
     Reason.SIGNAL: _signal_has_come,
@@ -85,11 +92,17 @@ ENDS_WHEN: dict[str, Callable[[], Q]] = {
     Reason.CHILDREN: _children_have_ended,
     Reason.TURN: _turn_has_come,
     Reason.LIMIT: _place_is_free,
+    Reason.HOLD: _entry_is_confirmed,
 }
 _IF_OVER = {
     reason: lambda run, ends=ends: run.filter(ends()).values("pk")
     for reason, ends in ENDS_WHEN.items()
 }
+
+
+def done_waiting(reason: Reason) -> QuerySet[Run]:
+    """The runs whose wait is over, and that no worker has taken up yet."""
+    return Run.objects.filter(ENDS_WHEN[reason](), state=State.WAITING, reason=reason)
 
 
 def wake_if_over(run: Run) -> bool:

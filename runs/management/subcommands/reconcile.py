@@ -5,9 +5,11 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from ledger import holds
+from ledger.base.reasons import Reason
 from ledger.pages.filters import SearchForm
 from ledger.reconciliation import compare_all
 from runs.engine.agents import all_agents
+from runs.engine.waits.conditions import done_waiting
 from runs.management import base
 
 UNANSWERED = "whose lookup failed"
@@ -26,6 +28,8 @@ class Command(base.Command):
             holds.check_action(options["action"])
         except holds.UnknownAction as error:
             raise CommandError(str(error)) from None
+        # Counted first, since a stage that gets its entry during the pass may be passed over.
+        behind = done_waiting(Reason.HOLD).count()
         checked, differences, skipped = 0, 0, Counter[str]()
         for compared in compare_all(SearchForm(options).entries()):
             if compared.skipped:
@@ -41,6 +45,11 @@ class Command(base.Command):
         left_out = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
         summary = f"Entries checked: {checked:,}. Differences: {differences:,}."
         summary += f" Not checked: {left_out}." if left_out else ""
-        if differences or skipped[UNANSWERED]:
+        if behind:
+            summary += (
+                f" Held runs that have yet to reach their next stage: {behind:,}. "
+                "Let the workers run, and reconcile again."
+            )
+        if differences or skipped[UNANSWERED] or behind:
             raise CommandError(summary)
         self.say(summary)

@@ -1,14 +1,16 @@
 """Restores, mistaken amendments and refunds that cross a run."""
 
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
 from ledger import amendments, holds
 from ledger.models import Amendment, Entry
+from ledger.protocol import Effect
 from ledger.reconciliation import compare_all
 from runs.engine import executor, ledger_runs
 from runs.models import Run
-from runs.operations import control, waking
+from runs.operations import control, follow_ups, waking
 from runs.workers.periodic import EVER
 from tests.runs.providers.test_stripe_payments import card_order, one_attempt, stripe  # noqa: F401
 from tests.support.inline import STAGES, drain, finish, order, resumed
@@ -108,6 +110,49 @@ def test_a_run_goes_on_if_its_entry_is_confirmed_as_it_parks_on_a_hold(provider,
     drain()
 
     assert (fresh(run).held_for, provider.done()) == ("reservation", [])
+
+
+def test_a_held_run_takes_an_entry_that_was_made_since_it_looked(provider, monkeypatch):
+    def enter_first(effect, seen, **options):
+        monkeypatch.setattr(Effect, "_send", send)
+        amendments.enter("payment", "1042", "id-1", by="admin", reason="Paid by phone")
+        return send(effect, seen, **options)
+
+    send = Effect._send
+    monkeypatch.setattr(Effect, "_send", enter_first)
+    holds.hold(holds.ALL, "admin")
+
+    assert (finish(order()).held_for, provider.done()) == ("reservation", [])
+
+
+def test_the_sweep_wakes_a_held_run_that_missed_the_news_of_its_entry_and_no_other(provider):
+    holds.hold(holds.ALL, "admin")
+    run = finish(order())
+
+    for stage in STAGES:
+        list(follow_ups.sweep())
+        assert (fresh(run).state, fresh(run).held_for) == ("waiting", stage)
+        say("happened", stage, confirmation_id=f"id-of-{stage}")
+        list(follow_ups.sweep())
+        drain()
+
+    assert (fresh(run).state, provider.done()) == ("succeeded", [])
+
+
+def test_reconcile_gives_no_all_clear_until_a_held_run_has_reached_its_next_stage(provider):
+    provider.fail("reservation", REFUSED)
+    finish(order())
+    restore()
+    holds.hold(holds.ALL, "admin")
+    finish(order())
+    say("happened", confirmation_id=provider.ids()["payment"])
+
+    with pytest.raises(CommandError, match=r"Differences: 0\..* their next stage: 1\."):
+        call_command("checkpoints", "reconcile")
+
+    list(waking.wake_on_news(Amendment, EVER))
+    drain()
+    call_command("checkpoints", "reconcile")
 
 
 def test_a_new_scheduler_reads_only_the_news_that_could_wake_a_held_run(provider):
