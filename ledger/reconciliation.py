@@ -10,10 +10,11 @@ from ledger.actions import Action
 from ledger.amendments import next_undo
 from ledger.base import clock
 from ledger.book import Book
-from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installation, State
+from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installation, Movement, State
 from ledger.protocol import being_sent, calls
 
 KEYS_AHEAD = 3
+_ABSENT = (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def compare(entry: Entry) -> Comparison:
     try:
         compared = Comparison(
             entry,
-            _difference(entry, calls.look_up(action, _as_last_sent(entry)))
+            _difference(entry, _look_up(action, entry))
             or _under_another_key(action, entry)
             or _undone_unawares(action, entry),
         )
@@ -61,14 +62,35 @@ def compare(entry: Entry) -> Comparison:
     return compared
 
 
-def _as_last_sent(entry: Entry) -> Entry:
-    """An earlier effect that an admin has taken for the entry's lies under its own key."""
-    effect = None if entry.undoes_id else Book(entry).current
-    if not effect or effect.key == entry.key:
-        return entry
-    earlier = copy(entry)
-    earlier.key = effect.key
-    return earlier
+def _look_up(action: Action, entry: Entry) -> calls.Answer:
+    book, asked = Book(entry.undoes or entry), copy(entry)
+    effect = (
+        book.named(entry.confirmation_id, book.made_by(entry)) if entry.undoes_id else book.current
+    )
+    if effect and not entry.undoes_id:
+        asked.key = effect.key  # an admin may have taken an earlier effect for the entry's
+    answer = calls.look_up(action, asked)
+    elsewhere = effect and answer.kind in _ABSENT and _found_elsewhere(action, entry, effect)
+    return elsewhere or answer
+
+
+def _found_elsewhere(action: Action, entry: Entry, effect: Movement) -> calls.Answer | None:
+    """An admin gives an ID without knowing its key, which may be one that a restore forgot."""
+    for generation in range(1, entry.generation + KEYS_AHEAD + 1) if effect.stated else ():
+        _, answer = _look_under(action, entry, generation)
+        if (answer.kind, answer.detail) == (Finding.Kind.FOUND, effect.confirmation_id):
+            return answer
+    return None
+
+
+def _look_under(action: Action, entry: Entry, generation: int) -> tuple[str, calls.Answer]:
+    other = copy(entry)
+    other.key = Installation.key_for(entry.action, entry.subject, generation)
+    other.request_json, other.reference = entry.request_under(other.key) or entry.request_json, ""
+    answer = calls.look_up(action, other)
+    if answer.kind == Finding.Kind.FAILED:
+        raise _LookupFailed(f"its lookup failed, for the key {other.key}: {answer.detail}")
+    return other.key, answer
 
 
 def _under_another_key(action: Action, entry: Entry) -> str:
@@ -79,26 +101,18 @@ def _under_another_key(action: Action, entry: Entry) -> str:
     for generation in range(1, entry.generation + ahead + 1):
         if generation == entry.generation:
             continue
-        other = copy(entry)
-        other.key = Installation.key_for(entry.action, entry.subject, generation)
-        other.request_json, other.reference = (
-            entry.request_under(other.key) or entry.request_json,
-            "",
-        )
-        answer = calls.look_up(action, other)
-        if answer.kind == Finding.Kind.FAILED:
-            raise _LookupFailed(f"its lookup failed, for the key {other.key}: {answer.detail}")
+        key, answer = _look_under(action, entry, generation)
         found = answer.detail if answer.kind == Finding.Kind.FOUND else ""
-        ours = [each for each in counted if each.key == other.key]
+        ours = [each for each in counted if each.key == key]
         if found and not (book.named(found, counted) or book.named("", ours)):
-            return f"the provider has {found} under another of its keys, {other.key}"
+            return f"the provider has {found} under another of its keys, {key}"
         # A provider may stop listing what it has undone, and knows nothing of another's keys.
         standing = [each for each in ours if each.provider == entry.provider and book.stands(each)]
-        if standing and answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED):
+        if standing and answer.kind in _ABSENT and not _found_elsewhere(action, entry, standing[0]):
             lost = standing[0].confirmation_id
             return f"the ledger has the earlier {lost}, and the provider has no record of it"
-        if other.key in entry.left_in_doubt.split():
-            return f"the ledger has the key {other.key} in doubt, and the provider {_said(answer)}"
+        if key in entry.left_in_doubt.split():
+            return f"the ledger has the key {key} in doubt, and the provider {_said(answer)}"
     return ""
 
 
@@ -127,7 +141,7 @@ def _difference(entry: Entry, answer: calls.Answer) -> str:
     if answer.kind == Finding.Kind.FAILED:
         raise _LookupFailed(f"its lookup failed: {answer.detail}")
     found = answer.kind == Finding.Kind.FOUND
-    absent = answer.kind in (Finding.Kind.NOT_FOUND, Finding.Kind.DECLINED)
+    absent = answer.kind in _ABSENT
     agrees = found and answer.detail == entry.confirmation_id
     if entry.state in DID_NOT_HAPPEN:
         agrees = absent

@@ -95,14 +95,21 @@ def confirm(
     if unexpected and not denied and already_heard(entry, key, confirmation_id):
         return
     book = writer(entry, by, now)
-    is_news = not book.accounts_for(entry, key, confirmation_id)
-    if unexpected and is_news:
-        entry.findings.create(
-            key=key, kind=Finding.Kind.CONTRADICTION, detail=confirmation_id, by=by, at=now
+    settles = current and entry.state in UNSETTLED + DID_NOT_HAPPEN
+    if settles and _may_be_a_replay(entry, book, confirmation_id):
+        _contradict(entry, key, confirmation_id, book)
+        detail = (
+            f"the provider answered with {confirmation_id}, which an admin gave for an earlier "
+            f"{entry.noun}, so it may have done nothing new"
         )
-        entry.contradicted = True
+        change(entry, State.UNKNOWN, now, detail)
+        return
+    is_news = not book.accounts_for(entry, key, confirmation_id)
+    # One that was entered under a hold, and never touched since, can't have been done twice.
+    if unexpected and is_news and entry.version > 0:
+        _contradict(entry, key, confirmation_id, book)
     movement = record_happened(entry, book, key, confirmation_id)
-    if current and entry.state in UNSETTLED + DID_NOT_HAPPEN:
+    if settles:
         entry.confirmation_id, entry.confirmed_at = confirmation_id, now
         change(entry, State.CONFIRMED, now)
         return
@@ -114,6 +121,25 @@ def confirm(
         touch(entry, now)  # no form can have been opened at this version, so it may stay
     else:
         change(entry, entry.state, now, entry.detail)
+
+
+def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str) -> bool:
+    """After a restore, a key that is new to the ledger may be the one that an earlier effect used.
+
+    Only an admin's word can have put that effect under the wrong key. A provider may also give
+    one ID to every effect, so this proves nothing either way.
+    """
+    earlier = None if entry.undoes_id else book.named(confirmation_id)
+    if not earlier or not earlier.stated or earlier.key == entry.key:
+        return False
+    return book.counts(earlier) and not already_heard(entry, earlier.key, confirmation_id)
+
+
+def _contradict(entry: Entry, key: str, confirmation_id: str, book: Writer) -> None:
+    entry.findings.create(
+        key=key, kind=Finding.Kind.CONTRADICTION, detail=confirmation_id, by=book.by, at=book.at
+    )
+    entry.contradicted = True
 
 
 def already_heard(entry: Entry, key: str, confirmation_id: str) -> bool:

@@ -93,7 +93,7 @@ def test_after_a_restore_a_check_with_the_provider_brings_out_the_next_stage(
         operator.post(f"{entry_of(stage).get_absolute_url()}check/")
 
     reaches(run, "succeeded")
-    assert (provider.done(), differences()) == (STAGES, [])
+    assert (provider.done(), differences(), needs_a_person(operator)) == (STAGES, [], "")
 
 
 def test_a_run_goes_on_if_its_entry_is_confirmed_as_it_parks_on_a_hold(provider, monkeypatch):
@@ -167,14 +167,60 @@ def test_a_new_scheduler_reads_only_the_news_that_could_wake_a_held_run(provider
     assert list(waking.wake_on_news(Amendment, EVER)) == []
 
 
-def test_reconciling_finds_a_charge_under_a_key_that_the_restore_forgot(provider):
+def paid_under_a_key_that_a_restore_forgot(provider):
+    """As id-1. The admin records that under the first key, which is all that the ledger has."""
     provider.fail("payment", REFUSED)
     resumed(finish(order()))
     restore()
-    holds.hold(holds.ALL, "admin")
+    holds.hold("payment", "admin")
     finish(order())
-
     assert "has id-1 under another of its keys" in differences()[0]
+    say("happened", confirmation_id="id-1")
+    holds.release("payment", "admin")
+    waking.wake_released()
+    drain()
+
+
+def test_a_charge_under_a_key_that_the_restore_forgot_is_reconciled_by_its_id(provider):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    assert differences() == []
+
+    say("happened", confirmation_id="mistyped")
+    assert differences() == [
+        "the ledger says confirmed mistyped, and the provider has no record of it"
+    ]
+
+
+@pytest.mark.parametrize("refunded", [True, False])
+@pytest.mark.parametrize("heard_by", ["a send", "a lookup"])
+def test_a_forgotten_keys_old_charge_is_not_taken_for_a_new_one(provider, refunded, heard_by):
+    def held_by_the_provider():
+        return 8420 * (provider.done().count("payment") - len(provider.undone()))
+
+    def in_the_ledger():
+        return sum(each.amount for each in entry_of().movements.all())
+
+    paid_under_a_key_that_a_restore_forgot(provider)
+    if refunded:
+        finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
+    say("again")
+    if heard_by == "a lookup":
+        finish(ledger_runs.start_check(entry_of(), "operator"))
+
+    run = finish(order())
+    assert (run.reason, in_the_ledger()) == ("contradicted", held_by_the_provider())
+    say("keep")
+    assert (resumed(run).reason, in_the_ledger()) == ("contradicted", held_by_the_provider())
+
+    spent_key = entry_of().key
+    say("again")
+    say("keep")
+    entry = entry_of()
+    amendments.amend_earlier(
+        entry.pk, entry.version, "did-not-happen", spent_key, by="admin", reason="An old charge"
+    )
+    assert (resumed(run).state, provider.done().count("payment")) == ("succeeded", 2)
+    assert (in_the_ledger(), differences()) == (held_by_the_provider(), [])
 
 
 def test_reconciling_finds_a_refund_that_the_restore_forgot(provider):
