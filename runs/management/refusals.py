@@ -37,7 +37,9 @@ def plain_refusals() -> Iterator[None]:
 
 def database_name() -> str:
     config = settings.DATABASES["default"]
-    return f"{config['NAME']} on {config['HOST']}" if config.get("HOST") else str(config["NAME"])
+    port = f", port {config['PORT']}" if config.get("PORT") else ""
+    where = f" on {config['HOST']}{port}" if config.get("HOST") else ""
+    return f"{config['NAME']}{where}"
 
 
 def _refusal(message: str, status: int = 1) -> CommandError:

@@ -108,9 +108,9 @@ def test_bad_input_gets_one_line_and_leaves_no_run(processes, arguments, env, ca
 
 @pytest.mark.parametrize("command", ["list", "migrate"])
 def test_an_unreachable_database_is_one_line_without_its_password(new_install, command):
-    url = f"postgres://app:hunter2@127.0.0.1:{free_port()}/main"
-    result = new_install.run(command, DATABASE_URL=url)
-    assert_refused(result, "Can't use the database (main on 127.0.0.1)", "refused")
+    port = free_port()
+    result = new_install.run(command, DATABASE_URL=f"postgres://app:hunter2@127.0.0.1:{port}/main")
+    assert_refused(result, f"Can't use the database (main on 127.0.0.1, port {port})", "refused")
     assert "hunter2" not in result.stderr
 
 
