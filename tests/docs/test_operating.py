@@ -67,7 +67,7 @@ def test_a_request_that_is_sent_twice_starts_one_order(processes, provider):
 @pytest.mark.thorough
 def test_the_units_commands_and_settings_run_an_order(only_postgres, processes, provider):
     settings, *units = blocks("how-to/production.md", "ini")
-    given = dict(line.split("=", 1) for line in settings.splitlines()[1:])
+    given = dict(line.split("=", 1) for line in shlex.split(settings, comments=True))
     assert given["DATABASE_URL"].startswith("postgres://")
     (processes.folder / f"{given['CHECKPOINTS_AGENTS']}.py").touch()
     processes.env |= given | {
