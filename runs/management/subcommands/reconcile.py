@@ -11,6 +11,8 @@ from ledger.reconciliation import compare_all
 from runs.engine.agents import all_agents
 from runs.engine.waits.conditions import done_waiting
 from runs.management import base
+from runs.models import Run
+from runs.status.motion import ACTIVE
 
 UNANSWERED = "whose lookup failed"
 
@@ -30,6 +32,8 @@ class Command(base.Command):
             raise CommandError(str(error)) from None
         # Counted first, since a stage that gets its entry during the pass may be passed over.
         behind = done_waiting(Reason.HOLD).count()
+        if holds.summary():
+            behind += Run.objects.filter(state__in=ACTIVE).count()
         checked, differences, skipped = 0, 0, Counter[str]()
         for compared in compare_all(SearchForm(options).entries()):
             if compared.skipped:
@@ -47,7 +51,7 @@ class Command(base.Command):
         summary += f" Not checked: {left_out}." if left_out else ""
         if behind:
             summary += (
-                f" Held runs that have yet to reach their next stage: {behind:,}. "
+                f" Runs that may have yet to reach their next stage: {behind:,}. "
                 "Let the workers run, and reconcile again."
             )
         if differences or skipped[UNANSWERED] or behind:
