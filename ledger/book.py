@@ -25,6 +25,10 @@ class Book:
         return [each for each in self.movements if not each.reverses_id]
 
     @property
+    def undos(self) -> list[Movement]:
+        return [each for each in self.movements if each.kind == Kind.UNDONE]
+
+    @property
     def current(self) -> Movement | None:
         """The effect that the entry's state speaks of."""
         if self.entry.state not in (State.CONFIRMED, State.REVERSING, State.REVERSED):
@@ -47,8 +51,7 @@ class Book:
         """The effects of an effect's entry, or the undos of an undo's."""
         if not entry.undoes_id:
             return self.effects
-        mine = [each for each in self.movements if each.undo_entry_id == entry.pk]
-        return [each for each in mine if each.kind == Kind.UNDONE]
+        return [each for each in self.undos if each.undo_entry_id == entry.pk]
 
     def accounts_for(self, entry: Entry, key: str, confirmation_id: str) -> bool:
         """Whether it is counted already, by its ID or as reversed before it had one."""

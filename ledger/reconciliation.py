@@ -1,13 +1,14 @@
 """Compares entries and their movements with what lookups say. It changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from ledger import holds
 from ledger.actions import Action
-from ledger.amendments import next_undo
+from ledger.amendments import next_undo, undo_name
 from ledger.base import clock
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installation, Movement, State
@@ -48,12 +49,13 @@ def compare(entry: Entry) -> Comparison:
         return Comparison(entry, skipped="with no lookup")
     if being_sent(entry, clock.now()):
         return Comparison(entry, skipped="being sent")
+    held = holds.is_held(entry.base_action)  # as it is after a restore, which forgets keys
     try:
         compared = Comparison(
             entry,
             _difference(entry, _look_up(action, entry))
-            or _under_another_key(action, entry)
-            or _undone_unawares(action, entry),
+            or _under_another_key(action, entry, held)
+            or _undone_unawares(action, entry, held),
         )
     except _LookupFailed as failure:
         compared = Comparison(entry, str(failure), lookup_failed=True)
@@ -70,45 +72,65 @@ def _look_up(action: Action, entry: Entry) -> calls.Answer:
     if effect and not entry.undoes_id:
         asked.key = effect.key  # an admin may have taken an earlier effect for the entry's
     answer = calls.look_up(action, asked)
-    elsewhere = effect and answer.kind in _ABSENT and _found_elsewhere(action, entry, effect)
+    elsewhere = effect and answer.kind in _ABSENT and _found_elsewhere(action, entry, book, effect)
     return elsewhere or answer
 
 
-def _found_elsewhere(action: Action, entry: Entry, effect: Movement) -> calls.Answer | None:
+def _found_elsewhere(
+    action: Action, entry: Entry, book: Book, effect: Movement
+) -> calls.Answer | None:
     """An admin gives an ID without knowing its key, which may be one that a restore forgot."""
-    for generation in range(1, entry.generation + KEYS_AHEAD + 1) if effect.stated else ():
-        _, answer = _look_under(action, entry, generation)
+    alike = [each for each in book.made_by(entry) if each.confirmation_id == effect.confirmation_id]
+    if not effect.stated or sum(map(book.counts, alike)) > 1:  # one find can't vouch for two
+        return None
+    keys = _keys(entry, KEYS_AHEAD)
+    if original := entry.undoes:
+        keys += _keys_of_undos(original, range(2, original.undos.count() + 2))
+    for key in keys:
+        answer = _look_under(action, entry, key)
         if (answer.kind, answer.detail) == (Finding.Kind.FOUND, effect.confirmation_id):
             return answer
     return None
 
 
-def _look_under(action: Action, entry: Entry, generation: int) -> tuple[str, calls.Answer]:
+def _keys(entry: Entry, ahead: int) -> list[str]:
+    """Those that it has had, and some that it would have next."""
+    generations = range(1, entry.generation + ahead + 1)
+    return [Installation.key_for(entry.action, entry.subject, each) for each in generations]
+
+
+def _keys_of_undos(entry: Entry, numbers: Iterable[int]) -> list[str]:
+    """The first key of each. An undo that was called off has used up its number."""
+    return [Installation.key_for(undo_name(entry, each), entry.subject, 1) for each in numbers]
+
+
+def _look_under(action: Action, entry: Entry, key: str) -> calls.Answer:
     other = copy(entry)
-    other.key = Installation.key_for(entry.action, entry.subject, generation)
-    other.request_json, other.reference = entry.request_under(other.key) or entry.request_json, ""
+    other.key, other.reference = key, ""
+    other.request_json = entry.request_under(key) or entry.request_json
     answer = calls.look_up(action, other)
     if answer.kind == Finding.Kind.FAILED:
-        raise _LookupFailed(f"its lookup failed, for the key {other.key}: {answer.detail}")
-    return other.key, answer
+        raise _LookupFailed(f"its lookup failed, for the key {key}: {answer.detail}")
+    return answer
 
 
-def _under_another_key(action: Action, entry: Entry) -> str:
+def _under_another_key(action: Action, entry: Entry, held: bool) -> str:
     """An earlier key may have gone through late. A restored database has forgotten later ones."""
     book = Book(entry.undoes or entry)
     counted = list(filter(book.counts, book.made_by(entry)))
-    ahead = 0 if entry.state == State.CONFIRMED else KEYS_AHEAD
-    for generation in range(1, entry.generation + ahead + 1):
-        if generation == entry.generation:
+    sure = entry.state == State.CONFIRMED and not any(each.stated for each in counted)
+    for key in _keys(entry, 0 if sure and not held else KEYS_AHEAD):
+        if key == entry.key:
             continue
-        key, answer = _look_under(action, entry, generation)
+        answer = _look_under(action, entry, key)
         found = answer.detail if answer.kind == Finding.Kind.FOUND else ""
         ours = [each for each in counted if each.key == key]
         if found and not (book.named(found, counted) or book.named("", ours)):
             return f"the provider has {found} under another of its keys, {key}"
         # A provider may stop listing what it has undone, and knows nothing of another's keys.
         standing = [each for each in ours if each.provider == entry.provider and book.stands(each)]
-        if standing and answer.kind in _ABSENT and not _found_elsewhere(action, entry, standing[0]):
+        missing = standing and answer.kind in _ABSENT
+        if missing and not _found_elsewhere(action, entry, book, standing[0]):
             lost = standing[0].confirmation_id
             return f"the ledger has the earlier {lost}, and the provider has no record of it"
         if key in entry.left_in_doubt.split():
@@ -116,7 +138,7 @@ def _under_another_key(action: Action, entry: Entry) -> str:
     return ""
 
 
-def _undone_unawares(action: Action, entry: Entry) -> str:
+def _undone_unawares(action: Action, entry: Entry, held: bool) -> str:
     """Asks about the next undo of each effect that stands."""
     if entry.undoes_id or not (action.reverse and action.find_reversal):
         return ""
@@ -128,11 +150,19 @@ def _undone_unawares(action: Action, entry: Entry) -> str:
     }
     if entry.state == State.CONFIRMED and book.current:
         standing = {"says confirmed": book.current, **standing}
+    stated = [each for each in book.undos if each.stated and book.counts(each)]
     for ours, effect in standing.items():
         undo = next_undo(entry, effect)
-        if reversal := action.reversal(undo.action):
+        reversal, keys = action.reversal(undo.action), [undo.key]
+        assert reversal
+        if held:
+            keys = _keys(undo, KEYS_AHEAD - 1) + _keys_of_undos(entry, [entry.undos.count() + 2])
+        for key in keys:
+            undo.key = key
             answer = calls.look_up(reversal, undo)
-            if answer.kind == Finding.Kind.FOUND:
+            if answer.kind == Finding.Kind.FAILED:
+                raise _LookupFailed(f"the lookup of its undo failed: {answer.detail}")
+            if answer.kind == Finding.Kind.FOUND and not book.named(answer.detail, stated):
                 return f"the ledger {ours}, and the provider has undone it as {answer.detail}"
     return ""
 

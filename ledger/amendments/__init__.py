@@ -19,6 +19,7 @@ from ledger.amendments.undos import (
     can_undo,
     next_undo,
     request_is_lost,
+    undo_name,
 )
 
 __all__ = [
@@ -42,4 +43,5 @@ __all__ = [
     "obstacle",
     "request_is_lost",
     "sender_may_be_alive",
+    "undo_name",
 ]

@@ -160,6 +160,8 @@ def _apply(in_hand: Amending, confirmation_id: str) -> None:
             state = State.REVERSED
         case Kind.ACCEPT:
             entry.accepted_json += "\n" + entry.proposed_json
+        case Kind.KEEP if entry.blocks_as_contradicted:
+            entry.contradicted = False  # a run needs this to go on, so it says no more
         case Kind.KEEP:
             # Seeing to a contradiction says nothing of whether the effect itself should stand.
             entry.kept = entry.kept or not (entry.contradicted or entry.left_standing)

@@ -88,10 +88,13 @@ def undo_under_way(book: Book, effect: Movement) -> Entry | None:
     return next(iter(found), None)
 
 
+def undo_name(entry: Entry, number: int) -> str:
+    return f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
+
+
 def next_undo(entry: Entry, effect: Movement) -> Entry:
     """Not yet saved."""
-    now, number = clock.now(), entry.undos.count() + 1
-    name = f"{entry.action}:undo" + (f":{number}" if number > 1 else "")
+    now, name = clock.now(), undo_name(entry, entry.undos.count() + 1)
     action = declared_action(effect.provider, entry.action)
     request = {"confirmation_id": effect.confirmation_id, "request": effect.request or {}}
     return Entry(

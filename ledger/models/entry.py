@@ -145,6 +145,11 @@ class Entry(Kept):
         return self.money_in(to_come) if to_come else self.money
 
     @property
+    def blocks_as_contradicted(self) -> bool:
+        """Whether nothing more is sent for it until an admin has seen to its contradiction."""
+        return self.contradicted and self.state != State.CONFIRMED
+
+    @property
     def awaits_its_proposal(self) -> bool:
         """Nothing was sent under its key, so what happened can only be what a run waits with."""
         unsent = self.state == State.UNSENT and self.key_first_sent_at is None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ledger import holds
 from ledger.amendments import Earlier, Kind
 from ledger.base.money import Money
 from ledger.base.reasons import Reason
@@ -57,7 +58,7 @@ def consequence(entry: Entry, kind: str) -> str:
                 f"The next resume takes this {_of(entry, entry.money)} as meeting the new request"
                 f"{other} too. Nothing is sent, and any difference is yours to settle."
             )
-        case Kind.KEEP if entry.left_standing:
+        case Kind.KEEP if entry.left_standing and not entry.blocks_as_contradicted:
             earlier = ", ".join(entry.left_standing.split("\n"))
             return (
                 f"The earlier {entry.noun} ({earlier}) stays in the statement, and {_DEALT_WITH}."
@@ -154,9 +155,10 @@ def _undoing(entry: Entry, confirmation_id: str, money: Money | None, which: str
         asked = asked.replace("{amount}", str(money))
     else:
         asked = f"undo the {_of(entry, money)}"
+    held = " It is on hold, so it waits for the release." * holds.is_held(entry.base_action)
     return (
         f"{warning}The provider will be asked, once, to {asked}. This can't be taken back. "
-        f"It undoes {which}{confirmation_id}."
+        f"It undoes {which}{confirmation_id}.{held}"
     )
 
 

@@ -11,6 +11,7 @@ from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Movement, S
 from ledger.protocol.outcomes import GRACE
 
 _OVERRAN = "it ran past its time limit, and no answer came"
+_HEARD = (Finding.Kind.FOUND, Finding.Kind.CONTRADICTION)
 
 
 def locked(entry_id: int) -> Entry:
@@ -96,13 +97,13 @@ def confirm(
         return
     book = writer(entry, by, now)
     settles = current and entry.state in UNSETTLED + DID_NOT_HAPPEN
-    if settles and _may_be_a_replay(entry, book, confirmation_id):
+    if current and _may_be_a_replay(entry, book, confirmation_id):
         _contradict(entry, key, confirmation_id, book)
-        detail = (
-            f"the provider answered with {confirmation_id}, which an admin gave for an earlier "
-            f"{entry.noun}, so it may have done nothing new"
-        )
-        change(entry, State.UNKNOWN, now, detail)
+        if settles:
+            detail = f"the provider answered with the earlier {confirmation_id}"
+            change(entry, State.UNKNOWN, now, detail)
+        else:
+            touch(entry, now)
         return
     is_news = not book.accounts_for(entry, key, confirmation_id)
     # One that was entered under a hold, and never touched since, can't have been done twice.
@@ -126,13 +127,29 @@ def confirm(
 def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str) -> bool:
     """After a restore, a key that is new to the ledger may be the one that an earlier effect used.
 
-    Only an admin's word can have put that effect under the wrong key. A provider may also give
-    one ID to every effect, so this proves nothing either way.
+    Only an admin's word can have put that effect under the wrong key, and then nothing that was
+    sent under that key explains it. A provider may also give one ID to every effect.
     """
-    earlier = None if entry.undoes_id else book.named(confirmation_id)
-    if not earlier or not earlier.stated or earlier.key == entry.key:
+    earlier = book.named(confirmation_id, book.undos if entry.undoes_id else book.effects)
+    if not earlier or not earlier.stated or earlier.key == entry.key or not book.counts(earlier):
         return False
-    return book.counts(earlier) and not already_heard(entry, earlier.key, confirmation_id)
+    owner = earlier.undo_entry or entry
+    if owner.sends.filter(key=earlier.key).exclude(outcome__in=DID_NOT_HAPPEN).exists():
+        return False
+    # A replay comes under one key alone.
+    heard = Finding.objects.filter(
+        entry__in=[owner, entry], kind__in=_HEARD, detail=confirmation_id
+    )
+    return not heard.exclude(key=entry.key).exists()
+
+
+def replayed_id(entry: Entry) -> str:
+    """The earlier ID that an entry was answered with, if that is what has left it in doubt."""
+    if not entry.contradicted or entry.state != State.UNKNOWN:
+        return ""
+    last = entry.findings.filter(key=entry.key, kind=Finding.Kind.CONTRADICTION).last()
+    heard = str(last.detail) if last else ""
+    return heard if heard and _may_be_a_replay(entry, Book(entry.undoes or entry), heard) else ""
 
 
 def _contradict(entry: Entry, key: str, confirmation_id: str, book: Writer) -> None:
@@ -144,10 +161,9 @@ def _contradict(entry: Entry, key: str, confirmation_id: str, book: Writer) -> N
 
 def already_heard(entry: Entry, key: str, confirmation_id: str) -> bool:
     same = {"key": key, "detail": confirmation_id}
-    kinds = (Finding.Kind.FOUND, Finding.Kind.CONTRADICTION)
     return (
         entry.sends.filter(outcome=State.CONFIRMED, **same).exists()
-        or entry.findings.filter(kind__in=kinds, **same).exists()
+        or entry.findings.filter(kind__in=_HEARD, **same).exists()
     )
 
 

@@ -133,7 +133,7 @@ class Effect:
                 f"The {entry} is undone. "
                 "Cancel this run, or have an admin record that it should be done again.",
             )
-        if entry.contradicted and entry.state != State.CONFIRMED:
+        if entry.blocks_as_contradicted:
             return Blocked(
                 Reason.CONTRADICTED,
                 f"The provider confirmed a {entry} that the ledger doesn't account for. "

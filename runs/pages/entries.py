@@ -20,6 +20,7 @@ from ledger.pages.history import history
 from ledger.pages.paging import first_of, page_of
 from ledger.pages.rendering import render
 from ledger.pages.submissions import refuse
+from ledger.protocol.answers import replayed_id
 from runs.engine import ledger_runs
 from runs.models import Run
 from runs.models.run import BULKY
@@ -65,6 +66,7 @@ def entry_page(request: HttpRequest, entry_id: int) -> HttpResponse:
     ]
     context = {
         "entry": entry,
+        "replayed_id": replayed_id(entry),
         "history": history(entry),
         "movements": book.movements,
         "unknown": statement.of_unknown_amount(book.movements),

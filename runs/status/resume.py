@@ -84,7 +84,7 @@ def _obstacle(run: Run, step: Step, stopped_here: bool, now: datetime) -> str:
     blocked = stopped_here and run.state == State.BLOCKED and entry.changed_at <= run.changed_at
     if entry.state in UNSETTLED and (blocked or not _way_to_settle(entry, now)):
         return f"the {entry.noun} may have happened, and only an admin can settle that"
-    contradicted = entry.contradicted and entry.state != EntryState.CONFIRMED
+    contradicted = entry.blocks_as_contradicted
     differs = entry.state not in DID_NOT_HAPPEN and asks_for_another(step)
     return (
         f"an admin must review the {entry.noun} first" if blocked or contradicted or differs else ""

@@ -133,3 +133,11 @@ def test_a_doubt_that_was_reversed_is_no_difference(provider):
     finish(order())
     say("reversed")
     assert differences() == []
+
+
+def test_a_failed_lookup_of_an_undo_is_no_all_clear(provider):
+    finish(order())
+    provider.fail("payment?", None, 500)  # the second lookup is the undo's
+
+    with pytest.raises(CommandError, match=r"1 whose lookup failed"):
+        call_command("reconcile")

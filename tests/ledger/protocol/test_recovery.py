@@ -13,7 +13,7 @@ from runs.models import Run
 from runs.operations import control, follow_ups, waking
 from runs.workers.periodic import EVER
 from tests.runs.providers.test_stripe_payments import card_order, one_attempt, stripe  # noqa: F401
-from tests.support.inline import STAGES, drain, finish, order, resumed
+from tests.support.inline import STAGES, claim, drain, finish, order, resumed
 from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person
 from tests.support.provider import LOSE
 from tests.support.waiting import fresh, reaches, until
@@ -155,6 +155,20 @@ def test_reconcile_gives_no_all_clear_until_a_held_run_has_reached_its_next_stag
     call_command("checkpoints", "reconcile")
 
 
+def test_reconcile_gives_no_all_clear_while_a_woken_run_is_on_its_way(provider):
+    finish(order())
+    restore()
+    holds.hold(holds.ALL, "admin")
+    run = finish(order())
+    say("happened", confirmation_id=provider.ids()["payment"])
+
+    for move, state in [(lambda: list(follow_ups.sweep()), "queued"), (claim, "running")]:
+        move()
+        assert fresh(run).state == state
+        with pytest.raises(CommandError, match=r"Differences: 0\..* their next stage: 1\."):
+            call_command("checkpoints", "reconcile")
+
+
 def test_a_new_scheduler_reads_only_the_news_that_could_wake_a_held_run(provider):
     holds.hold(holds.ALL, "admin")
     finish(order())
@@ -165,62 +179,6 @@ def test_a_new_scheduler_reads_only_the_news_that_could_wake_a_held_run(provider
         cursor.execute("UPDATE ledger_amendment SET at = '2020-01-01 00:00:00'")
 
     assert list(waking.wake_on_news(Amendment, EVER)) == []
-
-
-def paid_under_a_key_that_a_restore_forgot(provider):
-    """As id-1. The admin records that under the first key, which is all that the ledger has."""
-    provider.fail("payment", REFUSED)
-    resumed(finish(order()))
-    restore()
-    holds.hold("payment", "admin")
-    finish(order())
-    assert "has id-1 under another of its keys" in differences()[0]
-    say("happened", confirmation_id="id-1")
-    holds.release("payment", "admin")
-    waking.wake_released()
-    drain()
-
-
-def test_a_charge_under_a_key_that_the_restore_forgot_is_reconciled_by_its_id(provider):
-    paid_under_a_key_that_a_restore_forgot(provider)
-    assert differences() == []
-
-    say("happened", confirmation_id="mistyped")
-    assert differences() == [
-        "the ledger says confirmed mistyped, and the provider has no record of it"
-    ]
-
-
-@pytest.mark.parametrize("refunded", [True, False])
-@pytest.mark.parametrize("heard_by", ["a send", "a lookup"])
-def test_a_forgotten_keys_old_charge_is_not_taken_for_a_new_one(provider, refunded, heard_by):
-    def held_by_the_provider():
-        return 8420 * (provider.done().count("payment") - len(provider.undone()))
-
-    def in_the_ledger():
-        return sum(each.amount for each in entry_of().movements.all())
-
-    paid_under_a_key_that_a_restore_forgot(provider)
-    if refunded:
-        finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
-    say("again")
-    if heard_by == "a lookup":
-        finish(ledger_runs.start_check(entry_of(), "operator"))
-
-    run = finish(order())
-    assert (run.reason, in_the_ledger()) == ("contradicted", held_by_the_provider())
-    say("keep")
-    assert (resumed(run).reason, in_the_ledger()) == ("contradicted", held_by_the_provider())
-
-    spent_key = entry_of().key
-    say("again")
-    say("keep")
-    entry = entry_of()
-    amendments.amend_earlier(
-        entry.pk, entry.version, "did-not-happen", spent_key, by="admin", reason="An old charge"
-    )
-    assert (resumed(run).state, provider.done().count("payment")) == ("succeeded", 2)
-    assert (in_the_ledger(), differences()) == (held_by_the_provider(), [])
 
 
 def test_reconciling_finds_a_refund_that_the_restore_forgot(provider):

@@ -1,0 +1,239 @@
+"""Effects and undos that were made under keys which a restored database no longer knows."""
+
+import pytest
+
+from ledger import amendments, holds
+from ledger.models import Amendment
+from runs.engine import ledger_runs
+from runs.operations import control, waking
+from runs.workers.periodic import EVER
+from tests.ledger.protocol import test_recovery
+from tests.ledger.protocol.test_recovery import REFUSED, differences, restore, say
+from tests.runs.providers.test_stripe_payments import one_attempt
+from tests.support.inline import STAGES, drain, finish, order, resumed
+from tests.support.ledger_pages import AmendmentForm, entry_of, needs_a_person
+from tests.support.provider import DROP
+
+pytestmark = pytest.mark.usefixtures("database")
+provider = test_recovery.provider
+
+
+def held_by(provider):
+    return 8420 * (provider.done().count("payment") - len(provider.undone()))
+
+
+def in_the_ledger():
+    return sum(each.amount for each in entry_of().movements.all())
+
+
+def refund(movement=None):
+    entry = entry_of()
+    return finish(ledger_runs.start_undo(entry.pk, entry.version, "admin", "Returned", movement))
+
+
+def release():
+    holds.release(holds.ALL, "admin")
+    waking.wake_released()
+    drain()
+
+
+def restore_and_record_each_stage(provider):
+    restore()
+    holds.hold(holds.ALL, "admin")
+    finish(order())
+    for stage in STAGES:
+        say("happened", stage, confirmation_id=provider.ids()[stage])
+        list(waking.wake_on_news(Amendment, EVER))
+        drain()
+
+
+def paid_under_a_key_that_a_restore_forgot(provider):
+    """As id-1. The admin records that under the first key, which is all that the ledger has."""
+    provider.fail("payment", REFUSED)
+    resumed(finish(order()))
+    restore()
+    holds.hold("payment", "admin")
+    finish(order())
+    assert "has id-1 under another of its keys" in differences()[0]
+    say("happened", confirmation_id="id-1")
+    release()
+
+
+def test_a_charge_under_a_key_that_the_restore_forgot_is_reconciled_by_its_id(provider):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    assert differences() == []
+
+    say("happened", confirmation_id="mistyped")
+    assert differences() == [
+        "the ledger says confirmed mistyped, and the provider has no record of it"
+    ]
+
+
+@pytest.mark.parametrize("refunded", [True, False])
+@pytest.mark.parametrize("heard_by", ["a send", "a lookup"])
+def test_a_forgotten_keys_old_charge_is_not_taken_for_a_new_one(provider, refunded, heard_by):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    if refunded:
+        refund()
+    say("again")
+    if heard_by == "a lookup":
+        finish(ledger_runs.start_check(entry_of(), "operator"))
+
+    run = finish(order())
+    assert (run.reason, in_the_ledger()) == ("contradicted", held_by(provider))
+    say("keep")
+    assert (resumed(run).reason, in_the_ledger()) == ("contradicted", held_by(provider))
+
+    spent_key = entry_of().key
+    say("again")
+    say("keep")
+    entry = entry_of()
+    amendments.amend_earlier(
+        entry.pk, entry.version, "did-not-happen", spent_key, by="admin", reason="An old charge"
+    )
+    assert (resumed(run).state, provider.done().count("payment")) == ("succeeded", 2)
+    assert (in_the_ledger(), differences()) == (held_by(provider), [])
+
+
+def test_the_page_explains_a_replay_and_its_way_out_keeps_the_old_charges_refund(admin, provider):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    say("again")
+    provider.fail("payment/undo", REFUSED)
+    refund(entry_of().movements.get().pk)
+    run = finish(order())
+
+    page = admin.get(entry_of().get_absolute_url()).text
+    assert "<code>id-1</code>, which is counted already" in page
+    assert "its contradiction is no longer listed" in page
+    say("again")
+    say("keep")
+
+    assert resumed(run).state == "succeeded"
+    control.settle_undo_runs()
+    assert (entry_of("payment:undo").called_off, entry_of().left_standing) == (False, "id-1")
+    assert "id-1" in needs_a_person(admin)
+
+
+def test_a_check_is_not_shown_once_the_entry_has_moved_on(admin, provider):
+    finish(order())
+    finish(ledger_runs.start_check(entry_of(), "operator"))
+    assert ">Checked " in admin.get(entry_of().get_absolute_url()).text
+
+    say("again")
+
+    assert ">Checked " not in admin.get(entry_of().get_absolute_url()).text
+
+
+def test_a_replay_is_not_counted_beside_another_confirmation(provider):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    say("again")
+    say("happened", confirmation_id="by-phone")
+
+    finish(ledger_runs.start_check(entry_of(), "operator"))
+
+    entry = entry_of()
+    assert (entry.confirmation_id, entry.contradicted, in_the_ledger()) == ("by-phone", True, 16840)
+
+
+def test_a_replay_that_was_counted_twice_is_a_difference(provider):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    entry, now = entry_of(), entry_of().changed_at
+    # The backup had a send in doubt, which seems to explain the admin's ID.
+    entry.sends.create(key=entry.key, version=0, started_at=now, deadline=now, ended_at=now)
+    say("again")
+
+    assert (finish(order()).state, in_the_ledger()) == ("succeeded", 2 * held_by(provider))
+    assert differences() == [
+        "the ledger has the earlier id-1, and the provider has no record of it"
+    ]
+
+
+def test_a_second_forgotten_charge_is_a_difference(provider):
+    provider.fail("payment", REFUSED)
+    resumed(finish(order()))
+    say("again")
+    finish(order())
+    restore_and_record_each_stage(provider)
+    say("happened", confirmation_id="id-1")
+    release()
+
+    assert "has id-4 under another of its keys" in differences()[0]
+
+
+def test_under_a_hold_a_charge_beyond_a_confirmed_one_is_a_difference(provider):
+    finish(order())
+    say("again")
+    finish(order())
+    restore()
+    finish(order())
+    assert differences() == []
+
+    holds.hold(holds.ALL, "admin")
+
+    assert "has id-4 under another of its keys" in differences()[0]
+
+
+def give_every_payment_one_id(provider):
+    def perform_under_one_id(key, body):
+        answer = perform(key, body)
+        if body["action"] != "payment":
+            return answer
+        provider.effects[-1]["id"] = "paid-1042"
+        return {"id": "paid-1042"}
+
+    perform, provider.perform, provider.dedupes = provider.perform, perform_under_one_id, False
+
+
+def test_a_provider_that_repeats_its_id_is_not_suspected_without_cause(provider):
+    give_every_payment_one_id(provider)
+    provider.fail("payment", DROP)
+    run = one_attempt(order())
+    say("happened", confirmation_id="paid-1042")
+    control.cancel(run.pk, "operator")
+    say("again")
+
+    assert (finish(order()).state, in_the_ledger()) == ("succeeded", held_by(provider))
+
+
+def test_a_provider_that_repeats_its_id_is_suspected_only_once(provider):
+    give_every_payment_one_id(provider)
+    amendments.enter("payment", "1042", "paid-1042", by="admin", reason="By phone")
+    say("again")
+    run = finish(order())
+    assert run.reason == "contradicted"
+
+    say("again")
+    say("keep")
+
+    assert resumed(run).state == "succeeded"
+
+
+@pytest.mark.parametrize("refusal_was", ["resumed", "called off"])
+def test_a_forgotten_refund_is_found_and_not_taken_for_a_new_one(admin, provider, refusal_was):
+    finish(order())
+    provider.fail("payment/undo", REFUSED)
+    refused = refund()
+    if refusal_was == "resumed":
+        resumed(refused)
+    else:
+        say("happened")
+        refund()
+    restore_and_record_each_stage(provider)
+
+    assert differences() == ["the ledger says confirmed, and the provider has undone it as id-4"]
+    assert "It is on hold" in AmendmentForm(admin, entry_of(), "Refund it").says
+    refund()
+    say("happened", "payment:undo", confirmation_id="id-4")
+    assert differences() == []
+
+    release()
+    say("again")
+    finish(order())
+    assert differences() == []
+    run = refund()
+    if refusal_was == "called off":
+        assert (run.reason, in_the_ledger()) == ("contradicted", held_by(provider))
+        say("again", "payment:undo:2")
+        say("keep", "payment:undo:2")
+        run = resumed(run)
+    assert (run.state, in_the_ledger(), held_by(provider)) == ("succeeded", 0, 0)
