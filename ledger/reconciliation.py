@@ -51,11 +51,15 @@ def compare(entry: Entry) -> Comparison:
         return Comparison(entry, skipped="being sent")
     held = holds.is_held(entry.base_action)  # as it is after a restore, which forgets keys
     try:
+        answer, key_was_forgotten = _look_up(action, entry)
+        # Nothing follows an undo that is confirmed, but an effect can be done again.
+        may_have_gone_on = key_was_forgotten or (held and not entry.undoes_id)
+        ahead = KEYS_AHEAD if may_have_gone_on or entry.state != State.CONFIRMED else 0
         compared = Comparison(
             entry,
-            _difference(entry, _look_up(action, entry))
-            or _under_another_key(action, entry, held)
-            or _undone_unawares(action, entry, held),
+            _difference(entry, answer)
+            or _undone_unawares(action, entry, held)
+            or _under_another_key(action, entry, ahead),
         )
     except _LookupFailed as failure:
         compared = Comparison(entry, str(failure), lookup_failed=True)
@@ -64,7 +68,8 @@ def compare(entry: Entry) -> Comparison:
     return compared
 
 
-def _look_up(action: Action, entry: Entry) -> calls.Answer:
+def _look_up(action: Action, entry: Entry) -> tuple[calls.Answer, bool]:
+    """The answer, and whether it came from a key that the ledger doesn't have it under."""
     book, asked = Book(entry.undoes or entry), copy(entry)
     effect = (
         book.named(entry.confirmation_id, book.made_by(entry)) if entry.undoes_id else book.current
@@ -72,16 +77,13 @@ def _look_up(action: Action, entry: Entry) -> calls.Answer:
     if effect and not entry.undoes_id:
         asked.key = effect.key  # an admin may have taken an earlier effect for the entry's
     answer = calls.look_up(action, asked)
-    elsewhere = effect and answer.kind in _ABSENT and _found_elsewhere(action, entry, book, effect)
-    return elsewhere or answer
+    elsewhere = effect and answer.kind in _ABSENT and _found_elsewhere(action, entry, effect)
+    return elsewhere or answer, bool(elsewhere)
 
 
-def _found_elsewhere(
-    action: Action, entry: Entry, book: Book, effect: Movement
-) -> calls.Answer | None:
+def _found_elsewhere(action: Action, entry: Entry, effect: Movement) -> calls.Answer | None:
     """An admin gives an ID without knowing its key, which may be one that a restore forgot."""
-    alike = [each for each in book.made_by(entry) if each.confirmation_id == effect.confirmation_id]
-    if not effect.stated or sum(map(book.counts, alike)) > 1:  # one find can't vouch for two
+    if not effect.stated:
         return None
     keys = _keys(entry, KEYS_AHEAD)
     if original := entry.undoes:
@@ -114,12 +116,11 @@ def _look_under(action: Action, entry: Entry, key: str) -> calls.Answer:
     return answer
 
 
-def _under_another_key(action: Action, entry: Entry, held: bool) -> str:
+def _under_another_key(action: Action, entry: Entry, ahead: int) -> str:
     """An earlier key may have gone through late. A restored database has forgotten later ones."""
     book = Book(entry.undoes or entry)
     counted = list(filter(book.counts, book.made_by(entry)))
-    sure = entry.state == State.CONFIRMED and not any(each.stated for each in counted)
-    for key in _keys(entry, 0 if sure and not held else KEYS_AHEAD):
+    for key in _keys(entry, ahead):
         if key == entry.key:
             continue
         answer = _look_under(action, entry, key)
@@ -130,7 +131,7 @@ def _under_another_key(action: Action, entry: Entry, held: bool) -> str:
         # A provider may stop listing what it has undone, and knows nothing of another's keys.
         standing = [each for each in ours if each.provider == entry.provider and book.stands(each)]
         missing = standing and answer.kind in _ABSENT
-        if missing and not _found_elsewhere(action, entry, book, standing[0]):
+        if missing and not _found_elsewhere(action, entry, standing[0]):
             lost = standing[0].confirmation_id
             return f"the ledger has the earlier {lost}, and the provider has no record of it"
         if key in entry.left_in_doubt.split():
@@ -148,7 +149,7 @@ def _undone_unawares(action: Action, entry: Entry, held: bool) -> str:
         for each in book.earlier_standing
         if each.provider == entry.provider and each.request_json
     }
-    if entry.state == State.CONFIRMED and book.current:
+    if entry.state == State.CONFIRMED and book.current and book.current.request_json:
         standing = {"says confirmed": book.current, **standing}
     stated = [each for each in book.undos if each.stated and book.counts(each)]
     for ours, effect in standing.items():

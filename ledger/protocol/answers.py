@@ -3,7 +3,7 @@
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models import Case, F, Q, QuerySet, Value, When
 
 from ledger.base import clock
 from ledger.book import Book, Writer
@@ -82,7 +82,14 @@ def touch(entry: Entry, now: datetime) -> None:
 
 
 def confirm(
-    entry: Entry, key: str, confirmation_id: str, by: str, now: datetime, *, fresh: bool = False
+    entry: Entry,
+    key: str,
+    confirmation_id: str,
+    by: str,
+    now: datetime,
+    *,
+    looked_up: bool = False,
+    fresh: bool = False,
 ) -> None:
     """A confirmation is a fact, however late. Call this before recording the answer it came in.
 
@@ -97,7 +104,7 @@ def confirm(
         return
     book = writer(entry, by, now)
     settles = current and entry.state in UNSETTLED + DID_NOT_HAPPEN
-    if current and _may_be_a_replay(entry, book, confirmation_id):
+    if current and _may_be_a_replay(entry, book, confirmation_id, looked_up):
         _contradict(entry, key, confirmation_id, book)
         if settles:
             detail = f"the provider answered with the earlier {confirmation_id}"
@@ -124,23 +131,26 @@ def confirm(
         change(entry, entry.state, now, entry.detail)
 
 
-def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str) -> bool:
-    """After a restore, a key that is new to the ledger may be the one that an earlier effect used.
+def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str, looked_up: bool) -> bool:
+    """Whether an ID that is counted already may stand for nothing new.
 
-    Only an admin's word can have put that effect under the wrong key, and then nothing that was
-    sent under that key explains it. A provider may also give one ID to every effect.
+    A lookup may go by the subject, and find an earlier effect. After a restore, a key that is new
+    to the ledger may be the true one of an effect that an admin recorded. Otherwise, a send's
+    answer is believed, since a provider may give one ID to every effect.
     """
+    if not (earlier := _counted_under_another_key(entry, book, confirmation_id)):
+        return False
+    if looked_up or not earlier.stated:
+        return looked_up
+    # A send is replayed under one key alone, so one ID under two keys is no replay.
+    same = Q(entry__in=[entry, earlier.undo_entry or entry], detail=confirmation_id)
+    heard = Finding.objects.filter(same, kind__in=_HEARD), Send.objects.filter(same)
+    return not any(each.exclude(key=entry.key).exists() for each in heard)
+
+
+def _counted_under_another_key(entry: Entry, book: Book, confirmation_id: str) -> Movement | None:
     earlier = book.named(confirmation_id, book.undos if entry.undoes_id else book.effects)
-    if not earlier or not earlier.stated or earlier.key == entry.key or not book.counts(earlier):
-        return False
-    owner = earlier.undo_entry or entry
-    if owner.sends.filter(key=earlier.key).exclude(outcome__in=DID_NOT_HAPPEN).exists():
-        return False
-    # A replay comes under one key alone.
-    heard = Finding.objects.filter(
-        entry__in=[owner, entry], kind__in=_HEARD, detail=confirmation_id
-    )
-    return not heard.exclude(key=entry.key).exists()
+    return earlier if earlier and earlier.key != entry.key and book.counts(earlier) else None
 
 
 def replayed_id(entry: Entry) -> str:
@@ -148,8 +158,8 @@ def replayed_id(entry: Entry) -> str:
     if not entry.contradicted or entry.state != State.UNKNOWN:
         return ""
     last = entry.findings.filter(key=entry.key, kind=Finding.Kind.CONTRADICTION).last()
-    heard = str(last.detail) if last else ""
-    return heard if heard and _may_be_a_replay(entry, Book(entry.undoes or entry), heard) else ""
+    earlier = last and _counted_under_another_key(entry, Book(entry.undoes or entry), last.detail)
+    return str(earlier.confirmation_id) if earlier else ""
 
 
 def _contradict(entry: Entry, key: str, confirmation_id: str, book: Writer) -> None:

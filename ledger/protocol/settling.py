@@ -91,7 +91,7 @@ def _record(asked: Entry, answer: Answer, by: str, *, absence_counts: bool) -> E
     undecided = entry.version == asked.version and entry.state in UNSETTLED
     if answer.kind == Finding.Kind.FOUND:
         fresh = entry.version == asked.version
-        answers.confirm(entry, asked.key, answer.detail, by, now, fresh=fresh)
+        answers.confirm(entry, asked.key, answer.detail, by, now, looked_up=True, fresh=fresh)
     elif undecided and answer.kind == Finding.Kind.DECLINED:
         if answer.is_final:
             entry.bar_its_request(answer.detail)

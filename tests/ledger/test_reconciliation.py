@@ -141,3 +141,14 @@ def test_a_failed_lookup_of_an_undo_is_no_all_clear(provider):
 
     with pytest.raises(CommandError, match=r"1 whose lookup failed"):
         call_command("reconcile")
+
+
+def test_a_hold_on_another_action_does_not_count_queued_runs(provider):
+    finish(order())
+    order(order_id="queued")
+    holds.hold("notification", "ada")
+    call_command("reconcile", "--action", "payment")
+
+    holds.hold("payment", "ada")
+    with pytest.raises(CommandError, match=r"next stage: 1\."):
+        call_command("reconcile", "--action", "payment")

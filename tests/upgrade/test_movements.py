@@ -12,6 +12,7 @@ from django.db.migrations.loader import MigrationLoader
 from ledger import amendments
 from ledger.book import Book
 from ledger.models import Entry, Movement, Send
+from ledger.reconciliation import compare
 from runs.agents.fulfillment.actions import order_action
 from runs.engine import agent, ledger_runs
 from runs.models import Run
@@ -290,3 +291,24 @@ def test_the_sums_hold_where_the_clock_did_not_advance(record, step):
     sure = [subject for subject, expected in MOVEMENTS.items() if expected and "?" not in expected]
     sure = set(sure) - {"notified_again", "doubt_done_again_for_less", "refund_in_doubt"}
     assert {each: booked(each) for each in sure} == {each: record.held(each) for each in sure}
+
+
+def test_reconciling_asks_about_no_undo_of_a_charge_whose_request_is_lost(
+    record, provider, monkeypatch
+):
+    migrate()
+    entry = payment("done_again_for_less")
+    old = entry.movements.earliest("pk").confirmation_id
+    entry = amendments.amend(
+        entry.pk, entry.version, "happened", by="ada", reason="The first", confirmation_id=old
+    )
+
+    def find_by_amount(call, charge):
+        assert call.request["amount"]
+
+    action = entry.declared_action()
+    monkeypatch.setattr(action, "find", lambda call, **_: (provider.find(call.key) or {}).get("id"))
+    monkeypatch.setattr(action, "find_reversal", find_by_amount)
+
+    compared = compare(entry)
+    assert (compared.skipped, compared.difference) == ("", "")

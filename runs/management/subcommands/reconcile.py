@@ -32,7 +32,7 @@ class Command(base.Command):
             raise CommandError(str(error)) from None
         # Counted first, since a stage that gets its entry during the pass may be passed over.
         behind = done_waiting(Reason.HOLD).count()
-        if holds.summary():
+        if holds.is_held(options["action"]) if options["action"] else holds.summary():
             behind += Run.objects.filter(state__in=ACTIVE).count()
         checked, differences, skipped = 0, 0, Counter[str]()
         for compared in compare_all(SearchForm(options).entries()):

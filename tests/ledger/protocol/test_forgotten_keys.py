@@ -3,7 +3,7 @@
 import pytest
 
 from ledger import amendments, holds
-from ledger.models import Amendment
+from ledger.models import Amendment, Installation
 from runs.engine import ledger_runs
 from runs.operations import control, waking
 from runs.workers.periodic import EVER
@@ -12,7 +12,7 @@ from tests.ledger.protocol.test_recovery import REFUSED, differences, restore, s
 from tests.runs.providers.test_stripe_payments import one_attempt
 from tests.support.inline import STAGES, drain, finish, order, resumed
 from tests.support.ledger_pages import AmendmentForm, entry_of, needs_a_person
-from tests.support.provider import DROP
+from tests.support.provider import LOSE
 
 pytestmark = pytest.mark.usefixtures("database")
 provider = test_recovery.provider
@@ -135,17 +135,29 @@ def test_a_replay_is_not_counted_beside_another_confirmation(provider):
     assert (entry.confirmation_id, entry.contradicted, in_the_ledger()) == ("by-phone", True, 16840)
 
 
-def test_a_replay_that_was_counted_twice_is_a_difference(provider):
-    paid_under_a_key_that_a_restore_forgot(provider)
-    entry, now = entry_of(), entry_of().changed_at
-    # The backup had a send in doubt, which seems to explain the admin's ID.
-    entry.sends.create(key=entry.key, version=0, started_at=now, deadline=now, ended_at=now)
+def test_a_replay_is_caught_though_the_backup_had_a_send_in_doubt(provider):
+    provider.fail("payment", LOSE)
+    control.cancel(one_attempt(order()).pk, "operator")
+    provider.perform(Installation.key_for("payment", "1042", 2), {"action": "payment"})
+    say("happened", confirmation_id="id-1")
+    refund()
     say("again")
 
-    assert (finish(order()).state, in_the_ledger()) == ("succeeded", 2 * held_by(provider))
-    assert differences() == [
-        "the ledger has the earlier id-1, and the provider has no record of it"
-    ]
+    assert (finish(order()).reason, in_the_ledger(), held_by(provider)) == ("contradicted", 0, 0)
+
+
+def test_a_lookup_by_order_number_does_not_count_the_old_charge_again(provider):
+    provider.find, provider.dedupes = lambda key: {"id": "id-1"}, False
+    finish(order())
+    say("again")
+    provider.fail("payment", LOSE)
+
+    run = finish(order())
+    assert (run.reason, in_the_ledger(), held_by(provider)) == ("contradicted", 8420, 8420)
+
+    say("did-not-happen")
+    say("keep")
+    assert (resumed(run).state, in_the_ledger(), held_by(provider)) == ("succeeded", 16840, 16840)
 
 
 def test_a_second_forgotten_charge_is_a_difference(provider):
@@ -182,17 +194,6 @@ def give_every_payment_one_id(provider):
         return {"id": "paid-1042"}
 
     perform, provider.perform, provider.dedupes = provider.perform, perform_under_one_id, False
-
-
-def test_a_provider_that_repeats_its_id_is_not_suspected_without_cause(provider):
-    give_every_payment_one_id(provider)
-    provider.fail("payment", DROP)
-    run = one_attempt(order())
-    say("happened", confirmation_id="paid-1042")
-    control.cancel(run.pk, "operator")
-    say("again")
-
-    assert (finish(order()).state, in_the_ledger()) == ("succeeded", held_by(provider))
 
 
 def test_a_provider_that_repeats_its_id_is_suspected_only_once(provider):

@@ -15,7 +15,7 @@ from runs.workers.periodic import EVER
 from tests.runs.providers.test_stripe_payments import card_order, one_attempt, stripe  # noqa: F401
 from tests.support.inline import STAGES, claim, drain, finish, order, resumed
 from tests.support.ledger_pages import AmendmentForm, amend, entry_of, needs_a_person
-from tests.support.provider import LOSE
+from tests.support.provider import DROP, LOSE
 from tests.support.waiting import fresh, reaches, until
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -198,6 +198,30 @@ def test_reconciling_finds_an_earlier_key_that_went_through_late(stripe):  # noq
     stripe.move("pi_1", "succeeded")
 
     assert "has pi_1 under another of its keys" in differences()[0]
+
+
+def test_stripe_needs_no_search_to_reconcile_an_id_that_an_admin_gave(stripe):  # noqa: F811
+    stripe.fail("confirm", DROP)
+    run = one_attempt(card_order())
+    say("happened", confirmation_id="pi_1")
+    finish(run)
+    stripe.fail("search", *[400] * 10)
+    assert differences() == []
+
+    stripe.refund({"payment_intent": "pi_1"})
+    holds.hold("payment", "admin")
+    assert differences() == ["the ledger says confirmed, and the provider has undone it as re_1"]
+
+
+def test_a_refund_that_stripe_shows_under_every_key_is_no_difference(stripe):  # noqa: F811
+    finish(card_order())
+    stripe.refund({"payment_intent": "pi_1", "amount": 420})
+    finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
+    stripe.refunds[0]["status"] = "failed"
+    stripe.refund({"payment_intent": "pi_1", "amount": 420})
+    holds.hold("payment", "admin")
+
+    assert (stripe.refunded(), differences()) == (8420, [])
 
 
 def test_stripe_is_not_paid_again_once_it_shows_other_terms_under_the_key(stripe):  # noqa: F811
