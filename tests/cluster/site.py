@@ -23,7 +23,7 @@ class Site:
         self.switch, self.databases, self.provider = switch, databases, provider
         self.webs = [switch.add(f"web-{number}") for number in (1, 2)]
         self.workers = [switch.add(f"work-{number}") for number in (1, 2, 3)]
-        self.person = Person(random.Random(1), provider)
+        self.person = Person(random.Random(1), provider, thin=1)
         for web in self.webs:  # both at once, so both try to migrate
             web.spawn(*PROGRAM, "serve", "--workers", 0, "--host", web.address)
         self.wait(lambda: all("is at" in web.log.read_text() for web in self.webs), "the pages")
