@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from ledger import holds
 from ledger.actions import Action
 from ledger.amendments import next_undo, undo_name
 from ledger.base import clock
@@ -30,16 +29,17 @@ class _LookupFailed(Exception):
     pass
 
 
-def compare_all(entries: QuerySet[Entry]) -> Iterator[Comparison]:
+def compare_all(entries: QuerySet[Entry], *, restored: bool = False) -> Iterator[Comparison]:
     last = 0
     while page := list(
         entries.filter(pk__gt=last).order_by("pk").values_list("pk", flat=True)[:500]
     ):
-        yield from (compare(Entry.objects.get(pk=entry_id)) for entry_id in page)
+        yield from (compare(Entry.objects.get(pk=entry_id), restored=restored) for entry_id in page)
         last = page[-1]
 
 
-def compare(entry: Entry) -> Comparison:
+def compare(entry: Entry, *, restored: bool = False) -> Comparison:
+    """With `restored`, it asks about more keys that may have been forgotten, which is slower."""
     action = entry.declared_action()
     if not entry.provider:
         return Comparison(entry, skipped="done outside")
@@ -49,16 +49,15 @@ def compare(entry: Entry) -> Comparison:
         return Comparison(entry, skipped="with no lookup")
     if being_sent(entry, clock.now()):
         return Comparison(entry, skipped="being sent")
-    held = holds.is_held(entry.base_action)  # as it is after a restore, which forgets keys
     try:
         answer, key_was_forgotten = _look_up(action, entry)
         # Nothing follows an undo that is confirmed, but an effect can be done again.
-        may_have_gone_on = key_was_forgotten or (held and not entry.undoes_id)
+        may_have_gone_on = key_was_forgotten or (restored and not entry.undoes_id)
         ahead = KEYS_AHEAD if may_have_gone_on or entry.state != State.CONFIRMED else 0
         compared = Comparison(
             entry,
             _difference(entry, answer)
-            or _undone_unawares(action, entry, held)
+            or _undone_unawares(action, entry, restored)
             or _under_another_key(action, entry, ahead),
         )
     except _LookupFailed as failure:
@@ -139,7 +138,7 @@ def _under_another_key(action: Action, entry: Entry, ahead: int) -> str:
     return ""
 
 
-def _undone_unawares(action: Action, entry: Entry, held: bool) -> str:
+def _undone_unawares(action: Action, entry: Entry, restored: bool) -> str:
     """Asks about the next undo of each effect that stands."""
     if entry.undoes_id or not (action.reverse and action.find_reversal):
         return ""
@@ -156,7 +155,7 @@ def _undone_unawares(action: Action, entry: Entry, held: bool) -> str:
         undo = next_undo(entry, effect)
         reversal, keys = action.reversal(undo.action), [undo.key]
         assert reversal
-        if held:
+        if restored:
             keys = _keys(undo, KEYS_AHEAD - 1) + _keys_of_undos(entry, [entry.undos.count() + 2])
         for key in keys:
             undo.key = key

@@ -37,6 +37,7 @@ def check(site, options):
     if not options.no_hold:
         while _reconcile(site):
             pass
+        site.command("reconcile", "--restored")
         site.command("release")
     return site.findings()
 

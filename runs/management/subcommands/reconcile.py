@@ -23,6 +23,11 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--action", default="")
         parser.add_argument("--since", metavar="YYYY-MM-DD", type=base.day, help="by creation")
+        parser.add_argument(
+            "--restored",
+            action="store_true",
+            help="asks about keys that a restore may have forgotten",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         all_agents()  # which declare the actions
@@ -35,7 +40,7 @@ class Command(base.Command):
         if holds.is_held(options["action"]) if options["action"] else holds.summary():
             behind += Run.objects.filter(state__in=ACTIVE).count()
         checked, differences, skipped = 0, 0, Counter[str]()
-        for compared in compare_all(SearchForm(options).entries()):
+        for compared in compare_all(SearchForm(options).entries(), restored=options["restored"]):
             if compared.skipped:
                 skipped[compared.skipped] += 1
                 continue

@@ -1,6 +1,7 @@
 """Effects and undos that were made under keys which a restored database no longer knows."""
 
 import pytest
+from django.core.management import CommandError, call_command
 
 from ledger import amendments, holds
 from ledger.models import Amendment, Installation
@@ -172,17 +173,18 @@ def test_a_second_forgotten_charge_is_a_difference(provider):
     assert "has id-4 under another of its keys" in differences()[0]
 
 
-def test_under_a_hold_a_charge_beyond_a_confirmed_one_is_a_difference(provider):
+def test_reconcile_restored_finds_a_charge_beyond_a_confirmed_one(provider, capsys):
     finish(order())
     say("again")
     finish(order())
     restore()
     finish(order())
-    assert differences() == []
+    call_command("checkpoints", "reconcile")
 
-    holds.hold(holds.ALL, "admin")
+    with pytest.raises(CommandError, match=r"Differences: 1\."):
+        call_command("checkpoints", "reconcile", "--restored")
 
-    assert "has id-4 under another of its keys" in differences()[0]
+    assert "has id-4 under another of its keys" in capsys.readouterr().out
 
 
 def give_every_payment_one_id(provider):
@@ -221,16 +223,18 @@ def test_a_forgotten_refund_is_found_and_not_taken_for_a_new_one(admin, provider
         refund()
     restore_and_record_each_stage(provider)
 
-    assert differences() == ["the ledger says confirmed, and the provider has undone it as id-4"]
+    assert differences(restored=True) == [
+        "the ledger says confirmed, and the provider has undone it as id-4"
+    ]
     assert "It is on hold" in AmendmentForm(admin, entry_of(), "Refund it").says
     refund()
     say("happened", "payment:undo", confirmation_id="id-4")
-    assert differences() == []
+    assert differences(restored=True) == []
 
     release()
     say("again")
     finish(order())
-    assert differences() == []
+    assert differences(restored=True) == []
     run = refund()
     if refusal_was == "called off":
         assert (run.reason, in_the_ledger()) == ("contradicted", held_by(provider))

@@ -52,8 +52,9 @@ def forget(*rows):
             cursor.execute(f"DELETE FROM {each}")
 
 
-def differences():
-    return [each.difference for each in compare_all(Entry.objects.all()) if each.difference]
+def differences(**options):
+    compared = compare_all(Entry.objects.all(), **options)
+    return [each.difference for each in compared if each.difference]
 
 
 def say(kind, action="payment", **given):
@@ -209,8 +210,7 @@ def test_stripe_needs_no_search_to_reconcile_an_id_that_an_admin_gave(stripe):  
     assert differences() == []
 
     stripe.refund({"payment_intent": "pi_1"})
-    holds.hold("payment", "admin")
-    assert differences() == ["the ledger says confirmed, and the provider has undone it as re_1"]
+    assert "the provider has undone it as re_1" in differences(restored=True)[0]
 
 
 def test_a_refund_that_stripe_shows_under_every_key_is_no_difference(stripe):  # noqa: F811
@@ -219,9 +219,8 @@ def test_a_refund_that_stripe_shows_under_every_key_is_no_difference(stripe):  #
     finish(ledger_runs.start_undo(entry_of().pk, entry_of().version, "admin", "Returned"))
     stripe.refunds[0]["status"] = "failed"
     stripe.refund({"payment_intent": "pi_1", "amount": 420})
-    holds.hold("payment", "admin")
 
-    assert (stripe.refunded(), differences()) == (8420, [])
+    assert (stripe.refunded(), differences(restored=True)) == (8420, [])
 
 
 def test_stripe_is_not_paid_again_once_it_shows_other_terms_under_the_key(stripe):  # noqa: F811
