@@ -46,11 +46,11 @@ class Keeper:
         self.renewed_at = self.heartbeat_at = -float("inf")
         # By time.monotonic().
         self.survey_by = self.survey_from = self.reap_from = self.distrust_until = 0.0
-        self.expected = True
+        self.expected, self.outage = True, False
+        self.session: Any = None  # the connection that the last survey ended on
 
     def keep(self) -> None:
         """The life of the keeper process. It ends once the last worker's exit is recorded."""
-        outage = False
         while True:
             last_round = self.slot.draining
             self.slot.enter(Phase.ENGINE, ENGINE_SECONDS)
@@ -58,19 +58,22 @@ class Keeper:
             try:
                 self._tick()
             except (DatabaseError, InterfaceError) as error:
-                if not outage:
+                if not self.outage:
                     log.error("Waiting for the database: %s", " ".join(describe(error).split()))
-                outage = self.changed = True
-                # Other hosts could not renew their leases either, and get the time to.
-                self.reap_from = time.monotonic() + settings.CHECKPOINTS_LEASE_SECONDS
+                self._note_outage()
                 connection.close()
                 time.sleep(0.1)
             else:
-                if outage:
+                if self.outage:
                     log.info("The database is back.")
-                outage = False
+                self.outage = False
             if last_round:
                 return
+
+    def _note_outage(self) -> None:
+        self.outage = self.changed = True
+        # Other hosts could not renew their leases either, and get the time to.
+        self.reap_from = time.monotonic() + settings.CHECKPOINTS_LEASE_SECONDS
 
     def _wait(self) -> None:
         until = self.survey_from if self.changed else max(self.survey_by, self.survey_from)
@@ -154,8 +157,12 @@ class Keeper:
         self.changed = False
         most = max(pool.size for pool in self.pools) or 1
         found = claims.survey(tuple(pool.takes for pool in self.pools), most)
+        # A statement replaces a connection that has ended, and raises nothing.
+        if self.session is not None and self.session is not connection.connection:
+            self._note_outage()
         now = time.monotonic()
         woken = [self._wake(pool, due) for pool, due in zip(self.pools, found.due, strict=True)]
+        self.session = connection.connection
         if found.any_expired and now > self.reap_from:
             leases.reap_expired()
             self.changed, self.reap_from = True, now + 0.25

@@ -9,8 +9,11 @@ from django.db import connection
 
 from runs.engine import agent, start
 from runs.models import Event, Run, Step, Worker
+from runs.workers import sizing
 from runs.workers.changes import Changes
-from tests.support.inline import STAGES, order
+from runs.workers.keeper import Keeper
+from runs.workers.slots import Slot
+from tests.support.inline import STAGES, claim, order
 from tests.support.processes import living, worker_pid
 from tests.support.threads import at_once
 from tests.support.waiting import fresh, reaches, until
@@ -232,6 +235,22 @@ def test_no_host_takes_anothers_runs_as_the_database_returns(only_postgres, work
     gate.open()
 
     assert reaches(run, "succeeded").attempt == 1
+
+
+@pytest.mark.thorough
+def test_an_outage_that_raised_no_error_still_gives_other_hosts_their_time(only_postgres, provider):
+    run = order()
+    claim()
+    keeper = Keeper(Slot.shared(), sizing.pools_for(["default"], 1, 1, 0), exits=None)
+    keeper._survey()
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE runs_run SET lease_until = now() - interval '1 minute'")
+    only_postgres.crash()
+    only_postgres.start()
+
+    keeper._survey()
+
+    assert fresh(run).state == "running"
 
 
 @pytest.mark.parametrize(("count", "after_the_commit"), [(5, False), (15, True)])
