@@ -102,7 +102,9 @@ def test_a_restore_by_the_manuals_steps_repeats_nothing(
                 reason="r",
                 confirmation_id=confirmation_id,
             )
-    assert checkpoints("release").returncode == processes.run("reconcile").returncode == 0
+    until(lambda: processes.run("reconcile").returncode == 0, "the workers to come to rest")
+    assert processes.run("reconcile", "--restored").returncode == 0
+    assert checkpoints("release").returncode == 0
 
     assert [reaches(run, "succeeded").steps_done for run in Run.objects.all()] == [3, 3]
     assert sorted(provider.done()) == sorted(STAGES * 2)

@@ -36,9 +36,8 @@ class Command(base.Command):
         except holds.UnknownAction as error:
             raise CommandError(str(error)) from None
         # Counted first, since a stage that gets its entry during the pass may be passed over.
-        behind = done_waiting(Reason.HOLD).count()
-        if holds.is_held(options["action"]) if options["action"] else holds.summary():
-            behind += Run.objects.filter(state__in=ACTIVE).count()
+        held = holds.is_held(options["action"]) if options["action"] else holds.summary()
+        behind = _runs_on_their_way() if held else 0
         checked, differences, skipped = 0, 0, Counter[str]()
         for compared in compare_all(SearchForm(options).entries(), restored=options["restored"]):
             if compared.skipped:
@@ -62,3 +61,9 @@ class Command(base.Command):
         if differences or skipped[UNANSWERED] or behind:
             raise CommandError(summary)
         self.say(summary)
+
+
+def _runs_on_their_way() -> int:
+    """In one statement, so a run that wakes meanwhile is counted once."""
+    active = Run.objects.filter(state__in=ACTIVE).values("pk")
+    return active.union(done_waiting(Reason.HOLD).values("pk"), all=True).count()

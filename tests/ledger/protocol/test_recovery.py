@@ -170,6 +170,19 @@ def test_reconcile_gives_no_all_clear_while_a_woken_run_is_on_its_way(provider):
             call_command("checkpoints", "reconcile")
 
 
+@pytest.mark.parametrize("released", [holds.ALL, "payment"])
+def test_reconcile_counts_no_run_once_the_hold_is_released(provider, released):
+    finish(order())
+    restore()
+    holds.hold(holds.ALL, "admin")
+    run = finish(order())
+    say("happened", confirmation_id=provider.ids()["payment"])
+    holds.release(released, "admin")
+
+    assert fresh(run).state == "waiting"
+    call_command("checkpoints", "reconcile", "--action", "payment")
+
+
 def test_a_new_scheduler_reads_only_the_news_that_could_wake_a_held_run(provider):
     holds.hold(holds.ALL, "admin")
     finish(order())
