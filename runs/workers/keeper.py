@@ -115,8 +115,15 @@ class Keeper:
             if Worker.objects.filter(pk__in=awake).update(seen_at=Now()) < len(awake):
                 self._announce(awake)
         self.changed = self.changes.any() or self.changed
-        if now >= self.survey_from and (self.changed or now >= self.survey_by):
-            self._survey()
+        survey_is_due = now >= self.survey_from and (self.changed or now >= self.survey_by)
+        any_expired = survey_is_due and self._survey()
+        ended = time.monotonic()
+        # A pooler keeps a statement waiting while the database is away, and raises nothing.
+        if connection.vendor != "sqlite" and ended - now > settings.CHECKPOINTS_LEASE_SECONDS / 2:
+            self._note_outage()
+        if any_expired and ended > self.reap_from:
+            leases.reap_expired()
+            self.changed, self.reap_from = True, ended + 0.25
 
     def _renew(self) -> None:
         busy = [slot for pool in self.pools for slot in _awake(pool) if slot.busy]
@@ -152,7 +159,8 @@ class Keeper:
         if not self.present:
             Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
 
-    def _survey(self) -> None:
+    def _survey(self) -> bool:
+        """Wakes workers for the runs that are due, and says whether any lease has expired."""
         began, announced = time.monotonic(), self.changed or self.expected
         self.changed = False
         most = max(pool.size for pool in self.pools) or 1
@@ -163,9 +171,6 @@ class Keeper:
         now = time.monotonic()
         woken = [self._wake(pool, due) for pool, due in zip(self.pools, found.due, strict=True)]
         self.session = connection.connection
-        if found.any_expired and now > self.reap_from:
-            leases.reap_expired()
-            self.changed, self.reap_from = True, now + 0.25
         due = any(count and pool.size for pool, count in zip(self.pools, found.due, strict=True))
         if due and not announced:
             self.distrust_until = now + DISTRUST_SECONDS
@@ -176,6 +181,7 @@ class Keeper:
         # A backlog that is not for these workers is read through, so the time for that is bounded.
         least = TICK_SECONDS if due else LEAST_SECONDS
         self.survey_from = now + min(max(5 * (now - began), least), 0.5 if due else least)
+        return found.any_expired
 
     def _wake(self, pool: Pool, due: int) -> bool:
         free = [

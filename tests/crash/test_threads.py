@@ -2,7 +2,11 @@
 
 import os
 import signal
+import socket
+import threading
+from unittest.mock import Mock
 
+import psycopg
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
@@ -237,20 +241,49 @@ def test_no_host_takes_anothers_runs_as_the_database_returns(only_postgres, work
     assert reaches(run, "succeeded").attempt == 1
 
 
+def restart(postgres):
+    postgres.crash()
+    postgres.start()
+
+
+def stall(postgres):
+    """Statements wait and then succeed, as behind a pooler that is paused for a switchover."""
+    other = psycopg.connect(postgres.url)
+    other.execute("LOCK TABLE runs_run")
+
+    def let_go():
+        with other:
+            waits = "SELECT 1 FROM pg_locks WHERE NOT granted"
+            until(lambda: other.execute(waits).fetchone(), "the keeper's statement")
+            other.execute("SELECT pg_sleep(1.6)")  # over half a lease
+
+    threading.Thread(target=let_go).start()
+
+
 @pytest.mark.thorough
-def test_an_outage_that_raised_no_error_still_gives_other_hosts_their_time(only_postgres, provider):
+@pytest.mark.parametrize("outage", [restart, stall])
+def test_an_outage_that_raised_no_error_still_gives_other_hosts_their_time(
+    only_postgres, provider, settings, outage
+):
+    def state_after_a_survey():
+        keeper.survey_by = keeper.survey_from = 0
+        keeper._tick()
+        return fresh(run).state
+
     run = order()
     claim()
-    keeper = Keeper(Slot.shared(), sizing.pools_for(["default"], 1, 1, 0), exits=None)
-    keeper._survey()
-    with connection.cursor() as cursor:
-        cursor.execute("UPDATE runs_run SET lease_until = now() - interval '1 minute'")
-    only_postgres.crash()
-    only_postgres.start()
+    settings.CHECKPOINTS_LEASE_SECONDS = 3
+    exits, supervisors_end = socket.socketpair()
+    with exits, supervisors_end:
+        keeper = Keeper(Slot.shared(), sizing.pools_for(["default"], 1, 1, 0), exits)
+        keeper.changes = Mock(any=lambda: False)  # nothing is announced behind a pooler
+        state_after_a_survey()
+        with connection.cursor() as cursor:
+            cursor.execute("UPDATE runs_run SET lease_until = now() - interval '1 minute'")
+        outage(only_postgres)
 
-    keeper._survey()
-
-    assert fresh(run).state == "running"
+        assert state_after_a_survey() == "running"
+        until(lambda: state_after_a_survey() == "queued", "their time to end", every=0.1)
 
 
 @pytest.mark.parametrize(("count", "after_the_commit"), [(5, False), (15, True)])
