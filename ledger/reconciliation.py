@@ -84,6 +84,10 @@ def _found_elsewhere(action: Action, entry: Entry, effect: Movement) -> calls.An
     """An admin gives an ID without knowing its key, which may be one that a restore forgot."""
     if not effect.stated:
         return None
+    book = Book(entry.undoes or entry)
+    alike = [each for each in book.made_by(entry) if each.confirmation_id == effect.confirmation_id]
+    if sum(map(book.counts, alike)) > 1:  # One find can't vouch for two.
+        return None
     keys = _keys(entry, KEYS_AHEAD)
     if original := entry.undoes:
         keys += _keys_of_undos(original, range(2, original.undos.count() + 2))
@@ -148,8 +152,10 @@ def _undone_unawares(action: Action, entry: Entry, restored: bool) -> str:
         for each in book.earlier_standing
         if each.provider == entry.provider and each.request_json
     }
-    if entry.state == State.CONFIRMED and book.current and book.current.request_json:
-        standing = {"says confirmed": book.current, **standing}
+    # After the backup, an undo that is under way here may have been called off and made anew.
+    may_be_undone = entry.state == State.CONFIRMED or (restored and entry.state == State.REVERSING)
+    if may_be_undone and book.current and book.current.request_json:
+        standing = {f"says {entry.get_state_display().lower()}": book.current, **standing}
     stated = [each for each in book.undos if each.stated and book.counts(each)]
     for ours, effect in standing.items():
         undo = next_undo(entry, effect)

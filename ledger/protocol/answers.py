@@ -112,6 +112,11 @@ def confirm(
         else:
             touch(entry, now)
         return
+    if looked_up and not current:
+        # It may have gone by the subject and found another key's effect, so its key stays in doubt.
+        earlier = _counted_under_another_key(entry, book, key, confirmation_id)
+        if earlier and not earlier.stated:
+            return
     is_news = not book.accounts_for(entry, key, confirmation_id)
     # One that was entered under a hold, and never touched since, can't have been done twice.
     if unexpected and is_news and entry.version > 0:
@@ -138,19 +143,21 @@ def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str, looked_up: 
     to the ledger may be the true one of an effect that an admin recorded. Otherwise, a send's
     answer is believed, since a provider may give one ID to every effect.
     """
-    if not (earlier := _counted_under_another_key(entry, book, confirmation_id)):
+    if not (earlier := _counted_under_another_key(entry, book, entry.key, confirmation_id)):
         return False
     if looked_up or not earlier.stated:
         return looked_up
     # A send is replayed under one key alone, so one ID under two keys is no replay.
     same = Q(entry__in=[entry, earlier.undo_entry or entry], detail=confirmation_id)
-    heard = Finding.objects.filter(same, kind__in=_HEARD), Send.objects.filter(same)
+    heard = Finding.objects.filter(same, kind=Finding.Kind.CONTRADICTION), Send.objects.filter(same)
     return not any(each.exclude(key=entry.key).exists() for each in heard)
 
 
-def _counted_under_another_key(entry: Entry, book: Book, confirmation_id: str) -> Movement | None:
+def _counted_under_another_key(
+    entry: Entry, book: Book, key: str, confirmation_id: str
+) -> Movement | None:
     earlier = book.named(confirmation_id, book.undos if entry.undoes_id else book.effects)
-    return earlier if earlier and earlier.key != entry.key and book.counts(earlier) else None
+    return earlier if earlier and earlier.key != key and book.counts(earlier) else None
 
 
 def replayed_id(entry: Entry) -> str:
@@ -158,7 +165,8 @@ def replayed_id(entry: Entry) -> str:
     if not entry.contradicted or entry.state != State.UNKNOWN:
         return ""
     last = entry.findings.filter(key=entry.key, kind=Finding.Kind.CONTRADICTION).last()
-    earlier = last and _counted_under_another_key(entry, Book(entry.undoes or entry), last.detail)
+    book = Book(entry.undoes or entry)
+    earlier = last and _counted_under_another_key(entry, book, entry.key, last.detail)
     return str(earlier.confirmation_id) if earlier else ""
 
 

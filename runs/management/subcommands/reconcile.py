@@ -36,8 +36,7 @@ class Command(base.Command):
         except holds.UnknownAction as error:
             raise CommandError(str(error)) from None
         # Counted first, since a stage that gets its entry during the pass may be passed over.
-        held = holds.is_held(options["action"]) if options["action"] else holds.summary()
-        behind = _runs_on_their_way() if held else 0
+        behind = _runs_on_their_way(options["action"])
         checked, differences, skipped = 0, 0, Counter[str]()
         for compared in compare_all(SearchForm(options).entries(), restored=options["restored"]):
             if compared.skipped:
@@ -50,6 +49,8 @@ class Command(base.Command):
                 differences += not failed
                 entry = compared.entry
                 self.say(f"{entry} ({entry.get_absolute_url()}): {compared.difference}")
+        # Counted again, since an entry may have been confirmed during the pass.
+        behind = behind or _runs_on_their_way(options["action"])
         left_out = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
         summary = f"Entries checked: {checked:,}. Differences: {differences:,}."
         summary += f" Not checked: {left_out}." if left_out else ""
@@ -63,7 +64,9 @@ class Command(base.Command):
         self.say(summary)
 
 
-def _runs_on_their_way() -> int:
-    """In one statement, so a run that wakes meanwhile is counted once."""
+def _runs_on_their_way(action: str) -> int:
+    """They count only under a hold. One statement counts a run once, even if it wakes meanwhile."""
+    if not (holds.is_held(action) if action else holds.summary()):
+        return 0
     active = Run.objects.filter(state__in=ACTIVE).values("pk")
     return active.union(done_waiting(Reason.HOLD).values("pk"), all=True).count()

@@ -5,6 +5,7 @@ from django.core.management import CommandError, call_command
 
 from ledger import amendments, holds
 from ledger.models import Amendment, Installation
+from ledger.protocol import answers, calls
 from runs.engine import ledger_runs
 from runs.operations import control, waking
 from runs.workers.periodic import EVER
@@ -13,7 +14,7 @@ from tests.ledger.protocol.test_recovery import REFUSED, differences, restore, s
 from tests.runs.providers.test_stripe_payments import one_attempt
 from tests.support.inline import STAGES, drain, finish, order, resumed
 from tests.support.ledger_pages import AmendmentForm, entry_of, needs_a_person
-from tests.support.provider import LOSE
+from tests.support.provider import DROP, LOSE
 
 pytestmark = pytest.mark.usefixtures("database")
 provider = test_recovery.provider
@@ -159,6 +160,85 @@ def test_a_lookup_by_order_number_does_not_count_the_old_charge_again(provider):
     say("did-not-happen")
     say("keep")
     assert (resumed(run).state, in_the_ledger(), held_by(provider)) == ("succeeded", 16840, 16840)
+
+
+def check_overtaken_by(amendment, monkeypatch):
+    """The admin's amendment comes between a lookup's answer and its record."""
+
+    def slow(action, entry):
+        answer = look_up(action, entry)
+        amendment()
+        return answer
+
+    look_up = calls.look_up
+    with monkeypatch.context() as patched:
+        patched.setattr(calls, "look_up", slow)
+        assert finish(ledger_runs.start_check(entry_of(), "operator")).state == "succeeded"
+
+
+def test_a_late_lookup_by_order_number_leaves_its_key_in_doubt(provider, monkeypatch):
+    provider.find, provider.dedupes = lambda key: {"id": "id-1"}, False
+    finish(order())
+    say("again")
+    provider.fail("payment", LOSE)
+    control.cancel(one_attempt(order()).pk, "operator")
+    doubted = entry_of().key
+
+    check_overtaken_by(lambda: say("again"), monkeypatch)
+
+    assert (in_the_ledger(), held_by(provider), entry_of().left_in_doubt) == (8420, 8420, doubted)
+
+
+def test_a_late_lookup_ends_the_doubt_about_a_charge_that_an_admin_recorded(provider, monkeypatch):
+    provider.fail("payment", DROP)
+    control.cancel(one_attempt(order()).pk, "operator")
+
+    check_overtaken_by(lambda: (say("again"), say("happened", confirmation_id="id-1")), monkeypatch)
+
+    assert (in_the_ledger(), held_by(provider), entry_of().left_in_doubt) == (8420, 8420, "")
+
+
+def test_a_lookup_by_order_number_does_not_excuse_a_replay(provider, monkeypatch):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    with monkeypatch.context() as patched:
+        patched.setattr(provider, "find", lambda key: {"id": "id-1"})
+        finish(ledger_runs.start_check(entry_of(), "operator"))
+    say("again")
+
+    run = finish(order())
+
+    assert (run.reason, in_the_ledger(), held_by(provider)) == ("contradicted", 8420, 8420)
+
+
+def test_one_charge_that_is_counted_twice_is_a_difference(provider, monkeypatch):
+    paid_under_a_key_that_a_restore_forgot(provider)
+    say("again")
+    monkeypatch.setattr(answers, "_may_be_a_replay", lambda *_: False)  # as in 0.1.0
+    finish(order())
+
+    assert (in_the_ledger(), held_by(provider)) == (16840, 8420)
+    assert differences() == [
+        "the ledger has the earlier id-1, and the provider has no record of it"
+    ]
+
+
+def test_a_forgotten_refund_is_found_behind_one_that_was_refused(provider):
+    finish(order())
+    provider.fail("payment/undo", REFUSED)
+    refused = refund()
+    # After the backup, that refund was called off, and another was made.
+    key = Installation.key_for("payment:undo:2", "1042", 1)
+    provider.perform(key, {"action": "payment/undo", "undoes": "id-1"})
+    holds.hold(holds.ALL, "admin")
+
+    assert differences(restored=True) == [
+        "the ledger says being undone, and the provider has undone it as id-4"
+    ]
+
+    say("happened", "payment:undo", confirmation_id="id-4")
+    assert differences(restored=True) == []
+    release()
+    assert (finish(refused).state, in_the_ledger(), held_by(provider)) == ("succeeded", 0, 0)
 
 
 def test_a_second_forgotten_charge_is_a_difference(provider):

@@ -170,6 +170,23 @@ def test_reconcile_gives_no_all_clear_while_a_woken_run_is_on_its_way(provider):
             call_command("checkpoints", "reconcile")
 
 
+def test_reconcile_gives_no_all_clear_if_an_entry_is_confirmed_during_its_pass(
+    provider, monkeypatch
+):
+    def overtaken(*args, **kwargs):
+        say("happened", confirmation_id=provider.ids()["payment"])
+        return compare_all(*args, **kwargs)
+
+    finish(order())
+    restore()
+    holds.hold(holds.ALL, "admin")
+    finish(order())
+    monkeypatch.setattr("runs.management.subcommands.reconcile.compare_all", overtaken)
+
+    with pytest.raises(CommandError, match=r"Differences: 0\..* their next stage: 1\."):
+        call_command("checkpoints", "reconcile")
+
+
 @pytest.mark.parametrize("released", [holds.ALL, "payment"])
 def test_reconcile_counts_no_run_once_the_hold_is_released(provider, released):
     finish(order())
