@@ -4,7 +4,7 @@ from django.core.management import CommandError, call_command
 from ledger import amendments, holds
 from ledger.models import Entry
 from ledger.reconciliation import compare_all
-from runs.engine import ledger_runs
+from runs.engine import agent, ledger_runs, start
 from tests.support.inline import drain, finish, order, resumed
 from tests.support.ledger_pages import entry_of
 from tests.support.provider import DROP, LOSE
@@ -152,3 +152,18 @@ def test_a_hold_on_another_action_does_not_count_queued_runs(provider):
     holds.hold("payment", "ada")
     with pytest.raises(CommandError, match=r"next stage: 1\."):
         call_command("reconcile", "--action", "payment")
+
+
+def test_after_a_restore_it_counts_the_runs_whose_later_stages_it_cannot_see(provider, capsys):
+    agent("sleeper")(lambda run: run.sleep("cool off", 3600))
+    finish(start("sleeper"))
+    finish(order(order_id="done"))
+    provider.fail("payment", (402, {}))
+    finish(order(order_id="failed"))
+    holds.hold(holds.ALL, "ada")
+    finish(order(order_id="held"))
+
+    call_command("reconcile")
+    assert "later stages" not in capsys.readouterr().out
+    call_command("reconcile", "--restored")
+    assert capsys.readouterr().out.endswith("whose later stages can't be checked: 2.\n")

@@ -11,7 +11,8 @@ from ledger.reconciliation import compare_all
 from runs.engine.agents import all_agents
 from runs.engine.waits.conditions import done_waiting
 from runs.management import base
-from runs.models import Run
+from runs.models import Run, State
+from runs.models.states import STOPPED
 from runs.status.motion import ACTIVE
 
 UNANSWERED = "whose lookup failed"
@@ -54,6 +55,11 @@ class Command(base.Command):
         left_out = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
         summary = f"Entries checked: {checked:,}. Differences: {differences:,}."
         summary += f" Not checked: {left_out}." if left_out else ""
+        if options["restored"] and (unseen := _runs_at_rest()):
+            summary += (
+                " Runs that have stopped or wait for anything but a hold, "
+                f"whose later stages can't be checked: {unseen:,}."
+            )
         if behind:
             summary += (
                 f" Runs that may have yet to reach their next stage: {behind:,}. "
@@ -62,6 +68,11 @@ class Command(base.Command):
         if differences or skipped[UNANSWERED] or behind:
             raise CommandError(summary)
         self.say(summary)
+
+
+def _runs_at_rest() -> int:
+    at_rest = Run.objects.filter(state__in=[State.WAITING, *STOPPED])
+    return at_rest.exclude(state=State.WAITING, reason=Reason.HOLD).count()
 
 
 def _runs_on_their_way(action: str) -> int:
