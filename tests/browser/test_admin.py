@@ -10,7 +10,7 @@ from ledger.models import AuditEvent
 from runs.alerts import rules
 from runs.models import Token
 from tests.browser.test_demo import serve
-from tests.support.browsing import signed_in
+from tests.support.browsing import signed_in, width_of
 
 
 @pytest.mark.thorough
@@ -57,7 +57,7 @@ def test_a_refresh_keeps_typed_text_and_a_shown_secret(processes, browser, setti
     Token.issue("till", ["read"], [], "bo")
     refresh_shows("till")
     expect(page.get_by_role("button", name="Revoke shop")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert width_of(page) == 375
 
     Session.objects.all().delete()
     refresh_shows("Your session has ended")

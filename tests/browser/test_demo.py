@@ -10,7 +10,7 @@ from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
 from checkpoints_site.roles import give_role
-from tests.support.browsing import printed, signed_in
+from tests.support.browsing import printed, signed_in, width_of
 from tests.support.inline import STAGES, finish, order
 from tests.support.processes import Processes
 from tests.support.waiting import reaches
@@ -115,7 +115,7 @@ def test_resume_works_on_a_phone_with_scripts_off(processes, browser, provider, 
     page.get_by_role("link", name="Reload").click()
 
     expect(page.get_by_role("heading", level=1)).to_have_text("Order 1042 Succeeded")
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert width_of(page) == 375
     assert provider.done() == STAGES
 
 

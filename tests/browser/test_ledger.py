@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_demo import serve
-from tests.support.browsing import signed_in
+from tests.support.browsing import signed_in, width_of
 from tests.support.inline import finish, order
 from tests.support.mail import HANG_UP, MailServer
 from tests.support.waiting import reaches
@@ -41,9 +41,9 @@ def test_a_total_stays_on_one_line_on_a_phone(processes, browser, provider, sett
         finish(order(order_id=currency, amount=123456789, currency=currency))
     page = signed_in(browser, *serve(processes, settings), viewport={"width": 375, "height": 667})
 
-    page.goto("/ledger/statement/")
+    page.goto("/ledger/statement/?since=2020-01-01")  # a month may end meanwhile
 
     total = page.locator("#totals").get_by_text("$1,234,567.89")
     line = total.evaluate("each => parseFloat(getComputedStyle(each).lineHeight)")
     assert total.bounding_box()["height"] < 2 * line - 1
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert width_of(page) <= 375

@@ -9,7 +9,7 @@ from tests.browser.test_demo import serve
 from tests.browser.test_stories import assert_accessible
 from tests.runs.pages.test_mend import declined, misled
 from tests.support.awkward import AWKWARD, HOSTILE
-from tests.support.browsing import signed_in
+from tests.support.browsing import signed_in, width_of
 from tests.support.inline import STAGES, finish, order
 from tests.support.waiting import fresh
 
@@ -27,7 +27,7 @@ def phone(processes, browser, provider, settings):
 
 
 def assert_fits(page):
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert width_of(page) == 375
 
 
 def confirm(page, why):

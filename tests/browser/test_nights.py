@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from runs.models import Run
 from tests.browser.test_demo import serve
-from tests.support.browsing import signed_in
+from tests.support.browsing import signed_in, width_of
 from tests.support.waiting import until
 
 
@@ -29,6 +29,7 @@ def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
 
     page.get_by_role("link", name="Nights", exact=True).click()
     page.get_by_role("link", name="New schedule").click()
+    page.wait_for_url("/nights/new/")  # and for its script, which misses what is typed before it
     page.get_by_label("Name").fill("Numbers")
     page.get_by_label("Agent", exact=True).select_option("fussy")
     page.get_by_label("File").fill("in.csv")
@@ -47,7 +48,7 @@ def test_a_night_is_scheduled_fails_on_a_record_and_is_finished_without_it(
 
     with open(download.value.path(), encoding="utf-8-sig") as file:
         assert [row["n"] for row in csv.DictReader(file)] == [c for c in cells if c != "n/a"]
-    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    assert width_of(page) == page.viewport_size["width"]
 
 
 @pytest.mark.thorough
@@ -92,7 +93,7 @@ def test_past_nights_are_previewed_run_and_delivered_on_a_phone(
     page.get_by_label("Last night").fill(days[-1])
     page.get_by_role("button", name="Preview").click()
     expect(page.locator("#backfill")).to_contain_text("Its file is missing")
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert width_of(page) == 375
     page.get_by_role("button", name="Run 2 nights").click()
 
     until(lambda: Run.objects.filter(state="succeeded").count() == 2, "both nights")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.browser.test_demo import serve
 from tests.runs.engine.waits.test_questions import Terms
-from tests.support.browsing import signed_in
+from tests.support.browsing import signed_in, width_of
 from tests.support.inline import finish, ran
 from tests.support.waiting import fresh
 
@@ -23,7 +23,7 @@ def test_questions_are_answered_on_a_phone_with_scripts_off(processes, browser, 
 
     page.get_by_role("link", name="Answer…").first.click()
     expect(page.locator("#details")).to_contain_text("Ada Lovelace")
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert width_of(page) == 375
     page.get_by_label("Discount").fill("5")
     page.get_by_label("Discount").press("Enter")  # which must not approve
     page.get_by_label("Discount").fill("51")

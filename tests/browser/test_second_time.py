@@ -17,7 +17,7 @@ from checkpoints_site.sandbox import server
 from checkpoints_site.sandbox.record import Record
 from runs.models import BulkResume, Run
 from tests.browser.test_demo import serve
-from tests.support.browsing import signed_in
+from tests.support.browsing import signed_in, width_of
 from tests.support.inline import order
 from tests.support.waiting import reaches, until
 
@@ -78,7 +78,7 @@ def test_two_outages_two_refunds_and_three_orders_under_one_number(
 
     def see(text):
         expect(page.locator("main")).to_contain_text(text, timeout=15_000)
-        assert page.evaluate("document.documentElement.scrollWidth") <= SCREENS[screen]["width"]
+        assert width_of(page) <= SCREENS[screen]["width"]
 
     def click(name, role="link"):
         page.get_by_role(role, name=name).first.click()
@@ -96,7 +96,7 @@ def test_two_outages_two_refunds_and_three_orders_under_one_number(
         page.reload()
 
     def check_the_statement(*totals):
-        page.goto("/ledger/statement/?action=payment")
+        page.goto("/ledger/statement/?action=payment&since=2020-01-01")  # a month may end meanwhile
         for total in totals:
             expect(page.locator("#totals")).to_contain_text(total)
         see("Statement")

@@ -28,6 +28,7 @@ server.run()
 
 
 def assert_accessible(page):
+    page.wait_for_load_state()  # what is hidden, and each colour, is the stylesheet's to say
     found = Axe().run(page).response["violations"]
     serious = [each for each in found if each["impact"] in ("serious", "critical")]
     assert [(page.url, each["id"], each["nodes"][0]["html"]) for each in serious] == []

@@ -15,3 +15,9 @@ def signed_in(browser, server, username, password, **options):
     page.get_by_role("button", name="Sign in").click()
     page.wait_for_url("/")
     return page
+
+
+def width_of(page):
+    """A page's text can be found before its stylesheet has come, and is then laid out otherwise."""
+    page.wait_for_load_state()
+    return page.evaluate("document.documentElement.scrollWidth")
