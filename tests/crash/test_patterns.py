@@ -2,8 +2,6 @@
 
 import csv
 import io
-import os
-import signal
 from collections import Counter
 
 import pytest
@@ -12,7 +10,7 @@ from runs.engine import start
 from runs.engine.batches.outputs import Export
 from runs.models import Checkpoint
 from tests.support.inline import STAGES, order
-from tests.support.processes import kill_worker, worker_pid
+from tests.support.processes import kill_worker
 from tests.support.provider import LOSE
 from tests.support.waiting import fresh, reaches, until
 
@@ -108,17 +106,19 @@ def test_a_batch_killed_at_each_edge_redoes_at_most_a_shard(processes, tmp_path)
     assert [row["number"] for row in Export(run).rows()] == list(range(1, 1201))
 
 
-def test_enrichment_goes_on_from_its_snapshot_after_a_kill(processes, tmp_path):
+def test_enrichment_goes_on_from_its_snapshot_after_a_kill(processes, provider, tmp_path):
     file = tmp_path / "customers.csv"
     rows = [f"{n:05},c{n}@example.com,020 7946 0{n % 1000:03},UK\n" for n in range(6000)]
     file.write_text("id,email,phone,country\n" + "".join(rows))
     run = start("enrichment", file=file)
     file.write_text("id,email\n1,replaced@example.com\n")
-    processes.work("batch")
-    pid = worker_pid(run)
+    halfway = provider.gate("halfway")
+    processes.env["CHECKPOINTS_AGENTS"] = "tests.crash.held_enrichment"
+    processes.work("batch", HELD_ID="03250", HELD_URL=provider.page("halfway"))
+    halfway.wait()
     until(lambda: fresh(run).records_done)
 
-    os.kill(pid, signal.SIGKILL)
+    kill_worker(run)
     file.unlink()
 
     assert reaches(run, "succeeded").attempt == 2
