@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from runs.engine import start
-from runs.models import Step
+from runs.models import Step, Worker
 from tests.crash.test_threads import queued
 from tests.support.hosts import Hosts
 from tests.support.processes import kill_worker, living
@@ -75,9 +75,12 @@ def test_sigterm_saves_the_calls_in_flight_and_launches_no_more(go, provider):
     run, host = go("shared", 30, 2, a=(0, ""), b=(0, ""), c=(0, ""))
     for gate in gates:
         gate.wait()
+    idle = until(Worker.objects.filter(threads=1).first, "the idle worker")
 
     host.terminate()
     until(lambda: "Stopping" in host.log.read_text())
+    # The supervisor says that first, and reports an exit only once it has told every worker.
+    until(lambda: not Worker.objects.filter(pk=idle.pk).exists(), "the idle worker's exit")
     for gate in gates:
         gate.open()
     host.wait(30)
