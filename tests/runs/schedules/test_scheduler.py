@@ -208,8 +208,10 @@ def test_a_schedule_made_by_command_is_fired_once_by_two_real_hosts(processes, t
     (tmp_path / "in.csv").write_text("country\nFR\n")
     add = ("schedule", "add", "Customers", "--agent", "enrichment", "--file", "in.csv", "--cron")
     assert checkpoints(*add, "soon").stderr.startswith("--cron: 'soon' is not a cron line")
-    assert len(processes.run(*add, "0 0 1 1 *").stdout.splitlines()) == 6
-    Schedule.objects.update(next_at=datetime(datetime.now(UTC).year, 1, 1, tzinfo=UTC))
+    # Half a year ago, so that the next firing can't come while the hosts run.
+    past = datetime.now(UTC) - timedelta(days=180)
+    assert len(processes.run(*add, f"0 0 1 {past.month} *").stdout.splitlines()) == 6
+    Schedule.objects.update(next_at=datetime(past.year, past.month, 1, tzinfo=UTC))
     processes.work("batch"), processes.work("batch")
 
     run = reaches(until(Run.objects.first), "succeeded")
