@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from ledger.actions import Action
 from ledger.amendments import next_undo, undo_name
+from ledger.amendments.record import has_undo_in_doubt
 from ledger.base import clock
 from ledger.book import Book
 from ledger.models import DID_NOT_HAPPEN, UNSETTLED, Entry, Finding, Installation, Movement, State
@@ -86,15 +87,16 @@ def _found_elsewhere(action: Action, entry: Entry, effect: Movement) -> calls.An
         return None
     book = Book(entry.undoes or entry)
     alike = [each for each in book.made_by(entry) if each.confirmation_id == effect.confirmation_id]
-    if sum(map(book.counts, alike)) > 1:  # One find can't vouch for two.
-        return None
+    wanted = sum(map(book.counts, alike))  # One find can't vouch for two.
     keys = _keys(entry, KEYS_AHEAD)
     if original := entry.undoes:
-        keys += _keys_of_undos(original, range(2, original.undos.count() + 2))
-    for key in keys:
+        keys += _keys_of_undos(original, range(2, original.undos.count() + 3), KEYS_AHEAD)
+    for key in dict.fromkeys(keys):
         answer = _look_under(action, entry, key)
         if (answer.kind, answer.detail) == (Finding.Kind.FOUND, effect.confirmation_id):
-            return answer
+            wanted -= 1
+            if wanted <= 0:
+                return answer
     return None
 
 
@@ -104,9 +106,13 @@ def _keys(entry: Entry, ahead: int) -> list[str]:
     return [Installation.key_for(entry.action, entry.subject, each) for each in generations]
 
 
-def _keys_of_undos(entry: Entry, numbers: Iterable[int]) -> list[str]:
-    """The first key of each. An undo that was called off has used up its number."""
-    return [Installation.key_for(undo_name(entry, each), entry.subject, 1) for each in numbers]
+def _keys_of_undos(entry: Entry, numbers: Iterable[int], generations: int = 1) -> list[str]:
+    """The first keys of each. An undo that was called off has used up its number."""
+    return [
+        Installation.key_for(undo_name(entry, number), entry.subject, generation)
+        for number in numbers
+        for generation in range(1, generations + 1)
+    ]
 
 
 def _look_under(action: Action, entry: Entry, key: str) -> calls.Answer:
@@ -152,9 +158,9 @@ def _undone_unawares(action: Action, entry: Entry, restored: bool) -> str:
         for each in book.earlier_standing
         if each.provider == entry.provider and each.request_json
     }
-    # After the backup, an undo that is under way here may have been called off and made anew.
-    may_be_undone = entry.state == State.CONFIRMED or (restored and entry.state == State.REVERSING)
-    if may_be_undone and book.current and book.current.request_json:
+    # After the backup, an undo that has stopped here may have been called off and made anew.
+    stopped = restored and entry.state == State.REVERSING and not has_undo_in_doubt(entry)
+    if (entry.state == State.CONFIRMED or stopped) and book.current and book.current.request_json:
         standing = {f"says {entry.get_state_display().lower()}": book.current, **standing}
     stated = [each for each in book.undos if each.stated and book.counts(each)]
     for ours, effect in standing.items():

@@ -100,9 +100,17 @@ def confirm(
         return
     unexpected = entry.state not in UNSETTLED or not current
     denied = fresh and current and entry.state in DID_NOT_HAPPEN
-    if unexpected and not denied and already_heard(entry, key, confirmation_id):
-        return
+    heard = unexpected and not denied and already_heard(entry, key, confirmation_id)
     book = writer(entry, by, now)
+    # A late lookup may have gone by the subject, and found another key's effect. So it is left to a
+    # person, and the sender's own answer still counts afterwards.
+    doubtful = not current and _given_under_other_keys(entry, book, key, confirmation_id)
+    if heard and (looked_up or not doubtful):
+        return
+    if doubtful and looked_up:
+        _contradict(entry, key, confirmation_id, book)
+        touch(entry, now)
+        return
     settles = current and entry.state in UNSETTLED + DID_NOT_HAPPEN
     if current and _may_be_a_replay(entry, book, confirmation_id, looked_up):
         _contradict(entry, key, confirmation_id, book)
@@ -112,11 +120,6 @@ def confirm(
         else:
             touch(entry, now)
         return
-    if looked_up and not current:
-        # It may have gone by the subject and found another key's effect, so its key stays in doubt.
-        earlier = _counted_under_another_key(entry, book, key, confirmation_id)
-        if earlier and not earlier.stated:
-            return
     is_news = not book.accounts_for(entry, key, confirmation_id)
     # One that was entered under a hold, and never touched since, can't have been done twice.
     if unexpected and is_news and entry.version > 0:
@@ -136,6 +139,14 @@ def confirm(
         change(entry, entry.state, now, entry.detail)
 
 
+def _given_under_other_keys(entry: Entry, book: Book, key: str, confirmation_id: str) -> bool:
+    """Whether the ID counts on the provider's own word, and was never recorded under this key."""
+    movements = book.undos if entry.undoes_id else book.effects
+    alike = [each for each in movements if each.confirmation_id == confirmation_id]
+    may_be_its_own = any(each.key == key or each.stated for each in alike)
+    return any(map(book.counts, alike)) and not may_be_its_own
+
+
 def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str, looked_up: bool) -> bool:
     """Whether an ID that is counted already may stand for nothing new.
 
@@ -143,7 +154,7 @@ def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str, looked_up: 
     to the ledger may be the true one of an effect that an admin recorded. Otherwise, a send's
     answer is believed, since a provider may give one ID to every effect.
     """
-    if not (earlier := _counted_under_another_key(entry, book, entry.key, confirmation_id)):
+    if not (earlier := _counted_under_another_key(entry, book, confirmation_id)):
         return False
     if looked_up or not earlier.stated:
         return looked_up
@@ -153,11 +164,9 @@ def _may_be_a_replay(entry: Entry, book: Book, confirmation_id: str, looked_up: 
     return not any(each.exclude(key=entry.key).exists() for each in heard)
 
 
-def _counted_under_another_key(
-    entry: Entry, book: Book, key: str, confirmation_id: str
-) -> Movement | None:
+def _counted_under_another_key(entry: Entry, book: Book, confirmation_id: str) -> Movement | None:
     earlier = book.named(confirmation_id, book.undos if entry.undoes_id else book.effects)
-    return earlier if earlier and earlier.key != key and book.counts(earlier) else None
+    return earlier if earlier and earlier.key != entry.key and book.counts(earlier) else None
 
 
 def replayed_id(entry: Entry) -> str:
@@ -165,8 +174,7 @@ def replayed_id(entry: Entry) -> str:
     if not entry.contradicted or entry.state != State.UNKNOWN:
         return ""
     last = entry.findings.filter(key=entry.key, kind=Finding.Kind.CONTRADICTION).last()
-    book = Book(entry.undoes or entry)
-    earlier = last and _counted_under_another_key(entry, book, entry.key, last.detail)
+    earlier = last and _counted_under_another_key(entry, Book(entry.undoes or entry), last.detail)
     return str(earlier.confirmation_id) if earlier else ""
 
 

@@ -2,8 +2,10 @@
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import transaction
 
 from ledger import amendments, holds
+from ledger.base import clock
 from ledger.models import Amendment, Installation
 from ledger.protocol import answers, calls
 from runs.engine import ledger_runs
@@ -61,6 +63,16 @@ def paid_under_a_key_that_a_restore_forgot(provider):
     release()
 
 
+def get_past_the_replay():
+    spent_key = entry_of().key
+    say("again")
+    say("keep")
+    entry = entry_of()
+    amendments.amend_earlier(
+        entry.pk, entry.version, "did-not-happen", spent_key, by="admin", reason="An old charge"
+    )
+
+
 def test_a_charge_under_a_key_that_the_restore_forgot_is_reconciled_by_its_id(provider):
     paid_under_a_key_that_a_restore_forgot(provider)
     assert differences() == []
@@ -86,13 +98,7 @@ def test_a_forgotten_keys_old_charge_is_not_taken_for_a_new_one(provider, refund
     say("keep")
     assert (resumed(run).reason, in_the_ledger()) == ("contradicted", held_by(provider))
 
-    spent_key = entry_of().key
-    say("again")
-    say("keep")
-    entry = entry_of()
-    amendments.amend_earlier(
-        entry.pk, entry.version, "did-not-happen", spent_key, by="admin", reason="An old charge"
-    )
+    get_past_the_replay()
     assert (resumed(run).state, provider.done().count("payment")) == ("succeeded", 2)
     assert (in_the_ledger(), differences()) == (held_by(provider), [])
 
@@ -222,12 +228,13 @@ def test_one_charge_that_is_counted_twice_is_a_difference(provider, monkeypatch)
     ]
 
 
-def test_a_forgotten_refund_is_found_behind_one_that_was_refused(provider):
+@pytest.mark.parametrize(("undo", "generation"), [(2, 1), (2, 2), (3, 1)])
+def test_a_forgotten_refund_is_found_behind_one_that_was_refused(provider, undo, generation):
     finish(order())
     provider.fail("payment/undo", REFUSED)
     refused = refund()
     # After the backup, that refund was called off, and another was made.
-    key = Installation.key_for("payment:undo:2", "1042", 1)
+    key = Installation.key_for(f"payment:undo:{undo}", "1042", generation)
     provider.perform(key, {"action": "payment/undo", "undoes": "id-1"})
     holds.hold(holds.ALL, "admin")
 
@@ -239,6 +246,22 @@ def test_a_forgotten_refund_is_found_behind_one_that_was_refused(provider):
     assert differences(restored=True) == []
     release()
     assert (finish(refused).state, in_the_ledger(), held_by(provider)) == ("succeeded", 0, 0)
+
+
+def test_a_refund_on_its_way_is_not_taken_for_a_forgotten_one(provider, monkeypatch):
+    def send_and_reconcile(action, call):
+        answer = send(action, call)
+        seen.append(differences(restored=True))
+        return answer
+
+    finish(order())
+    # As at Stripe, a refund is found by its charge, whatever the key.
+    find, send, seen = provider.find, calls.send, []
+    later = Installation.key_for("payment:undo:2", "1042", 1)
+    provider.find = lambda key: {"id": "id-4"} if key == later else find(key)
+    monkeypatch.setattr(calls, "send", send_and_reconcile)
+
+    assert (refund().state, seen) == ("succeeded", [[]])
 
 
 def test_a_second_forgotten_charge_is_a_difference(provider):
@@ -272,7 +295,8 @@ def give_every_payment_one_id(provider):
         answer = perform(key, body)
         if body["action"] != "payment":
             return answer
-        provider.effects[-1]["id"] = "paid-1042"
+        for each in provider.effects:
+            each["id"] = "paid-1042" if each["action"] == "payment" else each["id"]
         return {"id": "paid-1042"}
 
     perform, provider.perform, provider.dedupes = provider.perform, perform_under_one_id, False
@@ -289,6 +313,54 @@ def test_a_provider_that_repeats_its_id_is_suspected_only_once(provider):
     say("keep")
 
     assert resumed(run).state == "succeeded"
+
+
+def test_two_true_charges_under_one_id_are_no_difference(provider):
+    give_every_payment_one_id(provider)
+    provider.dedupes = True
+    provider.fail("payment", REFUSED)
+    resumed(finish(order()))
+    restore()
+    holds.hold("payment", "admin")
+    finish(order())
+    say("happened", confirmation_id="paid-1042")
+    release()
+    say("again")
+    run = finish(order())
+    get_past_the_replay()
+
+    assert (resumed(run).state, in_the_ledger(), held_by(provider)) == ("succeeded", 16840, 16840)
+    assert differences() == []
+
+
+def charged_again_under_one_id_with_no_answer(provider):
+    give_every_payment_one_id(provider)
+    finish(order())
+    say("again")
+    provider.fail("payment", DROP)
+    control.cancel(one_attempt(order()).pk, "operator")
+
+
+def test_a_late_lookup_that_is_not_counted_needs_a_person(provider, monkeypatch):
+    def deny_it_and_charge_anew():
+        say("did-not-happen")
+        finish(order(amount=9000))
+        assert not entry_of().contradicted
+
+    charged_again_under_one_id_with_no_answer(provider)
+    check_overtaken_by(deny_it_and_charge_anew, monkeypatch)
+    assert entry_of().contradicted
+
+
+def test_a_late_lookup_that_is_not_counted_does_not_silence_the_sender(provider, monkeypatch):
+    charged_again_under_one_id_with_no_answer(provider)
+    key = entry_of().key
+    check_overtaken_by(lambda: say("again"), monkeypatch)
+
+    for _ in range(2):
+        with transaction.atomic():
+            answers.confirm(answers.locked(entry_of().pk), key, "paid-1042", "sender", clock.now())
+        assert (in_the_ledger(), held_by(provider), entry_of().left_in_doubt) == (16840, 16840, "")
 
 
 @pytest.mark.parametrize("refusal_was", ["resumed", "called off"])
