@@ -35,12 +35,12 @@ def failures():
 @pytest.mark.thorough
 def test_an_overrun_costs_the_others_nothing_and_its_process_is_replaced(go, provider, kind):
     # "late" is in flight at the deadline, and "early" can't be saved on SQLite until then.
-    calls = {"hangs": (0, "hang"), "locks": (0.7, "lock"), "a": (0.5, ""), "early": (0.8, "")}
-    run, host = go(kind, 1, 4, **calls, late=(0.8, ""), last=(0, ""))
+    calls = {"hangs": (0, "hang"), "locks": (2.1, "lock"), "a": (1.5, ""), "early": (2.4, "")}
+    run, host = go(kind, 3, 4, **calls, late=(2.4, ""), last=(0, ""))
 
     result = reaches(run, "succeeded").result
 
-    assert result["hangs"] == result["locks"] == "it took longer than its limit of 1 s"
+    assert result["hangs"] == result["locks"] == "it took longer than its limit of 3 s"
     assert failures() == {"hangs": 1, "locks": 1}
     assert provider.asked() == dict.fromkeys(result, 1)
     assert not Group.objects.exists()

@@ -61,7 +61,8 @@ def test_a_refunded_number_that_is_ordered_again_adds_up(admin, provider, charge
 
     for path in ("/ledger/export.csv", "/ledger/statement.csv"):
         assert sorted(amounts(admin, path), key=Decimal) == ["-100.00", "60.00", "100.00"]
-    assert "Total in USD $60.00 3 movements" in words(admin.get("/ledger/statement/"))
+    statement = admin.get("/ledger/statement/?since=2020-01-01")  # a month may end meanwhile
+    assert "Total in USD $60.00 3 movements" in words(statement)
     assert "They come to $60.00 in all." in words(admin.get(entry_of().get_absolute_url()))
     for confirmation_id in ("id-1", "id-2", "id-3"):
         for path in ("/search/", "/ledger/"):
