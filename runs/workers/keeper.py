@@ -118,8 +118,10 @@ class Keeper:
         survey_is_due = now >= self.survey_from and (self.changed or now >= self.survey_by)
         any_expired = survey_is_due and self._survey()
         ended = time.monotonic()
-        # A pooler keeps a statement waiting while the database is away, and raises nothing.
-        if connection.vendor != "sqlite" and ended - now > settings.CHECKPOINTS_LEASE_SECONDS / 2:
+        # A slow disk or a paused pooler keeps a statement waiting, and raises nothing. On SQLite, a
+        # wait of half a lease for an author's transaction is no outage.
+        share = 1 if connection.vendor == "sqlite" else 0.5
+        if ended - self.renewed_at > share * settings.CHECKPOINTS_LEASE_SECONDS:
             self._note_outage()
         if any_expired and ended > self.reap_from:
             leases.reap_expired()

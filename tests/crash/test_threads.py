@@ -10,8 +10,9 @@ import psycopg
 import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
+from django.db.models.functions import Now
 
-from runs.engine import agent, start
+from runs.engine import agent, leases, start
 from runs.models import Event, Run, Step, Worker
 from runs.workers import sizing
 from runs.workers.changes import Changes
@@ -220,9 +221,9 @@ def test_a_new_run_is_announced_to_the_keeper(only_postgres):
 @pytest.mark.thorough
 def test_no_host_takes_anothers_runs_as_the_database_returns(only_postgres, work, provider):
     (run,), (gate,) = held_neighbours(provider, 1)
-    own = work(CHECKPOINTS_LEASE_SECONDS="3")
+    own = work(CHECKPOINTS_LEASE_SECONDS="30")
     gate.wait()
-    other = work(CHECKPOINTS_LEASE_SECONDS="3")
+    other = work(CHECKPOINTS_LEASE_SECONDS="30")
     until(lambda: Worker.objects.count() == 4)
     with connection.cursor() as cursor:
         os.killpg(own.pid, signal.SIGSTOP)  # so that it is the slower to return
@@ -284,6 +285,27 @@ def test_an_outage_that_raised_no_error_still_gives_other_hosts_their_time(
 
         assert state_after_a_survey() == "running"
         until(lambda: state_after_a_survey() == "queued", "their time to end", every=0.1)
+
+
+@pytest.mark.both_databases
+def test_a_keeper_whose_renewal_outlasted_the_lease_frees_no_run(database, provider, settings):
+    def lapsed():
+        return Run.objects.filter(lease_until__lt=Now()).exists()
+
+    def slow_renewal():
+        leases.renew([fresh(run).worker])
+        until(lapsed, "the lease to lapse, as behind a slow disk")
+
+    settings.CHECKPOINTS_LEASE_SECONDS = 0.3
+    run = order()
+    claim()
+    exits, supervisors_end = socket.socketpair()
+    with exits, supervisors_end:
+        keeper = Keeper(Slot.shared(), sizing.pools_for(["default"], 1, 1, 0), exits)
+        keeper.changes, keeper._renew = Mock(any=lambda: False), slow_renewal
+        keeper._tick()
+
+    assert fresh(run).state == "running"
 
 
 @pytest.mark.parametrize(("count", "after_the_commit"), [(5, False), (15, True)])
