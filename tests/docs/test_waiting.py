@@ -44,7 +44,7 @@ def test_children():
     for _ in range(2):
         run = finish(start("bill-all", input={"month": "june"}))
         assert run.result == {"a-june": "id-a-june", "b-june": "id-b-june"}
-    assert sent == ["bill a-june", "bill b-june"]
+    assert sorted(sent) == ["bill a-june", "bill b-june"]  # they are due at one time
 
 
 def test_turns():

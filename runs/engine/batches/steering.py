@@ -5,7 +5,7 @@ move only then, and are set going only under its lock. A run is locked before it
 never waits for its run's row.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -49,8 +49,7 @@ def spread(run: Run, step_name: str, now: datetime) -> None:
         worker="", lease_until=NEVER, step_name=step_name, record=None, crashes=0
     )
     ranges = ranges_of(batch.pk)
-    for each in _locked(ranges):
-        _go_on(each, run, now)
+    _go_on_in_order(_locked(ranges), run, now)
     _gather(run.pk, batch.pk, [])
     # Any that was still moving may have come to rest before this commit.
     after_commit(lambda: look_again(run.pk))
@@ -84,9 +83,8 @@ def steer(run: Run) -> None:
             _stand_down(each, now)
     else:
         held = ranges.filter(pause_requested=True) | ranges.filter(state=State.PAUSED)
-        for each in _locked(held):
-            if each.state not in TROUBLED:  # it failed just now, and will say so itself
-                _go_on(each, run, now)
+        # One that has failed just now will say so itself.
+        _go_on_in_order([each for each in _locked(held) if each.state not in TROUBLED], run, now)
     if not any(each.is_moving for each in ranges):
         _gather(run.pk, batch.pk, [each.pk for each in ranges])
         run.refresh_from_db(fields=_GATHERED)
@@ -124,7 +122,13 @@ def _stand_down(own: Run, now: datetime) -> None:
         Run.objects.filter(pk=own.pk).update(pause_requested=True)
 
 
-def _go_on(own: Run, whole: Run, now: datetime) -> None:
+def _go_on_in_order(ranges: list[Run], whole: Run, now: datetime) -> None:
+    """Each is due a moment before the next, so too few workers take them in the source's order."""
+    for at, each in enumerate(ranges):
+        _go_on(each, whole, now, due_at=now - timedelta(microseconds=len(ranges) - at))
+
+
+def _go_on(own: Run, whole: Run, now: datetime, due_at: datetime) -> None:
     """As a person's Resume would."""
     if own.state not in STOPPED:
         Run.objects.filter(pk=own.pk).update(pause_requested=False)
@@ -134,7 +138,7 @@ def _go_on(own: Run, whole: Run, now: datetime) -> None:
     own.events.create(kind=Event.Kind.RESUMED, attempt=own.attempt, at=now)
     anew = {"crashes": 0, "error": "", "traceback": "", "record": None}
     limits = {name: getattr(whole, name) for name in ("max_rejected_percent", "token_budget")}
-    own.enqueue(now, now, **limits, **anew)
+    own.enqueue(now, due_at, **limits, **anew)
 
 
 def _gather(whole_id: UUID, batch_id: int, spenders: list[UUID]) -> None:

@@ -351,3 +351,9 @@ def test_crash_test_covers_ranges():
 
 def test_workers_has_a_limit():
     assert "workers must be 32 at most" in ran(night(workers=33)).error
+
+
+def test_ranges_come_due_in_the_sources_order():
+    ranges = spread(night()).ranges.order_by("range__number")
+    due = list(ranges.values_list("due_at", flat=True))
+    assert due[0] < due[1] < due[2]
