@@ -85,7 +85,8 @@ def commit_with(
     attempt = step_call.attempt
     for repeat in range(FREE_REPEATS + 1):
         if repeat:
-            attempt.yield_if_asked()
+            if step_call.saved.kind != Step.Kind.SHARDS:  # a batch would lose the shard in hand
+                attempt.yield_if_asked()
             time.sleep(random.uniform(0, 0.02 * repeat))
         once = _Transaction(step_call, seconds)
         error = once.commit(call, save)

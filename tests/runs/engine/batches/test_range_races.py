@@ -26,12 +26,16 @@ def make_groups(count):
     Group.objects.bulk_create(Group(pk=pk, name=f"{pk} ") for pk in range(1, count + 1))
 
 
+def deadlock():
+    error = OperationalError("deadlock")
+    error.sqlstate = "40P01"
+    return error
+
+
 @pytest.mark.parametrize("as_dicts", [False, True])
 def test_a_save_that_is_repeated_gets_records_that_it_has_not_changed(as_dicts):
     make_groups(2)
-    deadlock, rows = OperationalError("deadlock"), Group.objects.all()
-    deadlock.sqlstate = "40P01"
-    faults = [deadlock, deadlock]
+    faults, rows = [deadlock(), deadlock()], Group.objects.all()
 
     def save(pairs):
         for record, _ in pairs:
@@ -45,6 +49,29 @@ def test_a_save_that_is_repeated_gets_records_that_it_has_not_changed(as_dicts):
     run = ran(lambda run: run.shards("all", source, lambda _: {}, save=save).done)
 
     assert (run.result, sorted(rows.values_list("name", flat=True))) == (2, ["1 |", "2 |"])
+
+
+@pytest.mark.parametrize("asked_by", ["stopping", "others_are_waiting"])
+def test_a_batch_gives_way_only_once_the_save_that_it_repeats_has_stood(asked_by, settings):
+    settings.CHECKPOINTS_SLICE_SECONDS, began = 0, time.monotonic()
+    faults, worked, watch = [deadlock()], [], Watch()
+
+    def work(record):
+        worked.append(record)
+        if record == 0:  # a slice lasts at least as long as it took to get here
+            time.sleep(time.monotonic() - began)
+        return {}
+
+    def save(pairs):
+        if pairs[0][0] == 2 and faults:
+            setattr(watch, asked_by, lambda: True)
+            raise faults.pop()
+
+    run = started(lambda run: run.shards("all", range(6), work, size=2, save=save).done)
+    execute(claim(), watch)
+
+    assert (fresh(run).state, fresh(run).records_done) == ("queued", 4)
+    assert (finish(run).result, worked) == (6, list(range(6)))
 
 
 @pytest.mark.parametrize(
