@@ -33,8 +33,8 @@ Hook = tuple[Any, Callable[[], Any], bool]
 DEFAULT_SECONDS = 5
 # Deadlocks and lost connections spend no try, until this many have come in a row.
 FREE_REPEATS = 10
-# Longer than SQLite waits for its write lock.
-LOCK_WAIT_SECONDS = 90
+# To reach the database and begin. It is longer than SQLite waits for its write lock.
+BEGIN_SECONDS = 90
 _DEADLOCK_OR_SERIALIZATION = ("40P01", "40001")
 # Killing a worker doesn't end its statement, and a host that vanishes doesn't end its session.
 _BOUND_ITS_LOCKS = """
@@ -121,7 +121,7 @@ class _Transaction:
         database = self.database
         try:
             # In a shared process this borrows from the authors' connections, not the engine's.
-            self._enter(LOCK_WAIT_SECONDS if sql.on_sqlite() else self.seconds)
+            self._enter(BEGIN_SECONDS)
             with transaction.atomic():
                 value = self._call(call)
                 self.watch.enter_engine()
@@ -147,12 +147,12 @@ class _Transaction:
 
     def _call(self, call: Callable[[], T]) -> T:
         database, raw = self.database, self.database.connection
-        if sql.on_sqlite():  # its time begins now that it has the write lock
+        if sql.on_sqlite():
             self.watch.blocks_all_writers = True
-            self._enter(self.seconds)
         else:
             with database.cursor() as cursor:
                 cursor.execute(_BOUND_ITS_LOCKS, [f"{min(self.seconds + 1, 2e6):.0f}s"] * 2)
+        self._enter(self.seconds)  # only now, since a wait for the database is not the author's
         self._in_authors_code = True
         try:
             with self.step_call.log:

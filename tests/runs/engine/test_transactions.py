@@ -138,6 +138,26 @@ def test_its_deadline_is_short_and_on_sqlite_at_most_half_a_lease(settings):
     assert "timeout must be" in ran(lambda run: run.transaction("a", write, timeout=-1)).error
 
 
+def test_a_wait_for_the_database_before_it_begins_is_not_counted_against_it(monkeypatch):
+    database, watch, limits, in_force = connections["default"], Watch(), [], {}
+    watch.enter_step = lambda name, kind, seconds: limits.append(seconds)
+    set_autocommit = database.set_autocommit
+
+    def begin(*given, **named):
+        if limits:
+            in_force.setdefault("at its beginning", limits[-1])
+        set_autocommit(*given, **named)
+
+    def mark():
+        in_force["in the function"] = limits[-1]
+
+    started(lambda run: run.transaction("mark", mark, timeout=2))
+    monkeypatch.setattr(database, "set_autocommit", begin)
+    execute(claim(), watch)
+
+    assert in_force == {"at its beginning": 90, "in the function": 2}
+
+
 def test_against_cancel_it_commits_with_its_checkpoint_or_not_at_all():
     for _ in range(8):
         run = started(lambda run: (run.transaction("mark", write), run.sleep("nap", 60)))
