@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from datetime import timedelta
 from decimal import Decimal
 
 import requests
@@ -18,6 +19,7 @@ from django.conf import settings
 from django.db import connection
 
 from checkpoints_site.upgrade import SHUT_OUT
+from ledger.base import clock
 from runs.models import Run
 from runs.models.states import MOVING
 from tests.support import release
@@ -127,7 +129,8 @@ def money(request):
 def start_the_night(old, provider):
     file = HOME / "files/night.csv"
     file.write_text("name,page\n" + "".join(f"{name},{provider.page(name)}\n" for name in RECORDS))
-    output(old, "schedule", "add", "Pages", "--agent=nightly", "--cron=0 2 1 1 *", "--file", file)
+    months_away = f"--cron=0 2 1 {(clock.now() + timedelta(days=180)).month} *"
+    output(old, "schedule", "add", "Pages", "--agent=nightly", months_away, "--file", file)
     output(old, "schedule", "run", "Pages")
 
 
