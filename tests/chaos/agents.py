@@ -6,6 +6,7 @@ import resource
 import time
 
 from ledger.base import clock
+from ledger.base.outages import surely
 from runs.engine import agent
 from runs.models import Event, Run
 
@@ -44,9 +45,13 @@ def bad_neighbour(run, harm: str):
 
 
 def strike(run_id, harm):
-    """Notes its process and the orders in it first, to show that there were some to harm."""
+    surely(lambda: _note_its_neighbours(run_id), alive=lambda: None)  # it has no second try
+    HARMS[harm]()
+
+
+def _note_its_neighbours(run_id):
+    """Notes its process and the orders in it, to show that there were some to harm."""
     run = Run.objects.get(pk=run_id)
     beside = Run.objects.filter(agent="fulfillment", state="running", worker=run.worker).count()
     seen = f"{os.getpid()} {beside}"
     run.events.create(kind=Event.Kind.NOTE, attempt=run.attempt, detail=seen, at=clock.now())
-    HARMS[harm]()

@@ -12,10 +12,12 @@ from pathlib import Path
 from django.db import DatabaseError, InterfaceError, connection
 
 from runs.models import Run, Worker
+from tests.chaos.outages import through_an_outage
 from tests.chaos.work import CHECKOUT, ranges_at_work
 from tests.support.processes import living
+from tests.support.waiting import until
 
-LEASE_SECONDS = 2
+LEASE_SECONDS, RECOVERY_SECONDS = 2, 120
 # Between the faults that are owed, so that each meets workers that have got over the last.
 RESPITE_SECONDS = 2 * LEASE_SECONDS
 
@@ -134,7 +136,10 @@ class Faults:
             self.postgres.crash()
             return self.postgres.start()
         children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", server]).split()
-        return self._signal(set(map(int, children)), signal.SIGKILL)
+        os.kill(victim := int(self.chance.choice(sorted(children))), signal.SIGKILL)
+        # If the next fault killed its recovery, it would shut down for good.
+        until(lambda: not Path(f"/proc/{victim}").exists(), "PostgreSQL to notice")
+        until(_postgres_answers, "PostgreSQL to recover", RECOVERY_SECONDS, every=0.1)
 
     def _workers(self, host, *, busy):
         running = Run.objects.filter(state="running").values("worker")
@@ -157,6 +162,12 @@ def _freeze(host, seconds):
     os.killpg(host.process.pid, signal.SIGSTOP)
     time.sleep(seconds)
     os.killpg(host.process.pid, signal.SIGCONT)
+
+
+def _postgres_answers():
+    connection.close()
+    with through_an_outage():
+        return Run.objects.exists()
 
 
 def _workers_of_ranges(host):

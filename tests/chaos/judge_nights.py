@@ -1,20 +1,18 @@
 """Judges the nights over a table by that table, and by their own record of calls."""
 
 from collections import Counter
+from itertools import starmap
 from pathlib import Path
 
-from django.db.models import Sum
-
 from runs.engine.batches.outputs import Export
-from runs.models import Event, Step
-from runs.models.history import AttemptRecord
+from runs.models import Event
 from tests.chaos import nights, work
 from tests.chaos.nights import Product
 
 
 def tables(orders):
-    if _nights().count() != len(work.table_nights(orders)):
-        yield "A night over a table is missing."
+    for night in set(work.table_nights(orders)) - {run.input["night"] for run in _nights()}:
+        yield f"Night {night} is missing."
     for run in _nights():
         rows = dict(Product.objects.filter(night=run.input["night"]).values_list("pk", "saves"))
         if set(rows.values()) != {1}:
@@ -25,17 +23,23 @@ def tables(orders):
             yield f"{run} ended with {run.result}, and counts {run.records_done} records."
         if (count := run.ranges.count()) != nights.WORKERS:
             yield f"{run} has {count} ranges."
-        if (again := _done_again(run)) > nights.SHARD * (lost := _workers_lost(run)):
-            yield f"{run} did {again} records again, and lost {lost} workers."
+        worked, saved, unharmed = _worked(run), _saved(run), _unharmed(run)
+        for attempt, count in (saved - worked).items():
+            yield f"{run} saved {count} records in {attempt} with no call for them."
+        for attempt, count in (worked - saved).items():
+            if attempt in unharmed:
+                yield f"{run} threw away {count} records in {attempt}, which kept its worker."
+            elif count > nights.SHARD:
+                yield f"{run} lost {count} records, more than a shard, in {attempt}."
 
 
 def summary():
     runs = list(_nights())
     pauses = Event.objects.filter(run__in=runs, kind=Event.Kind.PAUSED).count()
+    unsaved = [count for run in runs for count in (_worked(run) - _saved(run)).values()]
     return (
-        f"Nights over a table: {len(runs)}, with {pauses} pauses. Their ranges lost "
-        f"{sum(map(_workers_lost, runs))} workers, and did {sum(map(_done_again, runs)):,} "
-        f"records again, in shards of {nights.SHARD}."
+        f"Nights over a table: {len(runs)}, with {pauses} pauses. {len(unsaved)} attempts left "
+        f"{sum(unsaved):,} records to do again, and at most {max(unsaved, default=0)} each."
     )
 
 
@@ -43,14 +47,25 @@ def _nights():
     return work.whole_runs().filter(agent=nights.AGENT)
 
 
-def _done_again(run):
+def _record_of_calls(run):
     calls = Path(run.input["calls"])
-    return len(calls.read_text().split()) - nights.ROWS if calls.exists() else 0
+    return [line.split() for line in calls.read_text().splitlines()] if calls.exists() else []
 
 
-def _workers_lost(run):
-    """A worker that is killed for an overrun, or at a shutdown, leaves no crash on record."""
-    crashes = Event.objects.filter(run__range_of=run, kind=Event.Kind.CRASHED).count()
-    overran = Step.objects.filter(run__range_of=run).aggregate(all=Sum("failures"))["all"]
-    requeued = AttemptRecord.objects.filter(run__range_of=run, ending="queued").count()
-    return max(crashes + (overran or 0), requeued)
+def _worked(run):
+    worked = Counter()
+    for attempt, what in _record_of_calls(run):
+        worked[attempt] += 0 if what == nights.LEFT else int(what)
+    return worked
+
+
+def _saved(run):
+    rows = Product.objects.filter(night=run.input["night"])
+    return Counter(rows.values_list("saved_by", flat=True))
+
+
+def _unharmed(run):
+    """The attempts that lived to leave the batch, and were not taken for dead."""
+    left = {attempt for attempt, what in _record_of_calls(run) if what == nights.LEFT}
+    crashes = Event.objects.filter(run__range_of=run, kind=Event.Kind.CRASHED)
+    return left.difference(starmap(nights.name_of_attempt, crashes.values_list("run", "attempt")))

@@ -7,7 +7,7 @@ from math import inf
 from runs.models import Event, Run
 from runs.models.states import ENDS, FINAL, TROUBLED
 from tests.chaos import billing, work
-from tests.chaos.providers import REFUND, is_sold_out
+from tests.chaos.providers import FIRST_CHECKOUT, REFUND, is_sold_out
 from tests.support.shop import NEWS, Line, Order
 
 EFFECTS = {"declined": [], "sold": ["payment", "reservation"], "refunded": ["payment", REFUND]}
@@ -21,8 +21,9 @@ def checkouts(provider, orders, outside):
     for title in sorted(outside.unlisted - {title for title, _ in outside.overslept}):
         yield f"{title} waited for an answer, and its question was missing from home."
     runs = Run.objects.filter(agent=work.CHECKOUT)
-    if runs.count() != len(range(0, orders, work.ORDERS_A_CHECKOUT)):
-        yield "A checkout is missing."
+    planned = range(len(range(0, orders, work.ORDERS_A_CHECKOUT)))
+    for number in set(planned) - {int(run.key) - FIRST_CHECKOUT for run in runs}:
+        yield f"Checkout {number} is missing."
     rows, done = Order.objects.in_bulk(), defaultdict(list)
     for each in provider.effects:
         done[each["subject"]].append(each["action"])

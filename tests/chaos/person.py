@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 
 from django.db import transaction
+from django.db.models import Q
 
 from ledger import amendments
 from ledger.models import UNSETTLED, Entry
@@ -142,8 +143,9 @@ class Person:
 
     def help_along(self):
         """Takes the way out that each stopped run's page offers. False if none is stopped."""
-        # A child that was paused with its parent is left to that parent's Resume.
-        runs = whole_runs().filter(state__in=STOPPED, paused_with_parent=None)
+        # A child that was paused with its parent is left to that parent's Resume, if one can come.
+        its_own = Q(paused_with_parent=None) | Q(parents__step__run__state="succeeded")
+        runs = whole_runs().filter(its_own, state__in=STOPPED)
         stopped = run_statuses(runs.exclude(BOUND_TO_FAIL))
         made = self.provider.confirmations()
         for each in stopped:

@@ -32,7 +32,7 @@ from tests.chaos.neighbours import Neighbourhood
 from tests.chaos.outages import through_an_outage
 from tests.chaos.outside import Outside
 from tests.chaos.person import Person
-from tests.chaos.work import mixed_work, table_nights
+from tests.chaos.work import mixed_work, spare_work
 from tests.support import shop
 
 STARTS_A_COMMIT, BACKLOG = 50, 400
@@ -55,7 +55,7 @@ def storm(options, postgres, provider):
     shop.create_tables()
     # The orders that have other work beside them.
     mixed = options.orders // options.thin
-    nights.create_table(table_nights(mixed))
+    nights.create_table()
     with Groups(settings.CHECKPOINTS_HOME) as processes:
         processes.env = os.environ | WORKERS
         hosts = [Host(processes, number, postgres) for number in range(2 if postgres else 1)]
@@ -70,7 +70,7 @@ def storm(options, postgres, provider):
         if not weather.has_time:
             findings.append("It ran out of time.")
         for fault, _ in weather.faults.owed:
-            findings.append(f"The storm was too short for {fault.__name__} to meet its runs.")
+            findings.append(f"{fault.__name__} never met its runs.")
         findings += judge.effects(provider, neighbourhood.next_number, person)
         person.settle_loose_ends()
         weather.report()
@@ -157,8 +157,12 @@ class Storm:
                         waited, still = True, 0
                     else:
                         self.home.look()
-                        if not self.person.help_along():
+                        still = 0
+                        if self.person.help_along():
+                            continue
+                        if not self.faults.owed:
                             return
+                        self.work += spare_work(len(self.work))
             time.sleep(0.3)
 
     def say(self, what):

@@ -15,7 +15,7 @@ from tests.chaos.agents import HARMS
 from tests.chaos.providers import FIRST_CHECKOUT, ORDERS_A_TWIN
 from tests.support.inline import order
 
-RECORDS, SOURCES = 20_000, 12
+RECORDS, SOURCES, SPARE_CHECKOUTS = 20_000, 12, 10
 ORDERS_A_NIGHT, ORDERS_A_RESEARCH, ORDERS_A_BAD_NEIGHBOUR = 1000, 50, 250
 ORDERS_A_CHECKOUT, ORDERS_A_BILLING, ORDERS_A_TABLE_NIGHT = 5, 50, 200
 CHECKOUT, PATIENCE_SECONDS, REST_SECONDS = "shop-checkout", 1.5, 2
@@ -86,6 +86,7 @@ def table_nights(orders):
 
 
 def start_table_night(number):
+    nights.add_rows(number)
     calls = settings.CHECKPOINTS_HOME / f"calls-{number}"
     return start(nights.AGENT, key=str(number), input={"night": number, "calls": str(calls)})
 
@@ -99,6 +100,13 @@ def mixed_work(orders, thin, provider):
         yield partial(start_order, number)
         if number % ORDERS_A_TWIN == 0:
             yield partial(start_order, number, f"{number} again")
+
+
+def spare_work(number):
+    """More for a fault to strike. `number` is above that of any other work."""
+    yield partial(start_table_night, number)
+    for each in range(SPARE_CHECKOUTS):
+        yield partial(start_checkout, number * SPARE_CHECKOUTS + each)
 
 
 def _beside_an_order(number, file, harms, provider):
