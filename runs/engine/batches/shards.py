@@ -1,8 +1,7 @@
 """`run.shards`: a batch whose whole state is a cursor and two totals."""
 
-import pickle
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +18,7 @@ from runs.engine.batches.calls import Calls, OfTheCall, asks_to_wait
 from runs.engine.batches.pacing import NoPlace
 from runs.engine.batches.sources import Pager, Slice, record_json
 from runs.engine.batches.totals import Totals
+from runs.engine.batches.untouched import Untouched
 from runs.engine.errors import Fatal, LeaseLost, weightiest
 from runs.engine.prepared import execute
 from runs.engine.step_call import StepCall
@@ -59,16 +59,14 @@ class Shard:
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
     records: list[Any] = field(default_factory=list)  # those of the rows
-    _untouched: bytes | None = None
+    _untouched: Untouched | None = None
 
     def pairs(self) -> list[tuple[Any, dict[str, Any]]]:
-        """`save` may be called again, so no call sees what one that was rolled back has changed."""
         records = self.records
         if self._untouched:
-            records = pickle.loads(self._untouched)
+            records = self._untouched.copy()
         elif all(isinstance(each, Model | dict) for each in records):
-            with suppress(Exception):  # the author has put something on them that has no copy
-                self._untouched = pickle.dumps(records)
+            self._untouched = Untouched(records)
         return list(zip(records, values.decode(values.encode_all(self.rows)), strict=True))
 
     def data(self) -> bytes:

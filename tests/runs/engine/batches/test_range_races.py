@@ -1,5 +1,6 @@
 """Batches against what changes under them: their source, their code, and who holds their rows."""
 
+import threading
 import time
 from datetime import timedelta
 
@@ -17,6 +18,7 @@ from runs.operations.follow_ups import sweep
 from runs.pages.urls import urlpatterns
 from tests.runs.engine.batches.test_ranges import night, numbers, plain, spread
 from tests.support.inline import claim, finish, ran, resumed, started
+from tests.support.shop import Order
 from tests.support.waiting import fresh, until
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.both_databases]
@@ -49,6 +51,46 @@ def test_a_save_that_is_repeated_gets_records_that_it_has_not_changed(as_dicts):
     run = ran(lambda run: run.shards("all", source, lambda _: {}, save=save).done)
 
     assert (run.result, sorted(rows.values_list("name", flat=True))) == (2, ["1 |", "2 |"])
+
+
+@pytest.mark.parametrize("model", [Order, Group.permissions.through])
+def test_a_save_is_repeated_for_a_model_with_no_installed_app_or_no_name_to_import(model):
+    faults, worked, saved, row = [deadlock()], [], [], model(id=7)
+    row.marks = 0
+
+    def save(pairs):
+        pairs[0][0].marks += 1
+        if faults:
+            raise faults.pop()
+        saved.append((pairs[0][0], pairs[0][0].marks))
+
+    def work(record):
+        worked.append(record)
+        return {}
+
+    run = ran(lambda run: run.shards("all", [row], work, save=save).done, retries=0)
+
+    assert (run.result, len(worked), saved) == (1, 1, [(row, 1)])
+
+
+def test_records_that_cannot_be_copied_are_read_anew_for_a_repeated_save():
+    make_groups(1)
+    faults = [deadlock()]
+
+    def work(group):
+        group.lock = threading.Lock()
+        return {}
+
+    def save(pairs):
+        pairs[0][0].name += "|"
+        pairs[0][0].save()
+        if faults:
+            raise faults.pop()
+
+    run = ran(lambda run: run.shards("all", Group.objects.all(), work, save=save).done)
+
+    assert (run.result, Group.objects.get().name) == (1, "1 |")
+    assert "can't be copied" in run.steps.get().tries.get().error
 
 
 @pytest.mark.parametrize("asked_by", ["stopping", "others_are_waiting"])
