@@ -22,7 +22,9 @@ def hang():
 
 
 def leak():
-    _leaked.append(b"x" * ((GROWTH_MB + 20) << 20))
+    """A megabyte at a time, since one large piece would also keep the GIL."""
+    for _ in range(GROWTH_MB + 20):
+        _leaked.append(b"x" * (1 << 20))
 
 
 def hold_the_gil():

@@ -5,7 +5,8 @@ from itertools import starmap
 from pathlib import Path
 
 from runs.engine.batches.outputs import Export
-from runs.models import Event
+from runs.models import Event, Try
+from runs.models.history import AttemptRecord
 from tests.chaos import nights, work
 from tests.chaos.nights import Product
 
@@ -28,7 +29,7 @@ def tables(orders):
             yield f"{run} saved {count} records in {attempt} with no call for them."
         for attempt, count in (worked - saved).items():
             if attempt in unharmed:
-                yield f"{run} threw away {count} records in {attempt}, which kept its worker."
+                yield f"{run} threw away {count} records with its worker alive: {_end_of(attempt)}"
             elif count > nights.SHARD:
                 yield f"{run} lost {count} records, more than a shard, in {attempt}."
 
@@ -69,3 +70,10 @@ def _unharmed(run):
     left = {attempt for attempt, what in _record_of_calls(run) if what == nights.LEFT}
     crashes = Event.objects.filter(run__range_of=run, kind=Event.Kind.CRASHED)
     return left.difference(starmap(nights.name_of_attempt, crashes.values_list("run", "attempt")))
+
+
+def _end_of(attempt):
+    run_id, number = attempt.split("/")
+    ends = AttemptRecord.objects.filter(run=run_id, number=number).values_list("ending", "reason")
+    tries = Try.objects.filter(step__run=run_id, attempt=number).values_list("error", "traceback")
+    return [*ends, *tries]
