@@ -7,7 +7,6 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Model
 
 from ledger.base import authored, values
 from ledger.base.outages import surely
@@ -65,7 +64,7 @@ class Shard:
         records = self.records
         if self._untouched:
             records = self._untouched.copy()
-        elif all(isinstance(each, Model | dict) for each in records):
+        else:
             self._untouched = Untouched(records)
         return list(zip(records, values.decode(values.encode_all(self.rows)), strict=True))
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.contrib.auth.models import Group
@@ -73,12 +74,53 @@ def test_a_save_is_repeated_for_a_model_with_no_installed_app_or_no_name_to_impo
     assert (run.result, len(worked), saved) == (1, 1, [(row, 1)])
 
 
-def test_records_that_cannot_be_copied_are_read_anew_for_a_repeated_save():
+def test_a_repeated_save_gets_unchanged_records_of_any_kind():
+    faults, saved = [deadlock()], []
+
+    def save(pairs):
+        (thing, _), (numbers, _) = pairs
+        thing.stock -= 1
+        numbers.append(1)
+        if faults:
+            raise faults.pop()
+        saved.append((thing.stock, numbers))
+
+    ran(lambda run: run.shards("all", [SimpleNamespace(stock=5), []], lambda _: {}, save=save).done)
+
+    assert saved == [(4, [1])]
+
+
+def test_copying_a_record_runs_no_query_that_was_left_on_it():
+    make_groups(1)
+    faults, seen = [deadlock()], []
+
+    def work(group):
+        group.peers = Group.objects.all()
+        return {}
+
+    def save(pairs):
+        Group.objects.create(pk=2, name="made in save")
+        seen.append(len(pairs[0][0].peers))
+        if faults:
+            raise faults.pop()
+
+    ran(lambda run: run.shards("all", Group.objects.filter(pk=1), work, save=save).done)
+
+    assert seen == [2, 2]
+
+
+class Unloadable(Exception):
+    def __init__(self, status, body):
+        super().__init__(status)
+
+
+@pytest.mark.parametrize("extra", [threading.Lock(), Unloadable(429, "slow")], ids=["dump", "load"])
+def test_records_that_cannot_be_copied_are_read_anew_for_a_repeated_save(extra):
     make_groups(1)
     faults = [deadlock()]
 
     def work(group):
-        group.lock = threading.Lock()
+        group.extra = extra
         return {}
 
     def save(pairs):
