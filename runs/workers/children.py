@@ -5,7 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from runs.engine import tracing
 from runs.logs import get_logger
@@ -37,6 +38,14 @@ def fork(life: Callable[[], None], on_orphaned: Callable[[], None]) -> int:
         log.exception("Process %s failed.", os.getpid())
     finally:
         os._exit(status)
+
+
+def kill_siblings(pids: Iterable[int]) -> None:
+    """For an orphan. The ID of one that has exited may have passed to another group's process."""
+    for pid in filter(None, pids):
+        with suppress(OSError):
+            if os.getpgid(pid) == os.getpgrp():
+                os.kill(pid, signal.SIGKILL)
 
 
 def cause_of_death(status: int) -> str:

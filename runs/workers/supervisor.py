@@ -161,6 +161,11 @@ class Supervisor:
             if child.pool:
                 child.slot.draining = True
                 time.sleep(ORPHAN_SECONDS)
+            elif child.name == "scheduler":
+                # A worker that holds the GIL can't exit, and may have SQLite's write lock. The
+                # keeper can't stay to kill it, since it would go on renewing leases.
+                time.sleep(ORPHAN_SECONDS + 1)
+                children.kill_siblings(worker.slot.pid for worker in self.workers)
 
         child.slot.hand_over()
         child.started_at, child.killed_for = time.monotonic(), ""

@@ -175,6 +175,17 @@ def test_nothing_outlives_a_killed_supervisor(processes, provider):
     until(lambda: not living(host.pid), "the orphans to exit")
 
 
+@pytest.mark.thorough
+def test_a_worker_that_holds_the_gil_does_not_outlive_a_killed_supervisor(processes, provider):
+    start("busy", input={"url": provider.page("a"), "seconds": 600})
+    host = processes.work()
+    until(provider.asked, "the step to begin")
+
+    host.kill()
+
+    until(lambda: not living(host.pid), "the orphans to exit")
+
+
 def test_a_long_run_gives_way_to_one_that_waits(processes, provider):
     pages = list(map(str, range(3000)))
     long = visits(provider, *pages)
