@@ -58,15 +58,9 @@ class Shard:
     columns: dict[str, Any] = field(default_factory=dict)  # an ordered set
     rejections: list[Rejection] = field(default_factory=list)
     records: list[Any] = field(default_factory=list)  # those of the rows
-    _untouched: Untouched | None = None
 
-    def pairs(self) -> list[tuple[Any, dict[str, Any]]]:
-        records = self.records
-        if self._untouched:
-            records = self._untouched.copy()
-        else:
-            self._untouched = Untouched(records)
-        return list(zip(records, values.decode(values.encode_all(self.rows)), strict=True))
+    def pairs(self, records: Untouched) -> list[tuple[Any, dict[str, Any]]]:
+        return list(zip(records.take(), values.decode(values.encode_all(self.rows)), strict=True))
 
     def data(self) -> bytes:
         names = list(self.columns)
@@ -300,9 +294,11 @@ class Batch:
         step_call, save = self.step_call, self.options.save
         if not (save and shard.rows):
             step_call.save(state_json, done=last, also=outputs)
-        elif error := transactions.commit_with(
+            return
+        records = Untouched(shard.records)  # before the transaction, for which others may wait
+        if error := transactions.commit_with(
             step_call,
-            lambda: authored.call(weightiest, save, shard.pairs()),
+            lambda: authored.call(weightiest, save, shard.pairs(records)),
             lambda _: outputs(step_call.checkpoint(state_json, done=last)),
             self.options.save_seconds,
         ):
