@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -38,6 +39,15 @@ def has_ended(raw: Any) -> bool:
     except psycopg.OperationalError:
         return True
     return False
+
+
+def free_its_cursor(error: BaseException) -> None:
+    """For a failed BEGIN on SQLite, whose cursor Django leaves open in the error's frames.
+
+    The collector may free it on any thread, and on Python 3.11 that waits for the connection. If
+    that thread has the write lock, and the connection is waiting for it, every writer stalls.
+    """
+    traceback.clear_frames(error.__traceback__)
 
 
 @dataclass
@@ -147,6 +157,9 @@ class Pooled(BaseDatabaseWrapper):
         before = set(self.cursors)
         try:
             super().set_autocommit(autocommit, *args, **kwargs)
+        except OperationalError as error:
+            free_its_cursor(error)
+            raise
         finally:
             self.cursors &= before  # Django never closes the one for SQLite's BEGIN
             self.let_go()

@@ -10,6 +10,7 @@ import time
 from django.db import OperationalError, connection
 
 from runs.engine import claims, sql
+from runs.engine.pooling import free_its_cursor
 
 PAUSE_SECONDS = 0.0002
 
@@ -26,6 +27,7 @@ def claim_promptly(takes: claims.Takes, worker: str, most: int) -> list[sql.Clai
                 try:
                     return claims.claim_some(takes, worker, most)
                 except OperationalError as error:
+                    free_its_cursor(error)
                     waited = time.monotonic() - began
                     if not _is_busy(error) or waited * 1000 > patience_ms:
                         raise
