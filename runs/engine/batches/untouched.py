@@ -31,7 +31,7 @@ class Untouched:
             return originals
         if self._bytes:
             try:
-                return list(pickle.loads(self._bytes))
+                return _unpickled(self._bytes)
             except Exception as error:
                 self._obstacle = describe(error)
         raise RuntimeError(
@@ -40,13 +40,17 @@ class Untouched:
 
 
 def _pickled(records: list[Any]) -> bytes:
-    kinds: set[Any] = {type(each) for each in records if each is not None}
-    for kind in kinds:
-        if kind.__eq__ is object.__eq__:
-            raise pickle.PicklingError(f"a copy of a {kind.__name__} would not equal it")
     file = _Bounded(MOST_BYTES * len(records))
     _Pickler(file, MOST_OBJECTS * len(records)).dump(records)
     return file.getvalue()
+
+
+def _unpickled(data: bytes) -> list[Any]:
+    """The originals may have changed, so a second copy shows whether they compare by identity."""
+    records: list[Any] = pickle.loads(data)
+    if records != pickle.loads(data):
+        raise pickle.UnpicklingError("a copy would not equal its record")
+    return records
 
 
 class _Bounded(BytesIO):

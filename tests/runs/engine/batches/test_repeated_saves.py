@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 import weakref
+from enum import Enum
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,9 @@ from tests.support.shop import Order
 from tests.support.waiting import fresh
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.both_databases]
+
+
+Region = Enum("Region", "NORTH SOUTH")
 
 
 class Parcel:
@@ -154,11 +158,14 @@ def test_records_that_cannot_be_copied_are_read_anew_for_a_repeated_save(extra):
     assert "can't be copied" in run.steps.get().tries.get().error
 
 
-def test_a_repeated_save_gets_records_that_equal_those_of_its_agent():
+@pytest.mark.parametrize(
+    "make", [Parcel, lambda: {"parcel": Parcel()}, Group], ids=["plain", "nested", "unsaved"]
+)
+def test_a_repeated_save_gets_records_that_equal_those_of_its_agent(make):
     faults = [deadlock()]
 
     def night(run):
-        parcels = [Parcel(), Parcel()]
+        parcels = [make(), make()]
 
         def save(pairs):
             Group.objects.create(name=str([parcel == parcels[0] for parcel, _ in pairs]))
@@ -168,6 +175,19 @@ def test_a_repeated_save_gets_records_that_equal_those_of_its_agent():
         return run.shards("all", parcels, lambda _: {}, save=save).done
 
     assert (ran(night).result, Group.objects.get().name) == (2, "[True, False]")
+
+
+def test_a_save_is_repeated_for_records_that_are_their_own_copies():
+    faults, saved, records = [deadlock()], [], [None, *Region]
+
+    def save(pairs):
+        if faults:
+            raise faults.pop()
+        saved.extend(record for record, _ in pairs)
+
+    ran(lambda run: run.shards("all", records, lambda _: {}, save=save).done, retries=0)
+
+    assert saved == records
 
 
 def test_a_repeated_save_stores_the_file_that_work_attached(invoice, settings, tmp_path):
